@@ -77,11 +77,18 @@ def commands() -> None:
     """
 
 
+def _leave_memory() -> None:
+    """The system takes it back at once, where Python and egglog would free each object in turn."""
+    everything = gc.get_objects()
+    everything.append(everything)
+    gc.freeze()
+
+
 def main() -> None:
     gc.set_threshold(2_000_000, 20, 100)  # the default spends a fifth of the time looking at live nodes
     skip_python_frontend()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a report may quote what the locale cannot encode
-    atexit.register(gc.freeze)  # no last look at them either
+    atexit.register(_leave_memory)
     watch_interrupts()
     commands(prog_name="nirsat")
