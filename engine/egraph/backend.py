@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.machinery
 import importlib.util
@@ -10,7 +11,6 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import IO, Any, Protocol
 
 _SECONDS = {"ns": 1e-9, "\N{MICRO SIGN}s": 1e-6, "ms": 1e-3, "s": 1.0}
@@ -39,6 +39,9 @@ class Row(Protocol):
     output: Any
 
 
+Tables = Callable[[str], list[Row]]  # by name
+
+
 def _scratch_file() -> IO[bytes]:
     return tempfile.NamedTemporaryFile(prefix="nirsat")
 
@@ -47,11 +50,20 @@ def _quoted(file: IO[bytes]) -> str:
     return '"' + file.name.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-@dataclass(frozen=True, slots=True)
 class Progress:
-    changed: bool
-    iterations: int
-    report: Any
+    """Of a run of at most `iterations`. It reads only what is asked for, since the bindings copy all of that."""
+
+    def __init__(self, output: Any, iterations: int) -> None:
+        self._output, self._iterations = output, iterations
+
+    @functools.cached_property
+    def report(self) -> Any:
+        return self._output.report
+
+    def may_go_on(self) -> bool:
+        """False if it came to an iteration that changed nothing, and stopped there."""
+        report = self.report
+        return bool(report.updated) and (self._iterations == 1 or len(report.iterations) == self._iterations)
 
     def matches(self) -> Mapping[str, int]:
         matches: dict[str, int] = self.report.num_matches_per_rule
@@ -131,7 +143,7 @@ class Egglog:
         self._emptied = set()
         texts = {}
         for relation, rows in relations.items():
-            line = b"\t".join([b"%d"] * len(rows[0])) + b"\n"
+            line = b"%d\t" * len(rows[0]) + b"\n"  # the last cell is the unit
             texts[relation] = b"".join(map(line.__mod__, rows))
         with _scratch_file() as file:
             # Each text covers the one before, since to shorten a file takes longer than all the rest.
@@ -158,17 +170,12 @@ class Egglog:
         self._graph.run_program(*self._graph.parse_program(commands))
 
     def run(self, ruleset: str, iterations: int) -> Progress:
-        """Stops early if nothing changes. `changed` is about the last iteration."""
-        report = self.repeated(f"(run {ruleset} {iterations})")[0].report
-        if iterations == 1:
-            return Progress(report.updated, 1, report)
-        done = report.iterations
-        return Progress(done[-1].rule_set_report.changed, len(done), report)
+        return Progress(self.repeated(f"(run {ruleset} {iterations})")[0], iterations)
 
     def sizes(self) -> dict[str, int]:
         return dict(self.repeated("(print-size)")[0].sizes)
 
-    def tables(self) -> Callable[[str], list[Row]]:
+    def tables(self) -> Tables:
         """A reader of the graph as it is now."""
         functions = self._graph.freeze().functions
         return lambda name: functions[name].rows if name in functions else []

@@ -55,7 +55,7 @@ class Account:
         self.book, self.budget, self.outcome = book, budget, Saturation(nodes=nodes)
         self._own_fired = False
 
-    def count_nodes(self) -> None:
+    def _count_nodes(self) -> None:
         sizes = self.book.egglog.sizes().items()
         self.outcome.nodes = sum(size for name, size in sizes if size and name.startswith(_COUNTED))
 
@@ -76,7 +76,7 @@ class Account:
         outcome.iterations += 1
         # Counting is slow, and far from the budget a bound will do.
         if outcome.nodes > min(budget.nodes // 4, budget.modest or budget.nodes):
-            self.count_nodes()
+            self._count_nodes()
         outcome.stopped = self._reason_to_stop(building, before) or outcome.stopped
         if self._own_fired:
             self._watch_constants()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from nirsat.engine.egraph import schema
-from nirsat.engine.egraph.numbers import Number, Numbers, as_big
+from nirsat.engine.egraph.numbers import ONE, Number, Numbers, as_big
 from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.instances import Instance
@@ -26,7 +26,6 @@ from nirsat.engine.language.terms import (
 from nirsat.engine.language.vocabulary import ANALYSES
 
 _SHAPE_BITS = 7
-_Implied = tuple[bool, bool]  # a width, and a component count
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Compiled:
     query: str
     actions: str
     spends: str  # the action that marks the matched node as replaced
-    asks: frozenset[str]  # the analyses and attributes that the query reads
+    asks: frozenset[str]  # the analyses, attributes and views that the query reads
     matched: tuple[str, ...]  # the pattern's nodes, its root last, each as "table columns"
     built: tuple[str, ...]  # those that the actions add
 
@@ -64,8 +63,9 @@ class _Compiler:
         self.deferred: list[tuple[Number, Static, Static | None]] = []  # columns that must equal a static
         self.rows: dict[tuple[str, ...], dict[str, str]] = {}
         self.asks: set[str] = set()
+        self.constancy: dict[str, Number] = {}  # `is_constant` of a class, where a view gives it
         self.count = 0
-        self.root_columns = ""
+        self.root_row = ""
         self.matched: list[str] = []
         self.built: list[str] = []
 
@@ -76,9 +76,6 @@ class _Compiler:
             # Too much hangs off one constant to join on it, so the pattern finds its own and compares.
             self.classes = {t: name for t, name in self.classes.items() if not isinstance(t, Const)}
         self._match(instance.pattern, "root")
-        for term, name in list(self.classes.items()):
-            if isinstance(term, Var) and term.shape and self._is_unchecked(term):
-                self.atoms.append(f"(Shape {name} {self._shape_columns(term.shape)})")
         for column, static, width in self.deferred:
             wanted = (
                 self.numbers.of(static)
@@ -91,8 +88,8 @@ class _Compiler:
         for guard, _ in instance.guards:
             self._require(guard)
         self._act(instance.result)
-        pattern = instance.pattern
-        spends = f"(spent.{pattern.op} {self.root_columns})" if isinstance(pattern, Node) else ""
+        is_node = isinstance(instance.pattern, Node)
+        spends = schema.add_row(f"spent.{self.root_row.removeprefix('nir.')}") if is_node else ""
         query, actions = " ".join(self.atoms + self.tests), " ".join(self.actions)
         return Compiled(query, actions, spends, frozenset(self.asks), tuple(self.matched), tuple(self.built))
 
@@ -101,22 +98,6 @@ class _Compiler:
         return f"{stem}{self.count}"
 
     # The query.
-
-    def _is_unchecked(self, var: Var) -> bool:
-        """Whether the nodes above the variable leave its shape open, as a conversion does."""
-        for node in self.classes:
-            if isinstance(node, Node) and var in node.operands:
-                op = self.ops[node.op]
-                fixed = [op.result] if op.result and node.shape else []
-                fixed += [
-                    o.shape for o, t in zip(op.operands, node.operands, strict=True) if not isinstance(t, Var)
-                ]
-                own = op.operands[node.operands.index(var)].shape
-                if (isinstance(own.bits, int) or any(own.bits == s.bits for s in fixed)) and (
-                    isinstance(own.components, int) or any(own.components == s.components for s in fixed)
-                ):
-                    return False
-        return True
 
     def _column(self, static: Static, bits: int) -> str:
         if isinstance(static, int | str) and schema.is_encodable(static):
@@ -137,47 +118,71 @@ class _Compiler:
         """egglog would join on `=`, which takes quadratic time where many rows have the same number."""
         self.tests.append(f"(<= {a} {b}) (<= {b} {a})")
 
-    def _shape_columns(self, shape: Shape | None, implied: _Implied = (False, False)) -> str:
+    def _shape_columns(self, shape: Shape | None, is_implied: bool = False) -> str:
         """What the node above implies is left open: joining on it would cost time and rule out nothing."""
-        if shape is None:
-            return "0 0"
-        return " ".join(
-            self._fresh("i") if is_implied else self._column(static, _SHAPE_BITS)
-            for static, is_implied in zip((shape.bits, shape.components), implied, strict=True)
-        )
+        if shape is None or is_implied:
+            return f"{self._fresh('i')} {self._fresh('i')}"
+        return f"{self._column(shape.bits, _SHAPE_BITS)} {self._column(shape.components, _SHAPE_BITS)}"
 
-    def _implied(self, node: Node, position: int) -> _Implied:
-        op = self.ops[node.op]
-        own, result = op.operands[position].shape, op.result if node.shape else None
-        return (
-            isinstance(own.bits, int) or (result is not None and own.bits == result.bits),
-            isinstance(own.components, int) or (result is not None and own.components == result.components),
-        )
+    def _open_sizes(self, node: Node) -> list[Static]:
+        return [getattr(node.operands[k].shape, axis) for k, axis in self.ops[node.op].open_sizes]
 
-    def _match(self, term: Term, name: str = "", implied: _Implied = (False, False)) -> str:
+    def _match(self, term: Term, name: str = "", is_implied: bool = False) -> str:
         if term in self.classes:
             return self.classes[term]
         name = self.classes[term] = name or self._fresh("e")
         if isinstance(term, Const):
-            value = Number(
-                self._fresh("k"), term.shape.bits if isinstance(term.shape.bits, int) else 64, True
-            )
-            self._match_row(name, f"Const {self._shape_columns(term.shape, implied)} {value.text}")
-            if isinstance(term.value, Sym) and term.value not in self.symbols:
-                self.symbols[term.value] = value
-            elif isinstance(term.value, Sym) and self.symbols[term.value].big:
-                self._compare_only(value.text, self.symbols[term.value].text)
-            else:
-                self.deferred.append((value, term.value, term.shape.bits))
+            self._match_row(name, f"Const {self._shape_columns(term.shape, is_implied)} {self._number(term)}")
+        elif isinstance(term, Node) and self._is_in_view(term):
+            self._match_in_view(term, name, is_implied)
         elif isinstance(term, Node):
-            self._match_node(term, name, implied)
+            self._match_node(term, name, is_implied)
+        elif term.shape and not is_implied:
+            self.atoms.append(f"(Shape {name} {self._shape_columns(term.shape)})")
         return name
 
-    def _match_node(self, node: Node, name: str, implied: _Implied) -> None:
+    def _number(self, constant: Const) -> str:
+        """The column of its value."""
+        wanted, bits = constant.value, constant.shape.bits
+        value = Number(self._fresh("k"), bits if isinstance(bits, int) else 64, True)
+        if isinstance(wanted, Sym) and wanted not in self.symbols:
+            self.symbols[wanted] = value
+        elif isinstance(wanted, Sym) and self.symbols[wanted].big:
+            self._compare_only(value.text, self.symbols[wanted].text)
+        else:
+            self.deferred.append((value, wanted, bits))
+        return value.text
+
+    def _is_in_view(self, node: Node) -> bool:
+        """Views are kept up beside the facts, which would have to wait for them."""
+        return (
+            node.op in schema.VIEWS
+            and isinstance(node.operands[1], Const)
+            and not self.instance.rule.analysis
+        )
+
+    def _match_in_view(self, node: Node, name: str, is_implied: bool) -> None:
+        first, second = node.operands
+        assert isinstance(second, Const)
+        shape, left = self._shape_columns(node.shape, is_implied), self._match(first, is_implied=True)
+        if second in self.classes:
+            right, value = self.classes[second], self._fresh("k")
+        else:
+            right, value = self.classes.setdefault(second, self._fresh("e")), self._number(second)
+            (bits, count), own = shape.split(), self.ops[node.op].operands[1].shape.bits
+            self.matched.append(f"Const {own if isinstance(own, int) else bits} {count} {value}")
+        both = ONE if isinstance(first, Const) else Number(self._fresh("a"), schema.INDEX_BITS)
+        self.constancy[left] = both
+        self.atoms.append(f"(= {both.text} ({schema.VIEWS[node.op]} {name} {shape} {left} {right} {value}))")
+        self.asks |= {schema.VIEWS[node.op], "is_constant"}
+        self._note_row(name, f"nir.{node.op} {shape} {left} {right}")
+
+    def _match_node(self, node: Node, name: str, is_implied: bool) -> None:
         sort = schema.sort_of(self.ops[node.op])
-        columns = [] if sort == "D" else [self._shape_columns(node.shape, implied)]
-        columns += [self._match(term, "", self._implied(node, k)) for k, term in enumerate(node.operands)]
+        columns = [] if sort == "D" else [self._shape_columns(node.shape, is_implied)]
+        columns += [self._match(term, is_implied=True) for term in node.operands]
         columns += [self._column(value, schema.INDEX_BITS) for _, value in node.indices]
+        columns += [self._column(size, _SHAPE_BITS) for size in self._open_sizes(node)]
         if sort == "S" and name == "root":
             columns.insert(0, "site")
         elif sort == "S":  # a load of something that never changes, matched through its result
@@ -186,12 +191,15 @@ class _Compiler:
             columns.insert(0, site)
             name = self._fresh("e")
         self._match_row(name, f"nir.{node.op} {' '.join(columns)}")
-        if name == "root":
-            self.root_columns = " ".join(columns)
 
     def _match_row(self, name: str, row: str) -> None:
         self.atoms.append(f"(= {name} ({row}))")
+        self._note_row(name, row)
+
+    def _note_row(self, name: str, row: str) -> None:
         self.matched.append(row)
+        if name == "root":
+            self.root_row = row
 
     def _require(self, guard: Static) -> None:
         if isinstance(guard, Arith) and guard.op == "==":
@@ -210,6 +218,8 @@ class _Compiler:
             return self.symbols[leaf]
         table, _, attribute = leaf.name.partition(".")
         self.asks.add(leaf.name)
+        if leaf.name == "is_constant" and self._subject(leaf) in self.constancy:
+            return self.constancy[self._subject(leaf)]
         if leaf.name in ANALYSES or leaf.name == "deref.modes":
             big = leaf.name in schema.WIDE_ANALYSES
             result = Number(self._fresh("a"), 64 if big else schema.INDEX_BITS, big)
@@ -261,11 +271,12 @@ class _Compiler:
     def _value(self, text: str, shape: Shape, into: str = "") -> str:
         name = self._let(text, into)
         if not into:
-            self.actions.append(f"(Shape {name} {self._shape(shape)})")
+            self.actions.append(schema.add_shape(name, self._shape(shape)))
         return name
 
     def _arguments(self, node: Node) -> list[str]:
-        return [*map(self._build, node.operands), *(self.numbers.index(value) for _, value in node.indices)]
+        numbers = [*(value for _, value in node.indices), *self._open_sizes(node)]
+        return [*map(self._build, node.operands), *map(self.numbers.index, numbers)]
 
     def _build(self, term: Term, into: str = "") -> str:
         if term in self.classes:

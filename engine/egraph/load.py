@@ -104,6 +104,8 @@ class Loaded:
         for src, operand in zip(instr.srcs, op.operands, strict=True):
             row.append(self.numbers[src] if operand.shape.is_deref else self.value(src))
         row += indices
+        for position, axis in op.open_sizes:
+            row.append(getattr(instr.srcs[position], axis))
         if is_deref:
             row += self._chain(instr, name)
         self._row(name, row)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from nirsat.engine.egraph import schema
+from nirsat.engine.egraph import schema, upkeep
 from nirsat.engine.egraph.backend import Egglog
 from nirsat.engine.egraph.candidates import Candidate
 from nirsat.engine.egraph.compile import once_table
@@ -45,7 +45,7 @@ class Rulebook:
         """The rules that mark the sites which a `once` rule has made."""
         table = once_table(rule)
         self.declare([f"(function {table} (Place) i64 :merge (max old new))"])
-        return list(map(self.egglog.ruleset, schema.once_rules(table, schema.encode(rule.name))))
+        return list(map(self.egglog.ruleset, upkeep.once_rules(table, schema.encode(rule.name))))
 
     def rule(self, candidate: Candidate, *, spend: bool = False) -> str:
         """With `spend`, it marks the node that it matches as replaced."""

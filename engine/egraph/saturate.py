@@ -9,12 +9,11 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from nirsat.engine.egraph import schema
+from nirsat.engine.egraph import schema, upkeep
 from nirsat.engine.egraph.backend import Egglog
 from nirsat.engine.egraph.budget import Account, Budget, Saturation
 from nirsat.engine.egraph.candidates import Candidate
 from nirsat.engine.egraph.contents import Contents
-from nirsat.engine.egraph.forms import CASTS
 from nirsat.engine.egraph.load import Loaded
 from nirsat.engine.egraph.rulebook import Rulebook
 from nirsat.engine.egraph.select import Request, Selection, Selector
@@ -81,39 +80,41 @@ class Saturator:
         chosen = self.selector.select(Request(plan.stages, plan.followers, asks), contents)
         if not chosen.rewrites and not self.thorough:
             return None
-        book, table, chains = self.book, self.library.ops, _chains(chosen.made)
+        book, table, chains = self.book, self.library.ops, upkeep.chains_for(chosen.made)
         book.egglog.clear(schema.is_note)
-        book.egglog.clear(schema.is_term)
+        book.egglog.clear(schema.is_term)  # an interrupted run leaves its own
         loaded = self._load(contents, chosen, chains)
         book.declare_ops({*chosen.matched, *chosen.made, *chains, *loaded.used})
         spending = {c for c in chosen.rewrites if c.root and plan.spends(c.rule, c.root)}
-        facts = self._facts(chosen, chains)
+        facts = self._facts(chosen, chains, loaded)
         stages = [self._stage(members, chosen.rewrites, spending) for members in plan.stages]
         outcome = self._run(loaded, facts, [stage for stage in stages if stage], plan.budget)
         ops = (table[name] for name in sorted({*chosen.made, *loaded.used}))
         if not self.inspects_notes:
             book.egglog.clear(schema.is_note)  # egglog hands over all of its tables or none
-        snapshot = Snapshot(book.egglog, ops, {c.root for c in spending if c.root})
+        rows = book.egglog.tables()
+        book.egglog.clear(schema.is_term)  # quicker now, while the processor's cache still has them
+        snapshot = Snapshot(book.egglog, rows, ops, {c.root for c in spending if c.root})
+        outcome.nodes = snapshot.size
         self._inspect(plan, loaded, snapshot)
         return Saturated(loaded, snapshot, outcome)
 
     def _inspect(self, plan: Plan, loaded: Loaded, snapshot: Snapshot) -> None:
-        """The last moment at which egglog holds the graph."""
+        """The last moment at which egglog holds its notes on the graph."""
 
     def _load(self, contents: Contents, chosen: Selection, chains: Sequence[str]) -> Loaded:
         table = self.library.ops
-        asks = chosen.asks | schema.CHAINS_ASK if chains else chosen.asks
+        asks = chosen.asks | upkeep.CHAINS_ASK if chains else chosen.asks
         loaded = Loaded(contents, table, table if self.thorough else chosen.matched, asks)
         if "points_to" in asks:
             pointers = (fact for fact in chosen.facts if fact.rule.analysis == "points_to")
             loaded.seed_pointers({form[0] for fact in pointers for form in fact.needs})
         return loaded
 
-    def _facts(self, chosen: Selection, chains: Sequence[str]) -> str | None:
+    def _facts(self, chosen: Selection, chains: Sequence[str], loaded: Loaded) -> str | None:
         """The rule set that brings every analysis up to date."""
         book = self.book
-        texts = [schema.CHAINS[name] for name in chains]
-        texts += schema.starts(tuple(name for name in ANALYSES if name in chosen.asks))
+        texts = upkeep.rules_for(chains, chosen.asks, loaded.kinds)
         members = [*map(book.egglog.ruleset, texts), *map(book.rule, chosen.facts)]
         for rule in dict.fromkeys(c.rule for c in chosen.rewrites if c.rule.once):
             members += book.marking_once(rule)
@@ -135,19 +136,11 @@ class Saturator:
         for stage in stages:
             while account.outcome.stopped == "saturated":
                 # Some analyses are only right once they are complete.
-                while facts and egglog.run(facts, _FACT_BATCH).changed:
+                while facts and egglog.run(facts, _FACT_BATCH).may_go_on():
                     pass
                 progress = egglog.run(stage, 1)
-                if not progress.changed:
+                if not progress.may_go_on():
                     break
                 account.enter(progress.matches())
-        account.count_nodes()
         account.outcome.seconds = time.perf_counter() - started
         return account.outcome
-
-
-def _chains(made: set[str]) -> list[str]:
-    """The kinds of deref whose attributes must be worked out in the graph."""
-    if made.isdisjoint(CASTS):
-        return [name for name in schema.CHAINS if name in made]
-    return [name for name in schema.CHAINS if name != "deref_var" or name in made]  # modes reach all below

@@ -2,13 +2,13 @@
 
 A value is `(nir.OP bits components operands.. indices..)`, a deref `(nir.OP operands.. indices..)` and a
 statement `(nir.OP site bits components operands.. indices..)`. `(Result site ..)` is what a site defines.
+Each ends with its operation's `open_sizes`, so a pattern has every operand's shape without another join.
 """
 
 from __future__ import annotations
 
-import functools
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from nirsat.engine.ir.ops import PURE, Op
@@ -21,6 +21,10 @@ INDEX_BITS = 40  # every index column lies strictly between -2^40 and 2^40
 _FIRST_NAME = 1 << (INDEX_BITS - 1)
 WIDE_ANALYSES = ("highest", "lowest", "zeros")  # these hold 64-bit patterns, so they are BigInts
 DEREF_COLUMNS = ("type", "var", "stride", "is_variable")
+
+# Tables of the nodes whose second operand is a constant. Nearly every iteration makes a constant, and egglog then
+# searches anew for each pattern that has one. Most are about these operations, so one search serves them all.
+VIEWS = {op: f"with_constant.{op}" for op in ("iadd", "imul", "ishl")}
 
 
 class AttributeTable(NamedTuple):
@@ -64,16 +68,35 @@ def sort_of(op: Op) -> str:
 
 def column_sorts(op: Op) -> list[str]:
     head = {"D": [], "V": ["i64", "i64"], "S": ["Place", "i64", "i64"]}[sort_of(op)]
-    return [*head, *("D" if o.shape.is_deref else "V" for o in op.operands), *["i64"] * len(op.indices)]
+    operands = ["D" if operand.shape.is_deref else "V" for operand in op.operands]
+    return [*head, *operands, *["i64"] * (len(op.indices) + len(op.open_sizes))]
 
 
 def declare_op(op: Op) -> str:
     return f"(constructor nir.{op.name} ({' '.join(column_sorts(op))}) {sort_of(op)})"
 
 
+def declare_rows(name: str, sorts: Iterable[str]) -> str:
+    """An egglog `relation` would give each row a class, and each query would ask whether it is subsumed."""
+    return f"(function {name} ({' '.join(sorts)}) Unit :no-merge)"
+
+
+def add_row(row: str) -> str:
+    return f"(set ({row}) ())"
+
+
+def add_shape(value: str, shape: str) -> str:
+    return add_row(f"Shape {value} {shape}")
+
+
+def add_chain(modes: str, columns: str) -> str:
+    """The attributes of the deref `e`."""
+    return f"(set (deref.modes e) {modes}) {add_row(f'Chain e {columns}')}"
+
+
 def declare_spent(op: Op) -> str:
     """The nodes that a `lower` rule has replaced."""
-    return f"(relation spent.{op.name} ({' '.join(column_sorts(op))}))"
+    return declare_rows(f"spent.{op.name}", column_sorts(op))
 
 
 def padded(columns: int) -> int:
@@ -82,7 +105,7 @@ def padded(columns: int) -> int:
 
 
 def declare_input(columns: int) -> str:
-    return f"(relation In{padded(columns)} ({' '.join(['i64'] * padded(columns))}))"
+    return declare_rows(f"In{padded(columns)}", ["i64"] * padded(columns))
 
 
 def input_columns(op: Op) -> int:
@@ -105,23 +128,18 @@ def loader(op: Op) -> str:
     columns = [by_number[column].format(name) for column, name in zip(sorts, names, strict=True)]
     if sort == "D":
         names += ["modes", *DEREF_COLUMNS]
-        actions = f"(set (deref.modes e) modes) (Chain e {' '.join(DEREF_COLUMNS)})"
+        actions = add_chain("modes", " ".join(DEREF_COLUMNS))
     elif sort == "S":
         columns.insert(0, "(Site id)")
         actions = ""
     else:
-        actions = "(Shape e c0 c1)"
+        actions = add_shape("e", "c0 c1")
         if op.commutative:
             swapped = [*columns[:2], columns[3], columns[2], *columns[4:]]
             actions += f" (union e (nir.{op.name} {' '.join(swapped)}))"
     rows = _input(op.name, ["id", *names])
     handle = {"D": "Deref", "S": "Statement", "V": "Value"}[sort]
     return f"{rows} ((let e ({handle} id)) (union e (nir.{op.name} {' '.join(columns)})) {actions})"
-
-
-def _attributes(table: str, keys: str, **named: str) -> str:
-    name, _, columns = ATTRIBUTE_TABLES[table]
-    return f"({name} {keys} {' '.join(named.get(column, f'_{table}_{column}') for column in columns)})"
 
 
 PRELUDE = (
@@ -137,18 +155,17 @@ PRELUDE = (
     "(constructor Value (i64) V :unextractable)",
     "(constructor Deref (i64) D :unextractable)",
     "(constructor Statement (i64) S :unextractable)",
-    "(relation Shape (V i64 i64))",
-    "(relation Chain (D i64 i64 i64 i64))",
+    declare_rows("Shape", ["V", "i64", "i64"]),
+    declare_rows("Chain", ["D", "i64", "i64", "i64", "i64"]),
     "(function deref.modes (D) i64 :merge (& old new))",
+    # A node's class, shape and operands, and the constant's value. They give `is_constant` of the first operand.
+    *(f"(function {view} (V i64 i64 V V BigInt) i64 :merge (max old new))" for view in VIEWS.values()),
     declare_input(_INPUT_STEP),
-    "(relation Phi (V V))",
-    "(relation Merge (V V V))",
-    "(relation Step (V V V))",
-    "(relation Counter (V V V V i64 i64))",
-    *(
-        f"(relation {name} ({' '.join(['i64'] * (keys + len(c)))}))"
-        for name, keys, c in ATTRIBUTE_TABLES.values()
-    ),
+    declare_rows("Phi", ["V", "V"]),
+    declare_rows("Merge", ["V", "V", "V"]),
+    declare_rows("Step", ["V", "V", "V"]),
+    declare_rows("Counter", ["V", "V", "V", "V", "i64", "i64"]),
+    *(declare_rows(name, ["i64"] * (keys + len(c))) for name, keys, c in ATTRIBUTE_TABLES.values()),
     *(
         f"(function {name} ({'V' if analysis.subject == 'value' else 'D'}) "
         f"{'BigInt' if name in WIDE_ANALYSES else 'i64'} :merge ({analysis.merge} old new))"
@@ -160,87 +177,20 @@ PRELUDE = (
 _OTHER_INPUTS = {
     "<constant>": (
         "id w n high low",
-        "(let e (Value id)) (union e (Const w n (| (<< (bigint high) 32) (bigint low)))) (Shape e w n)",
+        "(let e (Value id)) (union e (Const w n (| (<< (bigint high) 32) (bigint low)))) "
+        + add_shape("e", "w n"),
     ),
-    "<leaf>": ("id w n", "(let e (Value id)) (union e (Result (Site id) w n)) (Shape e w n)"),
+    "<leaf>": ("id w n", "(let e (Value id)) (union e (Result (Site id) w n)) " + add_shape("e", "w n")),
     "<seed>": ("id modes", "(set (points_to (Value id)) modes)"),
-    "<phi>": ("id source", "(Phi (Value id) (Value source))"),
-    "<merge>": ("id a b", "(Merge (Value id) (Value a) (Value b))"),
-    "<step>": ("id start step", "(Step (Value id) (Value start) (Value step))"),
+    "<phi>": ("id source", add_row("Phi (Value id) (Value source)")),
+    "<merge>": ("id a b", add_row("Merge (Value id) (Value a) (Value b)")),
+    "<step>": ("id start step", add_row("Step (Value id) (Value start) (Value step)")),
     "<counter>": (
         "id start limit step past w",
-        "(Counter (Value id) (Value start) (Value limit) (Value step) past w)",
+        add_row("Counter (Value id) (Value start) (Value limit) (Value step) past w"),
     ),
 }
 LOADERS = {kind: f"{_input(kind, names.split())} ({does})" for kind, (names, does) in _OTHER_INPUTS.items()}
-
-# The attributes of derefs that rules make, or whose modes they narrow.
-_PARENT = "(Chain p t v s _variable) (= m (deref.modes p))"
-CHAINS = {
-    "deref_var": f"((= e (nir.deref_var v)) {_attributes('var', 'v', modes='m', type='t')}) "
-    "((set (deref.modes e) m) (Chain e t v 0 1))",
-    "deref_struct": f"((= e (nir.deref_struct p k)) {_PARENT} {_attributes('field', 't k', member='u')}) "
-    "((set (deref.modes e) m) (Chain e u v 0 0))",
-    "deref_array": f"((= e (nir.deref_array p i b)) {_PARENT} {_attributes('type', 't', element='u', stride='z')}) "
-    "((set (deref.modes e) m) (Chain e u v z 0))",
-    "deref_ptr_as_array": f"((= e (nir.deref_ptr_as_array p i b)) {_PARENT}) "
-    "((set (deref.modes e) m) (Chain e t v s 0))",
-    "deref_cast": "((= e (nir.deref_cast p m u z a o)) (Chain p t v s _variable)) "
-    "((set (deref.modes e) m) (Chain e u v z 0))",
-    "deref_at": "((= e (nir.deref_at p m u z a o))) ((set (deref.modes e) m) (Chain e u -1 z 0))",
-}
-CHAINS_ASK = {"var.modes", "var.type", "field.member", "type.element", "type.stride"}
-
-
-@functools.cache
-def starts(names: tuple[str, ...]) -> list[str]:
-    """The rules that give these analyses their defaults, and carry them through phis."""
-    rules = [rule for name in names for rule in _THROUGH_PHIS.get(name, ())]
-    for subject, query in (("value", "(Shape e w n)"), ("deref", "(Chain e t v s b)")):
-        defaulted = [n for n in names if (a := vocabulary.ANALYSES[n]).subject == subject and a.default]
-        if defaulted:
-            rules.append(f"({query}) ({' '.join(f'(set ({n} e) {_default(n)})' for n in defaulted)})")
-    return rules
-
-
-def _default(name: str) -> str:
-    ones = vocabulary.ANALYSES[name].default == "ones"
-    if name in WIDE_ANALYSES:
-        return "(- (<< (bigint 1) w) (bigint 1))" if ones else "(bigint 0)"
-    return str(0xFFFFFFFF if ones else 0)
-
-
-def _merging(name: str, join: str) -> str:
-    return f"((Merge e a b) (= x ({name} a)) (= y ({name} b))) ((set ({name} e) ({join} x y)))"
-
-
-_THROUGH_PHIS = {
-    "points_to": ["((Phi e source) (= m (points_to source))) ((set (points_to e) m))"],
-    "lowest": [_merging("lowest", "min")],
-    "zeros": [
-        _merging("zeros", "&"),
-        # Low bits that are 0 in a counter's start and in its step stay so.
-        "((Step e start step) (= z (& (zeros start) (zeros step)))) "
-        "((set (zeros e) (& z (not-Z (+ z (bigint 1))))))",
-    ],
-    "highest": [
-        _merging("highest", "max"),
-        # See flow.counters: while both bounds stay below the sign bit, the counter cannot wrap.
-        "((Counter e start limit step past w) "
-        "(= first (highest start)) (= most (highest limit)) (= stride (highest step)) "
-        "(< (+ (max first most) stride) (<< (bigint 1) (- w 1)))) "
-        "((set (highest e) (max first (+ (- most (bigint 1)) (* stride (bigint past))))))",
-    ],
-}
-
-
-def once_rules(table: str, rule: int) -> list[str]:
-    """`table` is 1 at the sites that the rule made, directly or not, and 0 at the others."""
-    return [
-        f"((= s (Site id))) ((set ({table} s) 0))",
-        f"((= s (Part parent r k)) (= inside ({table} parent))) "
-        f"((set ({table} s) (max inside (- 1 (min 1 (abs (- r {rule})))))))",
-    ]
 
 
 def is_term(table: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 from nirsat.engine.egraph import schema
-from nirsat.engine.egraph.backend import Egglog
+from nirsat.engine.egraph.backend import Egglog, Tables
 from nirsat.engine.ir.ops import Op
 
 
@@ -35,11 +35,11 @@ class _Numbering(dict[Hashable, int]):
 class Snapshot:
     """`ops` are the tables that may have rows, `spent` those whose nodes a rule may have replaced."""
 
-    def __init__(self, egglog: Egglog, ops: Iterable[Op], spent: Iterable[str]) -> None:
-        self._rows, self._integer = egglog.tables(), egglog.integer
+    def __init__(self, egglog: Egglog, rows: Tables, ops: Iterable[Op], spent: Iterable[str]) -> None:
+        self._rows, self._integer = rows, egglog.integer
         self._spent = set(spent)
         self.classes = classes = _Numbering()  # egglog gives every class of every sort its own value
-        rows, integer = self._rows, egglog.integer
+        integer = egglog.integer
         self.values, self.derefs, self.statements = (
             {integer(row.inputs[0]): classes[row.output] for row in rows(table)}
             for table in ("Value", "Deref", "Statement")
@@ -63,6 +63,7 @@ class Snapshot:
                     (egglog.big_integer(value),),
                 )
             )
+        self.size = len(self.parts) + len(self.nodes)  # as the budget counts it
         for row in rows("Result"):
             site, bits, count = row.inputs
             add(ENode("Result", classes[row.output], integer(bits), integer(count), (), (), classes[site]))
@@ -89,6 +90,7 @@ class Snapshot:
         rows = self._rows(f"nir.{op.name}")
         if not rows:
             return
+        self.size += len(rows)
         class_of, integer, name, commutative = (
             self.classes.__getitem__,
             self._integer,
@@ -98,6 +100,7 @@ class Snapshot:
         sort = schema.sort_of(op)
         first = {"D": 0, "V": 2, "S": 3}[sort]
         end = first + len(op.operands)
+        last = end + len(op.indices)
         spent = {tuple(row.inputs) for row in self._rows(f"spent.{name}")} if name in self._spent else None
         bits, count, site, indices = 0, 0, None, tuple[int, ...]()
         for row in rows:
@@ -109,7 +112,7 @@ class Snapshot:
             if sort == "S":
                 site = class_of(inputs[0])
             if op.indices:
-                indices = tuple(map(integer, inputs[end:]))
+                indices = tuple(map(integer, inputs[end:last]))
             children = tuple(map(class_of, inputs[first:end]))
             node = ENode(name, class_of(row.output), bits, count, children, indices, site, commutative)
             if spent:

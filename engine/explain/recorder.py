@@ -147,8 +147,10 @@ class Recorder(Saturator):
             else:
                 children.append(snapshot.classes[cell])
         name = head.removeprefix("nir.")
-        commutative = name != head and self.library.ops[name].commutative
-        return _key(name, site, children, numbers, commutative=commutative)
+        op = self.library.ops[name] if name != head else None
+        if op and op.open_sizes:  # they follow from the operands
+            del numbers[-len(op.open_sizes) :]
+        return _key(name, site, children, numbers, commutative=bool(op and op.commutative))
 
 
 def _key(

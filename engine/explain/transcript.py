@@ -21,9 +21,10 @@ _HEADER = """\
 ; The lowering of {file}, as nirsat ran it. Each graph stands between (push) and (pop).
 ;
 ; A value is (nir.OP bits components operands.. indices..), a deref (nir.OP operands.. indices..) and a
-; statement (nir.OP site bits components operands.. indices..). Instruction N enters as a row of an In
-; relation, and is (Value N), (Deref N) or (Statement N) from then on. Names are numbers, spelt out in
-; comments. nirsat extracts by itself; the checks say which operation it chose for each statement.
+; statement (nir.OP site bits components operands.. indices..). Each ends with those widths and counts of its
+; operands that do not follow from its own. Instruction N enters as a row of an In table, and is (Value N),
+; (Deref N) or (Statement N) from then on. Names are numbers, spelt out in comments.
+; nirsat extracts by itself; the checks say which operation it chose for each statement.
 """
 
 
@@ -49,7 +50,8 @@ class _Writing(Egglog):
         self.lines.append("(push)")
         for relation, rows in relations.items():
             self.lines += (
-                _spelt_out(f"({relation} {' '.join(str(int(cell)) for cell in row)})") for row in rows
+                _spelt_out(schema.add_row(f"{relation} {' '.join(str(int(cell)) for cell in row)}"))
+                for row in rows
             )
         with self._quietly():
             super().insert(relations)
@@ -100,6 +102,7 @@ def egglog_program(lowerer: Lowerer, source: Program) -> str:
             operands = [f"operand{k}" for k in range(len(node.children))]
             if node.op in lowerer.library.ops:
                 term = ["nir." + node.op, "site", node.bits, node.components, *operands, *node.indices]
+                term += (f"size{k}" for k in range(len(lowerer.library.ops[node.op].open_sizes)))
             else:
                 term = [node.op, "site", *operands]
             checks.append(f"(check (= (Statement {number}) ({' '.join(map(str, term))})))")

@@ -88,6 +88,19 @@ class Op:
     def float_sources(self) -> tuple[int, ...]:
         return tuple(k for k, operand in enumerate(self.operands) if operand.shape.is_float)
 
+    @cached_property
+    def open_sizes(self) -> tuple[tuple[int, str], ...]:
+        """What the result's shape leaves open about the operands': positions, with `bits` or `components`."""
+        result = self.result
+        known = {result.bits, result.components} if result and not result.is_deref else set()
+        found = []
+        for position, operand in enumerate(self.operands):
+            for axis in () if operand.shape.is_deref else ("bits", "components"):
+                if isinstance(size := getattr(operand.shape, axis), str) and size not in known:
+                    known.add(size)
+                    found.append((position, axis))
+        return tuple(found)
+
     def _position(self, name: str) -> int | None:
         return next((k for k, operand in enumerate(self.operands) if operand.name == name), None)
 
