@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from nirsat.engine.egraph import schema
-from nirsat.engine.egraph.numbers import ONE, Number, Numbers, as_big
+from nirsat.engine.egraph.numbers import Number, Numbers, as_big
 from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.instances import Instance
@@ -130,6 +130,8 @@ class _Compiler:
     def _match(self, term: Term, name: str = "", is_implied: bool = False) -> str:
         if term in self.classes:
             return self.classes[term]
+        if not name and term == self.instance.pattern:
+            return self._root_value()
         name = self.classes[term] = name or self._fresh("e")
         if isinstance(term, Const):
             self._match_row(name, f"Const {self._shape_columns(term.shape, is_implied)} {self._number(term)}")
@@ -139,6 +141,15 @@ class _Compiler:
             self._match_node(term, name, is_implied)
         elif term.shape and not is_implied:
             self.atoms.append(f"(Shape {name} {self._shape_columns(term.shape)})")
+        return name
+
+    def _root_value(self) -> str:
+        """For `exists`, which is matched before the pattern and may name its root."""
+        pattern = self.instance.pattern
+        if not isinstance(pattern, Node) or schema.sort_of(self.ops[pattern.op]) != "S":
+            return "root"
+        name = self._fresh("e")
+        self.atoms.append(f"(= {name} (Result site {self._shape_columns(None)}))")
         return name
 
     def _number(self, constant: Const) -> str:
@@ -171,8 +182,7 @@ class _Compiler:
             right, value = self.classes.setdefault(second, self._fresh("e")), self._number(second)
             (bits, count), own = shape.split(), self.ops[node.op].operands[1].shape.bits
             self.matched.append(f"Const {own if isinstance(own, int) else bits} {count} {value}")
-        both = ONE if isinstance(first, Const) else Number(self._fresh("a"), schema.INDEX_BITS)
-        self.constancy[left] = both
+        both = self.constancy[left] = Number(self._fresh("a"), schema.INDEX_BITS)
         self.atoms.append(f"(= {both.text} ({schema.VIEWS[node.op]} {name} {shape} {left} {right} {value}))")
         self.asks |= {schema.VIEWS[node.op], "is_constant"}
         self._note_row(name, f"nir.{node.op} {shape} {left} {right}")

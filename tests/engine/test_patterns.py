@@ -71,3 +71,26 @@ def test_constant_operands(tmp_path, op, rule, instructions, expected):
     pattern, result = rule.replace("OP", op).split("=>")
     marked = f"{instructions.replace('OP', op)}\n32 %x = bitfield_reverse %y"  # addresses have such sums too
     assert replacement(tmp_path, f"lower r: bitfield_reverse({pattern}) => {result}", marked) == expected
+
+
+def test_a_constant_operand_follows_the_facts(tmp_path):
+    rules = (
+        "override fact constant: is_constant(#c) = c < 4\n"
+        "lower r: bitfield_reverse(ishl(v @ #b, #c)) => seen(base=b) where varies(v)"
+    )
+    shifted = "32 %y = ishl ${}, $1\n32 %x = bitfield_reverse %y"
+    assert [replacement(tmp_path, rules, shifted.format(number)) for number in (3, 5)] == [None, 5]
+
+
+@pytest.mark.parametrize(
+    ("root", "instruction"),
+    [
+        ("bit_count(v)", "bit_count %a"),
+        ("ishl(v, #c)", "ishl %a, $9"),
+        ("load_push_constant(v)", "@load_push_constant ($0) (range=4, align_mul=4)"),
+    ],
+)
+@pytest.mark.parametrize(("user", "expected"), [("ufind_msb", 1), ("find_lsb", None)])
+def test_exists_may_name_the_root(tmp_path, root, instruction, user, expected):
+    rule = f"lower r: x @ {root} => seen(base=1) where exists(ufind_msb(x)) for 32"
+    assert replacement(tmp_path, rule, f"32 %x = {instruction}\n32 %u = {user} %x\nout[$1] = %u") == expected
