@@ -17,7 +17,7 @@ from nirsat.engine import cache
 from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.compile import Compiled, compile_instance
 from nirsat.engine.egraph.forms import CASTS, Form, needs_and_makes
-from nirsat.engine.egraph.sieve import conditions
+from nirsat.engine.egraph.sieve import conditions, step_conditions
 from nirsat.engine.errors import Source
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.instances import Instance, expand
@@ -32,6 +32,7 @@ class Candidate:
     rule: Rule
     root: str | None  # the operation that it matches; None: a constant
     conditions: tuple[Static, ...]  # for `sieve`
+    step_conditions: tuple[Static, ...]
     needs: frozenset[Form]
     makes: frozenset[Form]
     rewrites_deref: bool
@@ -115,13 +116,14 @@ class _Unpacker(pickle.Unpickler):
 
 
 def _candidate(instance: Instance, compiled: Compiled) -> Candidate:
-    pattern = instance.pattern
+    pattern, guards = instance.pattern, [guard for guard, _ in instance.guards]
     needs, makes = needs_and_makes(instance)
     modes = (dict(node.indices)["modes"] for node in instance.built if node.op in CASTS)
     return Candidate(
         instance.rule,
         pattern.op if isinstance(pattern, Node) else None,
-        conditions(guard for guard, _ in instance.guards),
+        conditions(guards),
+        step_conditions(guards, pattern),
         needs,
         makes,
         pattern.shape is None and not isinstance(instance.result, Sequence),

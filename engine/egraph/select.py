@@ -11,9 +11,10 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from nirsat.engine.egraph.answers import InProgram
+from nirsat.engine.egraph.array_steps import steps_in_function
 from nirsat.engine.egraph.candidates import Candidate, Candidates
 from nirsat.engine.egraph.contents import Contents
-from nirsat.engine.egraph.forms import Present
+from nirsat.engine.egraph.forms import Form, Present
 from nirsat.engine.egraph.sieve import InFunction, Tests
 from nirsat.engine.language.choices import is_generic
 from nirsat.engine.language.declarations import Rule
@@ -48,6 +49,8 @@ class Selector:
         for rule in library.rules.values():
             if rule.kind == "fact":
                 self.facts.setdefault(rule.analysis, []).append(rule)
+        shipped = {rule.context.source.shipped for rule in self.facts.get("is_constant", ())}
+        self._knows_constants = shipped == {True}
         self.ops_of = functools.cache(lambda rule: sorted(rule.mentions & library.ops.keys()))
         self.by_operation = functools.lru_cache(_REMEMBERED)(self._by_operation)
 
@@ -56,15 +59,22 @@ class Selector:
         choose = InProgram(contents, self.library)
         modes, counts = set(choose.answers["deref.modes"]), choose.counts
         modes_stay = not any(is_generic(int(each)) for each in modes)
+        steps = steps_in_function(contents, constants_are_known=self._knows_constants)
+        made_steps: set[Form] = set()
         while True:
-            chosen = _Closure(self, request, contents, choose, by_modes=modes_stay).selection()
-            # A rule may make a mode or a length of vector that the function did not have.
-            before = len(modes), len(counts), modes_stay
+            sieve = InFunction(self.tests, contents, choose.answers["deref.modes"], steps)
+            chosen = _Closure(
+                self, request, contents, choose, sieve, made_steps, by_modes=modes_stay
+            ).selection()
+            # A rule may make a mode, a length of vector or an array step that the function did not have.
+            before = len(modes), len(counts), len(made_steps), modes_stay
             for candidate in chosen.rewrites:
                 modes |= candidate.casts_to
                 counts |= candidate.counts
                 modes_stay &= not candidate.rewrites_deref
-            if (len(modes), len(counts), modes_stay) == before:
+            if "deref_array" in chosen.made:
+                made_steps.update(f for c in chosen.rewrites for f in c.makes if f[0] == "deref_array")
+            if (len(modes), len(counts), len(made_steps), modes_stay) == before:
                 self.candidates.save()
                 return chosen
             choose.answers["deref.modes"] = sorted(modes)
@@ -81,10 +91,20 @@ class _Closure:
     """Takes the rules that the function can match, then those that can match what they make, and so on."""
 
     def __init__(
-        self, selector: Selector, request: Request, contents: Contents, choose: InProgram, *, by_modes: bool
+        self,
+        selector: Selector,
+        request: Request,
+        contents: Contents,
+        choose: InProgram,
+        sieve: InFunction,
+        made_steps: set[Form],
+        *,
+        by_modes: bool,
     ) -> None:
         self.selector, self.choose, self.followers = selector, choose, request.followers
-        self.may_hold = InFunction(selector.tests, contents, choose.answers["deref.modes"]).may_hold
+        self.may_hold = sieve.may_hold
+        self.by_modes, self.made_steps = by_modes, Present(by_modes=by_modes)
+        self.made_steps.add(made_steps)
         self.present, self.followed = Present(by_modes=by_modes), Present(by_modes=by_modes)
         self.present.add(contents.forms)
         # By an operation that they lack.
@@ -98,7 +118,9 @@ class _Closure:
         for item in self.pending:  # it grows
             if isinstance(item, Candidate):
                 seen = self.followed if item.rule in self.followers else self.present
-                if not (lacking := seen.misfit(item.needs)):
+                if not (lacking := seen.misfit(item.needs)) and (
+                    not item.step_conditions or self._may_have_steps(item)
+                ):
                     self._take(item)
             elif item.name in selector.without and not item.context.source.shipped:
                 continue
@@ -111,6 +133,12 @@ class _Closure:
         for candidates in (self.chosen.rewrites, self.chosen.facts):
             candidates.sort(key=attrgetter("compiled.query", "compiled.actions"))  # sets have no fixed order
         return self.chosen
+
+    def _may_have_steps(self, candidate: Candidate) -> bool:
+        """Nothing is known of the steps that rules make, or whose parents they rewrite."""
+        if not self.by_modes or self.may_hold(candidate.step_conditions):
+            return True
+        return any(not self.made_steps.misfit([form]) for form in candidate.needs)
 
     def _take(self, candidate: Candidate) -> None:
         chosen, shown = self.chosen, candidate.makes

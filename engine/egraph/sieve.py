@@ -1,14 +1,17 @@
-"""Tries a rule's guards about one type, variable or set of modes on all such that a function has."""
+"""Tries a rule's guards about one type, variable, set of modes or array step on all such that a function has."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from itertools import starmap
+from operator import attrgetter
 
+from nirsat.engine.egraph import array_steps
 from nirsat.engine.egraph.contents import Contents
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.statics import arith, evaluate, unknowns
-from nirsat.engine.language.terms import Arith, Query, Static, Sym
+from nirsat.engine.language.terms import Arith, Query, Static, Sym, Term
 
 _TABLES = {
     "type": vocabulary.TYPE,
@@ -24,7 +27,18 @@ def conditions(guards: Iterable[Static]) -> tuple[Static, ...]:
     for guard in guards:
         subjects = set(map(_subject, unknowns(guard)))
         if len(subjects) == 1 and (subject := subjects.pop()):
-            groups[subject] = arith("&&", groups.get(subject, 1), _anonymous(guard))
+            groups[subject] = arith("&&", groups.get(subject, 1), _anonymous(guard, attrgetter("name")))
+    return tuple(groups.values())
+
+
+def step_conditions(guards: Collection[Static], pattern: Term) -> tuple[Static, ...]:
+    """The same for each of the pattern's array steps."""
+    groups: dict[Term, Static] = {}
+    for step in array_steps.steps_in_pattern(pattern):
+        name_of = partial(array_steps.attribute_of, step)
+        for guard in guards:
+            if (names := list(map(name_of, unknowns(guard)))) and all(names):
+                groups[step] = arith("&&", groups.get(step, 1), _anonymous(guard, name_of))
     return tuple(groups.values())
 
 
@@ -37,7 +51,9 @@ class _Test(dict[tuple[int | str, ...], bool]):
 
     def __missing__(self, values: tuple[int | str, ...]) -> bool:
         named = dict(zip(self.attributes, values, strict=True))
-        self[values] = verdict = bool(evaluate(self.condition, lambda part: named[part.name]))
+        self[values] = verdict = None not in values and bool(
+            evaluate(self.condition, lambda part: named[part.name])
+        )
         return verdict
 
 
@@ -55,13 +71,16 @@ class Tests:
 
 
 class InFunction:
-    def __init__(self, tests: Tests, contents: Contents, modes: Iterable[int | str]) -> None:
+    def __init__(
+        self, tests: Tests, contents: Contents, modes: Iterable[int | str], steps: Iterable[array_steps.Step]
+    ) -> None:
         self.tests = tests
         self.subjects: dict[str, list[tuple[object, ...]]] = {
             "type": [(type_,) for type_ in contents.types],
             "var": [(contents.program, variable) for variable in contents.variables],
             "deref": [(each,) for each in modes],
             "shader": [(contents.program,)],
+            "step": [(contents.program, step) for step in steps],
         }
         self._columns: dict[str, list[int | str]] = {}
         self._met: dict[int, bool] = {}  # by a test's id
@@ -80,7 +99,8 @@ class InFunction:
         """Its value for each subject."""
         if attribute not in self._columns:
             table, _, name = attribute.partition(".")
-            self._columns[attribute] = list(starmap(_TABLES[table][name].read, self.subjects[table]))
+            read = partial(array_steps.read, name) if table == "step" else _TABLES[table][name].read
+            self._columns[attribute] = list(starmap(read, self.subjects[table]))
         return self._columns[attribute]
 
 
@@ -89,7 +109,7 @@ def _subject(part: Sym | Query) -> tuple[str, object] | None:
     return (table, part.args) if isinstance(part, Query) and attribute in _TABLES.get(table, ()) else None
 
 
-def _anonymous(guard: Static) -> Static:
+def _anonymous(guard: Static, name_of: Callable[[Query], str | None]) -> Static:
     if isinstance(guard, Arith):
-        return Arith(guard.op, tuple(map(_anonymous, guard.args)))
-    return Sym(guard.name) if isinstance(guard, Query) else guard
+        return Arith(guard.op, tuple(_anonymous(arg, name_of) for arg in guard.args))
+    return Sym(str(name_of(guard))) if isinstance(guard, Query) else guard
