@@ -31,9 +31,13 @@ def warning_about(name: str, outcome: Saturation, budget: Budget, library: Libra
         return contradiction(name, outcome, library)
     own = own_suspects(outcome)
     if outcome.stopped != "nodes" and not own:
-        return None
+        return _unsettled(name, outcome.unsettled) if outcome.unsettled else None
     suspects = own[:_SUSPECTS] or outcome.suspects()[:1]
     return f"{stop(name, outcome, budget)}; {rule_names(suspects)} grew the graph most"
+
+
+def _unsettled(name: str, facts: Sequence[Rule]) -> str:
+    return f"round {name} stopped working out bounds, which kept tightening; prove {rule_names(facts)}"
 
 
 def contradiction(name: str, outcome: Saturation, library: Library) -> str:

@@ -39,6 +39,7 @@ class Saturation:
     seconds: float = 0  # inside egglog, from loading to the last iteration
     matches: Counter[str] = field(default_factory=Counter)
     building: list[dict[Rule, int]] = field(default_factory=list)  # by iteration: the most that a rule added
+    unsettled: list[Rule] = field(default_factory=list)  # a user's facts that kept tightening a bound
 
     def suspects(self) -> list[Rule]:
         """The rules that built most of late. The shipped ones come to an end when alone, so a user's own

@@ -14,6 +14,7 @@ from nirsat.engine.egraph.backend import Egglog
 from nirsat.engine.egraph.budget import Account, Budget, Saturation
 from nirsat.engine.egraph.candidates import Candidate
 from nirsat.engine.egraph.contents import Contents
+from nirsat.engine.egraph.facts import Facts
 from nirsat.engine.egraph.load import Loaded
 from nirsat.engine.egraph.rulebook import Rulebook
 from nirsat.engine.egraph.select import Request, Selection, Selector
@@ -22,7 +23,6 @@ from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.vocabulary import ANALYSES
 
-_FACT_BATCH = 64  # iterations between chances for a signal to get through
 _members = functools.lru_cache(64)(frozenset[Rule])
 
 
@@ -86,7 +86,7 @@ class Saturator:
         loaded = self._load(contents, chosen, chains)
         book.declare_ops({*chosen.matched, *chosen.made, *chains, *loaded.used})
         spending = {c for c in chosen.rewrites if c.root and plan.spends(c.rule, c.root)}
-        facts = self._facts(chosen, chains, loaded)
+        facts = Facts(book, chosen, chains, loaded.kinds)
         stages = [self._stage(members, chosen.rewrites, spending) for members in plan.stages]
         outcome = self._run(loaded, facts, [stage for stage in stages if stage], plan.budget)
         ops = (table[name] for name in sorted({*chosen.made, *loaded.used}))
@@ -111,15 +111,6 @@ class Saturator:
             loaded.seed_pointers({form[0] for fact in pointers for form in fact.needs})
         return loaded
 
-    def _facts(self, chosen: Selection, chains: Sequence[str], loaded: Loaded) -> str | None:
-        """The rule set that brings every analysis up to date."""
-        book = self.book
-        texts = upkeep.rules_for(chains, chosen.asks, loaded.kinds)
-        members = [*map(book.egglog.ruleset, texts), *map(book.rule, chosen.facts)]
-        for rule in dict.fromkeys(c.rule for c in chosen.rewrites if c.rule.once):
-            members += book.marking_once(rule)
-        return book.egglog.combined("facts", members) if members else None
-
     def _stage(
         self, rules: tuple[Rule, ...], rewrites: list[Candidate], spending: set[Candidate]
     ) -> str | None:
@@ -127,7 +118,7 @@ class Saturator:
         names = [book.rule(c, spend=c in spending) for c in rewrites if c.rule in members]
         return book.egglog.combined("stage", names) if names else None
 
-    def _run(self, loaded: Loaded, facts: str | None, stages: list[str], budget: Budget) -> Saturation:
+    def _run(self, loaded: Loaded, facts: Facts, stages: list[str], budget: Budget) -> Saturation:
         book, egglog, started = self.book, self.book.egglog, time.perf_counter()
         load = egglog.combined("load", map(book.loader, sorted(loaded.kinds)))
         egglog.insert({relation: rows for relation, rows in loaded.rows.items() if rows})
@@ -135,9 +126,7 @@ class Saturator:
         account = Account(book, budget, 2 * sum(map(len, loaded.rows.values())))
         for stage in stages:
             while account.outcome.stopped == "saturated":
-                # Some analyses are only right once they are complete.
-                while facts and egglog.run(facts, _FACT_BATCH).may_go_on():
-                    pass
+                facts.complete(account.outcome)
                 progress = egglog.run(stage, 1)
                 if not progress.may_go_on():
                     break

@@ -229,6 +229,13 @@ def test_a_counter_that_steps_over_its_limit_has_no_bound():
     assert outputs(str(result), [9, 9]) == [1]
 
 
+def test_a_counter_whose_limit_follows_it_is_not_bounded_step_by_step():
+    """Each bound on the limit gives the counter a bound that is one lower."""
+    text = loop("out[$0] = %n", test="ult %next, %limit")
+    text = text.replace("1 %more", "32 %limit = iand %n, $268435455\n1 %more") + "out[$1] = %limit"
+    assert outputs(str(optimised(text.replace("$0, latch", "$6, latch"))), [9, 9], 2)[1] == 6
+
+
 def test_a_bounded_counter_lets_a_constant_into_the_base():
     body = "32 %at = iadd %n, $16\n@store_shared (%n, %at) (wrmask=x, align_mul=4)"
     assert "base=16" in str(optimised(loop(body, step="$4"), TILE))

@@ -59,3 +59,19 @@ def test_an_operation_with_odd_names_is_read_back(nirsat):
     lowered = nirsat("lower shader.nir --rules own.rules").stdout
     assert "Größe=1" in lowered
     assert nirsat("print - --rules own.rules", given=lowered).stdout == lowered
+
+
+def test_a_bound_that_keeps_tightening_is_left_with_a_warning(nirsat):
+    Path("own.rules").write_text(
+        "fact sinking: highest(x @ imul(a, b)) = highest(x) - 1\n"
+        "rule asks: x @ imul(a, b) => 0 where highest(x) == 0"
+    )
+    result = nirsat("lower shader.nir --rules own.rules")
+    assert "kept tightening; prove the rule sinking (own.rules:1)" in result.stderr
+
+
+def test_another_analysis_that_keeps_changing_is_refused(nirsat):
+    Path("own.rules").write_text("\nfact rising: is_constant(x @ imul(a, b)) = is_constant(x) + 1")
+    said = nirsat("lower shader.nir --rules own.rules", 2).stderr
+    assert said.startswith("error: own.rules:2:")
+    assert "keeps changing, through the fact rising" in said

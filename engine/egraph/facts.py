@@ -1,0 +1,68 @@
+"""Brings the analyses of one graph up to date, and stops those that would go on for ever."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from nirsat.engine.egraph import upkeep
+from nirsat.engine.egraph.budget import Saturation
+from nirsat.engine.egraph.candidates import Candidate
+from nirsat.engine.egraph.rulebook import Rulebook
+from nirsat.engine.egraph.schema import WIDE_ANALYSES
+from nirsat.engine.egraph.select import Selection
+from nirsat.engine.errors import NirsatError
+from nirsat.engine.language.declarations import Rule
+
+_BATCH = 64  # iterations between chances for a signal to get through
+
+
+def _own(facts: list[Rule]) -> list[Rule]:
+    return [rule for rule in facts if not rule.context.source.shipped]
+
+
+class Facts:
+    """For a graph that was loaded from these `kinds` of row."""
+
+    def __init__(
+        self, book: Rulebook, chosen: Selection, chains: Sequence[str], kinds: Collection[str]
+    ) -> None:
+        self.book, self.chosen, self.chains, self.kinds = book, chosen, chains, kinds
+        self._ruleset = self._combined(chosen.facts, kinds)
+
+    def complete(self, outcome: Saturation) -> None:
+        """Round a loop, a bound may fall by one in each iteration. It holds at every step, so it is left where
+        it has come to. Some other analyses are only right once they are complete."""
+        restless = self._settle(outcome.nodes)
+        if restless is None:
+            return
+        outcome.unsettled += _own(restless)
+        others = [fact for fact in self.chosen.facts if fact.rule.analysis not in WIDE_ANALYSES]
+        self._ruleset = self._combined(others, set(self.kinds) - upkeep.BOUNDING_KINDS)
+        if (restless := self._settle(outcome.nodes)) is not None:
+            own = _own(restless) or restless
+            names = ", ".join(rule.name for rule in own)
+            raise NirsatError(
+                f"an analysis keeps changing, through the fact{'s' * (len(own) > 1)} {names}", own[0].place
+            )
+
+    def _settle(self, nodes: int) -> list[Rule] | None:
+        """The facts still at work once a finding has had time to pass every node, or None if all ended."""
+        if self._ruleset is None:
+            return None
+        for _ in range(2 + nodes // _BATCH):
+            progress = self.book.egglog.run(self._ruleset, _BATCH)
+            if not progress.may_go_on():
+                return None
+        origins = self.book.origins
+        at_work = {
+            origins[name].rule for name, count in progress.matches().items() if count and name in origins
+        }
+        return sorted(at_work, key=lambda rule: rule.name)
+
+    def _combined(self, facts: Sequence[Candidate], kinds: Collection[str]) -> str | None:
+        book, chosen = self.book, self.chosen
+        texts = upkeep.rules_for(self.chains, chosen.asks, kinds)
+        members = [*map(book.egglog.ruleset, texts), *map(book.rule, facts)]
+        for rule in dict.fromkeys(c.rule for c in chosen.rewrites if c.rule.once):
+            members += book.marking_once(rule)
+        return book.egglog.combined("facts", members) if members else None
