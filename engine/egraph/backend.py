@@ -46,10 +46,6 @@ def _scratch_file() -> IO[bytes]:
     return tempfile.NamedTemporaryFile(prefix="nirsat")
 
 
-def _quoted(file: IO[bytes]) -> str:
-    return '"' + file.name.replace("\\", "\\\\").replace('"', '\\"') + '"'
-
-
 class Progress:
     """Of a run of at most `iterations`. It reads only what is asked for, since the bindings copy all of that."""
 
@@ -81,6 +77,9 @@ class Egglog:
         os.environ.setdefault("RAYON_NUM_THREADS", "1")  # more threads are slower at these sizes
         bindings = sys.modules.get("egglog.bindings") or importlib.import_module("egglog.bindings")
         self._graph: Any = bindings.EGraph()
+        nowhere = bindings.PanicSpan()  # a command with a place in some text takes twice as long to hand over
+        self._input = functools.partial(bindings.Input, nowhere)
+        self._include = functools.partial(bindings.Include, nowhere)
         if hasattr(self._graph, "set_no_decomp"):
             self._graph.set_no_decomp(True)  # 14 would split each query, and ours are too small to gain
         self._parsed: dict[str, list[Any]] = {}
@@ -151,7 +150,7 @@ class Egglog:
                 file.seek(0)
                 file.write(text)
                 file.flush()
-                self._once(f"(input {relation} {_quoted(file)})")
+                self._graph.run_program(self._input(relation, file.name))
 
     def _flush(self) -> None:
         """The bindings would copy a long text into each of its terms, and a file never passes through them."""
@@ -159,15 +158,12 @@ class Egglog:
             return
         text, self._waiting = "\n".join(self._waiting), []
         if len(text) < _SHORT:
-            self._once(text)
+            self._graph.run_program(*self._graph.parse_program(text))
             return
         with _scratch_file() as file:
             file.write(text.encode())
             file.flush()
-            self._once(f"(include {_quoted(file)})")
-
-    def _once(self, commands: str) -> None:
-        self._graph.run_program(*self._graph.parse_program(commands))
+            self._graph.run_program(self._include(file.name))
 
     def run(self, ruleset: str, iterations: int) -> Progress:
         return Progress(self.repeated(f"(run {ruleset} {iterations})")[0], iterations)

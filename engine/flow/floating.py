@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
+from itertools import filterfalse
 from typing import cast
 
 from nirsat.engine.ir.program import Block, Body, If, Instr, Loop, blocks, nodes
@@ -43,8 +44,7 @@ def operands_of_skeleton(body: Body) -> list[Instr]:
 def everything(body: Body) -> list[Instr]:
     """The instructions in blocks, then the floating ones, operands first."""
     found = dict.fromkeys(pinned(body))
-    for root in operands_of_skeleton(body):
-        if root not in found:
-            for instr in postorder(root, found):
-                found[instr] = None
+    for root in filterfalse(found.__contains__, operands_of_skeleton(body)):
+        for instr in postorder(root, found):
+            found[instr] = None
     return list(found)
