@@ -50,7 +50,7 @@ def _path(step: Node, part: Static | Term) -> tuple[str, str | None]:
     return (f"{path}.{name}", _TABLES[table][name].sort) if sort == table else ("", None)
 
 
-def steps_in_function(contents: Contents, *, constants_are_known: bool) -> set[Step]:
+def steps_in_function(contents: Contents) -> set[Step]:
     """Rules may yet make any index a constant, so each step also comes with one."""
     found = set()
     variables: dict[Instr, Variable | None] = {}
@@ -60,7 +60,7 @@ def steps_in_function(contents: Contents, *, constants_are_known: bool) -> set[S
             parent, index = deref.srcs
             shared = parent.number("modes"), parent.type, variables[parent], parent.op == "deref_var"
             found.add((*shared, True))
-            if index.kind is not CONST or not constants_are_known:
+            if index.kind is not CONST:
                 found.add((*shared, False))
     return set(map(Step._make, found))
 

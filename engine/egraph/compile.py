@@ -26,6 +26,7 @@ from nirsat.engine.language.terms import (
 from nirsat.engine.language.vocabulary import ANALYSES
 
 _SHAPE_BITS = 7
+_FINDING_BITS = 256  # a wrong fact may square its own finding in each iteration
 
 
 @dataclass(frozen=True)
@@ -252,6 +253,8 @@ class _Compiler:
         if analysis := self.instance.rule.analysis:
             assert not isinstance(result, Sequence | Var | Const | Node)
             wide = analysis in schema.WIDE_ANALYSES
+            if wide and not self.instance.rule.context.source.shipped:
+                self.numbers.limit(self.numbers.of(result), _FINDING_BITS)
             value = as_big(self.numbers.of(result)) if wide else self.numbers.index(result)
             self.actions.append(f"(set ({analysis} root) {value})")
         elif not isinstance(result, Sequence):

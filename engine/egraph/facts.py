@@ -30,14 +30,17 @@ class Facts:
         self._ruleset = self._combined(chosen.facts, kinds)
 
     def complete(self, outcome: Saturation) -> None:
-        """Round a loop, a bound may fall by one in each iteration. It holds at every step, so it is left where
-        it has come to. Some other analyses are only right once they are complete."""
-        restless = self._settle(outcome.nodes)
-        if restless is None:
+        """Some analyses are only right once they are complete. A bound holds at every step, so it can be left."""
+        if self._settle(outcome.nodes) is None:
+            return
+        # Where a loop's limit depends on its counter, the bounds of both fall by one in each iteration.
+        kinds = set(self.kinds) - {"<counter>"}
+        self._ruleset = self._combined(self.chosen.facts, kinds)
+        if (restless := self._settle(outcome.nodes)) is None:
             return
         outcome.unsettled += _own(restless)
         others = [fact for fact in self.chosen.facts if fact.rule.analysis not in WIDE_ANALYSES]
-        self._ruleset = self._combined(others, set(self.kinds) - upkeep.BOUNDING_KINDS)
+        self._ruleset = self._combined(others, kinds)
         if (restless := self._settle(outcome.nodes)) is not None:
             own = _own(restless) or restless
             names = ", ".join(rule.name for rule in own)

@@ -70,9 +70,13 @@ class Numbers:
         """The number as an i64 column. The rule does not apply where it would not fit."""
         number = self.of(static)
         if number.bits > INDEX_BITS:
-            self.compare("<", number, literal(1 << INDEX_BITS))
-            self.compare("<", literal(-1 << INDEX_BITS), number)
+            self.limit(number, INDEX_BITS)
         return self._small(number, INDEX_BITS).text
+
+    def limit(self, number: Number, bits: int) -> None:
+        """The rule applies only where the magnitude is below 2^bits."""
+        self.compare("<", number, literal(1 << bits))
+        self.compare("<", literal(-1 << bits), number)
 
     def wrapped(self, static: Static, width: Static) -> str:
         """The number modulo 2^width, as a BigInt."""

@@ -50,7 +50,7 @@ class Selector:
             if rule.kind == "fact":
                 self.facts.setdefault(rule.analysis, []).append(rule)
         shipped = {rule.context.source.shipped for rule in self.facts.get("is_constant", ())}
-        self._knows_constants = shipped == {True}
+        self.knows_constants = shipped == {True}  # a user's fact may give `is_constant` any value
         self.ops_of = functools.cache(lambda rule: sorted(rule.mentions & library.ops.keys()))
         self.by_operation = functools.lru_cache(_REMEMBERED)(self._by_operation)
 
@@ -59,7 +59,7 @@ class Selector:
         choose = InProgram(contents, self.library)
         modes, counts = set(choose.answers["deref.modes"]), choose.counts
         modes_stay = not any(is_generic(int(each)) for each in modes)
-        steps = steps_in_function(contents, constants_are_known=self._knows_constants)
+        steps = steps_in_function(contents)
         made_steps: set[Form] = set()
         while True:
             sieve = InFunction(self.tests, contents, choose.answers["deref.modes"], steps)
@@ -136,7 +136,7 @@ class _Closure:
 
     def _may_have_steps(self, candidate: Candidate) -> bool:
         """Nothing is known of the steps that rules make, or whose parents they rewrite."""
-        if not self.by_modes or self.may_hold(candidate.step_conditions):
+        if not (self.by_modes and self.selector.knows_constants) or self.may_hold(candidate.step_conditions):
             return True
         return any(not self.made_steps.misfit([form]) for form in candidate.needs)
 

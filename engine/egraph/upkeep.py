@@ -91,7 +91,6 @@ _THROUGH_PHIS = {
     "(< (+ (max first most) stride) (<< (bigint 1) (- w 1)))) "
     "((set (highest e) (max first (+ (- most (bigint 1)) (* stride (bigint past))))))",
 }
-BOUNDING_KINDS = {kind for analysis, kind in _THROUGH_PHIS if analysis in WIDE_ANALYSES}
 
 
 def once_rules(table: str, rule: int) -> list[str]:

@@ -48,6 +48,7 @@ def inputs(tmp_path, rules, index):
             "$2",
             True,
         ),
+        ("fact two: is_constant(#c) = 2\n" + CELL + "p.type.length == 8, is_constant(i) == 2", "$2", True),
         (MAKES_A_STEP.format("p.modes == shared") + CELL + "p.type.length == 8, varies(i)", "$2", True),
         (MAKES_A_STEP.format("p.type.length == 8") + CELL + "p.type.length == 8, varies(i)", "$2", True),
     ],

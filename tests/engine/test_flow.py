@@ -236,6 +236,19 @@ def test_a_counter_whose_limit_follows_it_is_not_bounded_step_by_step():
     assert outputs(str(optimised(text.replace("$0, latch", "$6, latch"))), [9, 9], 2)[1] == 6
 
 
+def test_such_a_counter_leaves_the_bounds_of_other_values():
+    text = loop("out[$0] = %n", test="ult %next, %limit")
+    text = text.replace("1 %more", "32 %limit = iand %n, $268435455\n1 %more")
+    text += """
+        32 %low = iand %a, $7
+        32 %index = iadd %low, $12
+        32 %tile = deref_var &tile (shared uint[64])
+        32 %cell = deref_array &(*%tile)[%index] (shared uint)
+        @store_deref (%cell, %b) (wrmask=x)
+    """
+    assert "base=48" in str(optimised(text, TILE))
+
+
 def test_a_bounded_counter_lets_a_constant_into_the_base():
     body = "32 %at = iadd %n, $16\n@store_shared (%n, %at) (wrmask=x, align_mul=4)"
     assert "base=16" in str(optimised(loop(body, step="$4"), TILE))

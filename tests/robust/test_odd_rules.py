@@ -75,3 +75,11 @@ def test_another_analysis_that_keeps_changing_is_refused(nirsat):
     said = nirsat("lower shader.nir --rules own.rules", 2).stderr
     assert said.startswith("error: own.rules:2:")
     assert "keeps changing, through the fact rising" in said
+
+
+def test_a_fact_that_squares_its_finding_comes_to_an_end(nirsat):
+    Path("own.rules").write_text(
+        "fact soaring: lowest(x @ imul(a, b)) = lowest(x) * lowest(x) + 2\n"
+        "lower asks: x @ imul(a, b) => ixor(a, b) where lowest(x) >> 64 > 0, lowest(x) >> 128 >> 128 == 0"
+    )
+    assert "ixor" in nirsat("lower shader.nir -O0 --rules own.rules").stdout
