@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import functools
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from fnmatch import translate
+from fnmatch import fnmatchcase
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -18,8 +16,6 @@ from nirsat.engine.ir.program import Index, Program
 from nirsat.engine.language.vocabulary import STAGES
 from nirsat.engine.target_file import read_table
 from nirsat.engine.toml import place_of
-
-_matcher = functools.cache(lambda glob: re.compile(translate(glob)).match)
 
 
 @dataclass(frozen=True)
@@ -52,7 +48,9 @@ class Target:
         names = op, f"{op}:{bits}x{components}", f"{op}({operand_bits})"
 
         def last(entries: tuple[tuple[str, Any], ...], default: Any) -> Any:
-            return next((v for glob, v in reversed(entries) if any(map(_matcher(glob), names))), default)
+            return next(
+                (v for glob, v in reversed(entries) if any(fnmatchcase(n, glob) for n in names)), default
+            )
 
         return float(last(self.costs, 1)) if last(self.allowed, True) else None
 

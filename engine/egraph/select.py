@@ -118,9 +118,7 @@ class _Closure:
         for item in self.pending:  # it grows
             if isinstance(item, Candidate):
                 seen = self.followed if item.rule in self.followers else self.present
-                if not (lacking := seen.misfit(item.needs)) and (
-                    not item.step_conditions or self._may_have_steps(item)
-                ):
+                if not (lacking := seen.misfit(item.needs)) and self._may_have_steps(item):
                     self._take(item)
             elif item.name in selector.without and not item.context.source.shipped:
                 continue
