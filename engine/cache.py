@@ -16,6 +16,8 @@ import platformdirs
 
 T = TypeVar("T")
 
+_SEAL = 32  # bytes of checksum that an entry starts with
+
 
 def cached(topic: str, content: str, compute: Callable[[], T]) -> T:
     """`compute()`, which must depend on nothing but `content`."""
@@ -27,26 +29,28 @@ def cached(topic: str, content: str, compute: Callable[[], T]) -> T:
 
 
 def read(topic: str, content: str) -> bytes | None:
-    """None also if the cache is not usable, or the entry is damaged."""
-    with contextlib.suppress(OSError, zlib.error):
-        return zlib.decompress((_folder(topic) / digest(content)).read_bytes())
+    """None also if the cache is not usable, or the entry is not the whole of what was written there."""
+    path = _path(topic, content)
+    with contextlib.suppress(OSError):
+        entry = path.read_bytes()
+        if entry[:_SEAL] == _seal(path, entry[_SEAL:]):
+            return zlib.decompress(entry[_SEAL:])
     return None
 
 
 def write(topic: str, content: str, packed: bytes) -> None:
-    path = _folder(topic) / digest(content)
-    with contextlib.suppress(OSError):
+    """In place, since a temporary file would outlive a process that is killed. Half an entry is a miss."""
+    path, body = _path(topic, content), zlib.compress(packed, 1)
+    try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{os.getpid()}")
-        partial.write_bytes(zlib.compress(packed, 1))
-        partial.replace(path)
+        path.write_bytes(_seal(path, body) + body)
+    except OSError:
+        with contextlib.suppress(OSError):
+            path.unlink()
 
 
-def folder_for(topic: str) -> Path:
-    """For a library that writes its own entries."""
-    with contextlib.suppress(OSError):
-        _folder(topic).mkdir(parents=True, exist_ok=True)
-    return _folder(topic)
+def _seal(path: Path, body: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + body).digest()
 
 
 def digest(content: str) -> str:
@@ -63,5 +67,6 @@ def code_digest(*parts: str) -> str:
     return found.hexdigest()
 
 
-def _folder(topic: str) -> Path:
-    return Path(os.environ.get("NIRSAT_CACHE") or platformdirs.user_cache_dir("nirsat"), topic)
+def _path(topic: str, content: str) -> Path:
+    folder = os.environ.get("NIRSAT_CACHE") or platformdirs.user_cache_dir("nirsat")
+    return Path(folder, topic, f"{digest(content)}.entry")

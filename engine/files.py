@@ -14,6 +14,7 @@ from nirsat.engine.errors import NirsatError, Source
 
 GLSL_ENDINGS = (".vert", ".tesc", ".tese", ".geom", ".frag", ".comp", ".task", ".mesh")
 MAX_FILE_BYTES = 64 << 20
+_DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/[^/]+)/fd/\d+")
 
 # A pipe gives its content once, and a rule file is read by whatever needs it.
 _drained: dict[object, bytes] = {}
@@ -94,8 +95,10 @@ def write_whole(path: Path | None, data: bytes) -> None:
         sys.stdout.buffer.flush()
         return
     try:
-        if path.exists() and not path.is_file():  # a device or a pipe cannot be replaced
-            path.write_bytes(data)
+        # A device or a pipe cannot be replaced, and a descriptor may lead to a log that has more in it.
+        if (path.exists() and not path.is_file()) or _DESCRIPTOR.fullmatch(str(path)):
+            with path.open("ab") as stream:
+                stream.write(data)
         else:
             _replace(real(path) if path.is_symlink() else path, data)
     except OSError as error:
@@ -103,7 +106,7 @@ def write_whole(path: Path | None, data: bytes) -> None:
 
 
 def _replace(path: Path, data: bytes) -> None:
-    partial = path.parent / f".nirsat-{os.getpid()}.partial"
+    partial = path.parent / f".nirsat-{os.urandom(8).hex()}.partial"
     try:
         partial.write_bytes(data)
         with contextlib.suppress(FileNotFoundError):

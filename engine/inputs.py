@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from nirsat.engine.errors import NirsatError, Source
-from nirsat.engine.files import GLSL_ENDINGS, decode, name_of, read_bytes
+from nirsat.engine.files import GLSL_ENDINGS, decode, is_stream, name_of, read_bytes
+from nirsat.engine.includes import included_by
 from nirsat.engine.ir.flags import SHADER_OUT
 from nirsat.engine.ir.formats import choose_formats, pointer_bits
 from nirsat.engine.ir.memories import complete_layouts
@@ -48,6 +49,13 @@ def open_input(path: Path) -> Input:
 
         data = compile_source(path)
     return Input(name_of(path), data)
+
+
+def files_of(shader: Path) -> Iterator[Path]:
+    """Those that `open_input` may read."""
+    yield shader
+    if shader.suffix.lower() in _COMPILED and not is_stream(shader):
+        yield from included_by(shader)
 
 
 def read_program(

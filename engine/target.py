@@ -31,6 +31,7 @@ class Target:
     address_bits: tuple[int, ...] = (32, 64)  # of the kernels that it takes
     sources: tuple[Source, ...] = ()
     written: tuple[tuple[Source, dict[str, Any]], ...] = ()  # each target.toml of the user's
+    files: tuple[Path, ...] = field(default=(), repr=False, compare=False)  # all that it was read from
     early: tuple[str, ...] = ()
     lower: tuple[str, ...] = ()
     tidy: tuple[str, ...] = ()
@@ -105,21 +106,23 @@ def load_target(name: str, relative_to: Path = Path(), seen: tuple[Path, ...] = 
     if name not in shipped and emitter in shipped and emitter != parent.emitter:
         message = f'this emitter needs the rules of its own target: write extends = "{emitter}"'
         raise NirsatError(message, place_of(source, "emitter"))
-    own = replace(parent, name=name, sources=(*parent.sources, *_rule_files(folder, shipped=name in shipped)))
+    rules = _rule_files(folder, shipped=name in shipped)
+    read = (*parent.files, folder / "target.toml", *rules)
+    own = replace(parent, name=name, sources=(*parent.sources, *rules.values()), files=read)
     if name not in shipped:
         own = replace(own, written=(*parent.written, (source, table)))
     return _overlaid(own, table)
 
 
-def _rule_files(folder: Path, *, shipped: bool) -> list[Source]:
+def _rule_files(folder: Path, *, shipped: bool) -> dict[Path, Source]:
     # Editors and macOS leave files about whose names start with a dot.
     paths = [path for path in sorted(folder.glob("*.rules")) if not path.name.startswith(".")]
     if shipped:
-        return [
-            Source(f"targets/{folder.name}/{path.name}", read_source(path).text, shipped=True)
+        return {
+            path: Source(f"targets/{folder.name}/{path.name}", read_source(path).text, shipped=True)
             for path in paths
-        ]
-    return [read_source(path) for path in paths]
+        }
+    return {path: read_source(path) for path in paths}
 
 
 def _overlaid(base: Target, table: dict[str, Any]) -> Target:

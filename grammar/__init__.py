@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import sys
+from collections.abc import Callable
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 import lark
@@ -14,7 +15,12 @@ def text(name: str) -> str:
     return files(__name__).joinpath(f"{name}.lark").read_text(encoding="utf-8")
 
 
-def parser(name: str, folder: Path, **options: Any) -> lark.Lark:
-    """An LALR parser for NAME.lark. Its tables are kept in `folder`; lark's own choice is one that all users share."""
-    tables = folder / f"{name}-{lark.__version__}-{sys.implementation.cache_tag}"
-    return lark.Lark(text(name), parser="lalr", cache=str(tables), **options)
+def parser(name: str, cached: Callable[[str, str, Callable[[], bytes]], bytes], **options: Any) -> lark.Lark:
+    """An LALR parser for NAME.lark. `cached` keeps its tables, since lark's own cache trusts what it reads."""
+
+    def tables() -> bytes:
+        lark.Lark(text(name), parser="lalr", **options).save(saved := io.BytesIO())
+        return saved.getvalue()
+
+    key = repr((text(name), options, lark.__version__, sys.implementation.cache_tag))
+    return lark.Lark.load(io.BytesIO(cached("grammars", key, tables)))

@@ -42,8 +42,13 @@ class Row(Protocol):
 Tables = Callable[[str], list[Row]]  # by name
 
 
-def _scratch_file() -> IO[bytes]:
-    return tempfile.NamedTemporaryFile(prefix="nirsat")
+def _handed_over(file: IO[bytes], text: bytes) -> str:
+    """A path for egglog to read the text from. The file has no name to be left behind, or to be bad UTF-8."""
+    file.seek(0)
+    file.write(text)
+    file.flush()
+    file.seek(0)  # on macOS, the reader shares this position
+    return f"/dev/fd/{file.fileno()}"
 
 
 class Progress:
@@ -144,13 +149,10 @@ class Egglog:
         for relation, rows in relations.items():
             line = b"%d\t" * len(rows[0]) + b"\n"  # the last cell is the unit
             texts[relation] = b"".join(map(line.__mod__, rows))
-        with _scratch_file() as file:
+        with tempfile.TemporaryFile() as file:
             # Each text covers the one before, since to shorten a file takes longer than all the rest.
             for relation, text in sorted(texts.items(), key=lambda item: len(item[1])):
-                file.seek(0)
-                file.write(text)
-                file.flush()
-                self._graph.run_program(self._input(relation, file.name))
+                self._graph.run_program(self._input(relation, _handed_over(file, text)))
 
     def _flush(self) -> None:
         """The bindings would copy a long text into each of its terms, and a file never passes through them."""
@@ -160,10 +162,8 @@ class Egglog:
         if len(text) < _SHORT:
             self._graph.run_program(*self._graph.parse_program(text))
             return
-        with _scratch_file() as file:
-            file.write(text.encode())
-            file.flush()
-            self._graph.run_program(self._include(file.name))
+        with tempfile.TemporaryFile() as file:
+            self._graph.run_program(self._include(_handed_over(file, text.encode())))
 
     def run(self, ruleset: str, iterations: int) -> Progress:
         return Progress(self.repeated(f"(run {ruleset} {iterations})")[0], iterations)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import lark
 
 from nirsat import grammar
-from nirsat.engine.cache import cached, folder_for
+from nirsat.engine.cache import cached
 from nirsat.engine.errors import NirsatError, Source
 
 MAX_NESTING = 60
@@ -67,7 +67,7 @@ def _grammar() -> str:
 
 @functools.cache
 def _parser() -> lark.Lark:
-    return grammar.parser("rules", folder_for("grammars"), propagate_positions=True)
+    return grammar.parser("rules", cached, propagate_positions=True)
 
 
 def _parse(source: Source) -> tuple[Syntax, ...]:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import lark
 
 from nirsat import grammar
-from nirsat.engine.cache import folder_for
+from nirsat.engine.cache import cached
 from nirsat.engine.errors import NirsatError, Place, Source
 from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.text.forms import BLANK, Form, make_form
@@ -89,7 +89,7 @@ class ParsedShader:
 
 @cache
 def _parser() -> lark.Lark:
-    return grammar.parser("nir", folder_for("grammars"), start=["start", "line"], maybe_placeholders=False)
+    return grammar.parser("nir", cached, start=["start", "line"], maybe_placeholders=False)
 
 
 @lru_cache(maxsize=1 << 15)

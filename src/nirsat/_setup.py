@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import importlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from importlib.resources import files
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypedDict, Unpack
 
 from nirsat.engine.errors import NirsatError, unknown
 from nirsat.engine.files import read_bytes
-from nirsat.engine.inputs import Input, Reading, read_program
+from nirsat.engine.inputs import Input, Reading, files_of, read_program
 from nirsat.engine.ir.formats import parse_formats
 from nirsat.engine.ir.program import Program
 from nirsat.engine.options import Options
+from nirsat.engine.outputs import spare_inputs
 from nirsat.engine.passes import split_passes
 from nirsat.engine.pipeline import Lowerer
 from nirsat.engine.rounds import EXTRACTORS
@@ -78,6 +80,23 @@ class Setup:
         return importlib.import_module(f"nirsat.targets.{folder.name}.emit")
 
 
+def guard_outputs(outputs: Iterable[Path | None], shaders: Iterable[Path], settings: Settings) -> None:
+    """Call this before any work with the paths that will be written. None and `-` are standard output.
+
+    Raises NirsatError if one is a shader, a file that a shader includes, a rule file or a file of the target.
+    For a file whose name the user did not give, see `engine.outputs`.
+    """
+
+    def inputs() -> Iterator[Path]:
+        for shader in shaders:
+            yield from files_of(shader)
+        yield from map(Path, several(settings.get("rules", ())))
+        yield from load_target(os.fspath(settings.get("target", "nir"))).files
+        yield from Path(str(files("nirsat.rules"))).rglob("*.rules")
+
+    spare_inputs(outputs, inputs())
+
+
 def reading_of(settings: Settings) -> Reading:
     formats, shader = settings.get("formats", ""), settings.get("shader")
     return Reading(
@@ -129,8 +148,8 @@ _lowerers: dict[str, Lowerer] = {}
 
 def _lowerer(options: Options) -> Lowerer:
     """Compiled rules are kept for as long as the files that they came from are unchanged."""
-    files = [read_bytes(path) for path in options.rules if isinstance(path, Path)]
-    key = repr((options, isinstance(options.target, str) and load_target(options.target), files))
+    texts = [read_bytes(path) for path in options.rules if isinstance(path, Path)]
+    key = repr((options, isinstance(options.target, str) and load_target(options.target), texts))
     _lowerers[key] = lowerer = _lowerers.pop(key, None) or Lowerer(options)
     if len(_lowerers) > _REMEMBERED:
         del _lowerers[next(iter(_lowerers))]

@@ -10,8 +10,7 @@ from pathlib import Path
 import click
 
 from nirsat.cli._console import warn
-from nirsat.engine.errors import NirsatError
-from nirsat.engine.files import make_folder, real
+from nirsat.engine.files import make_folder
 
 
 def destinations(files: Sequence[Path], given: str | None, ending: str) -> list[Path | None]:
@@ -25,12 +24,9 @@ def destinations(files: Sequence[Path], given: str | None, ending: str) -> list[
         return [output]
     make_folder(output)
     files = [Path("stdin") if str(file) == "-" else file for file in files]
-    inputs = set(map(real, files))
     found: list[Path | None] = []
     for file, stem in zip(files, _distinct([file.stem for file in files]), strict=True):
         found.append(path := output / f"{stem}.{ending}")
-        if real(path) in inputs:
-            raise NirsatError(f"{path} is one of the inputs; give -o another folder")
         if stem != file.stem:
             warn([f"{file} shares its stem with an earlier input, so it goes to {path}"])
     return found

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,10 +10,11 @@ from nirsat._setup import Settings, Setup
 from nirsat.cli._console import BAD_INPUT, NO, YES
 from nirsat.cli._verdicts import STATUSES, as_data, described, save_difference
 from nirsat.engine.errors import NirsatError
-from nirsat.engine.files import write_whole
+from nirsat.engine.files import name_of, write_whole
 from nirsat.engine.inputs import open_input
 from nirsat.engine.ir.counting import count_branches, count_instructions
 from nirsat.engine.ir.program import Program
+from nirsat.engine.outputs import holds, is_foreign, write_replaceable
 
 
 class Task(NamedTuple):
@@ -41,6 +42,12 @@ class Outcome:
     stats: str = ""
     warnings: list[str] = field(default_factory=list)
     report: dict[str, Any] = field(default_factory=dict)
+    data: bytes | None = None  # to be written
+
+    def refuse(self, error: NirsatError) -> None:
+        self.status, self.error = BAD_INPUT, str(error)
+        self.report = {k: v for k, v in self.report.items() if k in ("file", "stats", "check")}
+        self.report["error"] = self.error
 
 
 def lower_file(task: Task, request: Request, setup: Setup | None = None) -> Outcome:
@@ -49,9 +56,31 @@ def lower_file(task: Task, request: Request, setup: Setup | None = None) -> Outc
     try:
         _lower(task, request, setup, outcome)
     except NirsatError as error:
-        outcome.status = BAD_INPUT
-        outcome.error = outcome.report["error"] = str(error)
+        outcome.refuse(error)
     return outcome
+
+
+def deliver(outcome: Outcome, task: Task) -> None:
+    """Not in a worker, which may be ended halfway through a file."""
+    data, outcome.data = outcome.data, None
+    try:
+        if data is not None and task.destination:
+            write_replaceable(task.destination, data)
+        elif data is not None:
+            write_whole(None, data)
+    except NirsatError as error:
+        outcome.refuse(error)
+
+
+def spare_foreign_file(task: Task, request: Request, setup: Setup) -> None:
+    """Where the cache has forgotten an earlier result, getting the same bytes again shows it to be one."""
+    if task.destination and is_foreign(task.destination):
+        again = lower_file(task, replace(request, check=False, stats=False), setup).data
+        if again is None or not holds(task.destination, again):
+            raise NirsatError(
+                f"the result for {name_of(task.file)} would replace {name_of(task.destination)}, which is not "
+                "known to be nirsat's; move it, give -o another folder, or add --overwrite"
+            )
 
 
 def _lower(task: Task, request: Request, setup: Setup, outcome: Outcome) -> None:
@@ -59,7 +88,7 @@ def _lower(task: Task, request: Request, setup: Setup, outcome: Outcome) -> None
     if request.stats:
         _add_stats(source, setup, request, outcome)
     if request.emit == "svg" and not request.as_json and not request.check:
-        write_whole(task.destination, _view(source, setup, request))  # also where the lowering fails
+        outcome.data = _view(source, setup, request)  # also where the lowering fails
         return
     program = setup.lowerer.lower(source).program
     outcome.warnings = program.warnings
@@ -70,7 +99,7 @@ def _lower(task: Task, request: Request, setup: Setup, outcome: Outcome) -> None
     if request.check and not _passes_check(task.file, source, program, setup, request, outcome):
         return
     if task.destination or not request.as_json:
-        write_whole(task.destination, emitted)
+        outcome.data = emitted
     if request.as_json:
         if task.destination:
             outcome.report["output"] = str(task.destination)

@@ -11,10 +11,10 @@ from typing import Unpack
 
 import click
 
-from nirsat._setup import Settings, Setup
+from nirsat._setup import Settings, Setup, guard_outputs
 from nirsat.cli._console import BAD_INPUT, YES, print_json, report, warn, with_progress
 from nirsat.cli._destinations import destinations
-from nirsat.cli._lowering import Outcome, Request, Task, lower_file
+from nirsat.cli._lowering import Outcome, Request, Task, deliver, lower_file, spare_foreign_file
 from nirsat.cli._options import FILE, json_option, lowering_options, reading_options, rule_options
 from nirsat.cli._verdicts import replay_options
 from nirsat.engine.cores import available_cores
@@ -26,6 +26,9 @@ _FILES_PER_JOB = 16  # each process compiles the rules anew
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=FILE)
 @click.option("-o", "--output", type=click.Path(), help="The file to write, or the folder for several.")
+@click.option(
+    "--overwrite", is_flag=True, help="In that folder, replace files that nirsat did not write too."
+)
 @click.option("-j", "--jobs", type=click.IntRange(min=1), help="Lower this many files at a time.")
 @click.option("--check", is_flag=True, help="Test the result against the source before writing it.")
 @click.option(
@@ -46,6 +49,7 @@ _FILES_PER_JOB = 16  # each process compiles the rules anew
 def command(
     files: tuple[Path, ...],
     output: str | None,
+    overwrite: bool,
     jobs: int | None,
     check: bool,
     explain: bool,
@@ -65,10 +69,15 @@ def command(
     emit, replay = "nir" if explain else emit, tuple(replay_options(lowers=True))
     request = Request(settings, as_json, check, emit, explain, stats, at, round_name, replay)
     tasks = list(map(Task, files, destinations(files, output, request.emit or setup.target.ending)))
+    guard_outputs((task.destination for task in tasks), files, settings)
+    for task in tasks:
+        if not overwrite and task.destination != Path(output or "-"):
+            spare_foreign_file(task, request, setup)
     jobs = jobs or min(available_cores(), 1 + len(files) // _FILES_PER_JOB)
     outcomes = []
     with contextlib.closing(_work_through(tasks, request, setup, jobs)) as coming:
-        for outcome in with_progress(coming, len(tasks), "Lowering"):
+        for outcome, task in zip(with_progress(coming, len(tasks), "Lowering"), tasks, strict=True):
+            deliver(outcome, task)
             _tell(outcome)
             outcomes.append(outcome)
     if as_json:

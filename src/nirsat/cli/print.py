@@ -7,7 +7,7 @@ from typing import Unpack
 
 import click
 
-from nirsat._setup import Settings, Setup
+from nirsat._setup import Settings, Setup, guard_outputs
 from nirsat.cli._console import warn
 from nirsat.cli._options import FILE, reading_options, rule_options
 from nirsat.engine.files import write_whole
@@ -21,6 +21,7 @@ from nirsat.engine.inputs import open_input
 @reading_options
 def command(file: Path, output: Path | None, **settings: Unpack[Settings]) -> None:
     """Read, validate and print FILE as NIR text."""
+    guard_outputs([output], [file], settings)
     setup = Setup(**settings)
     program = setup.read(open_input(file), addressed=False)
     warn(program.warnings)
