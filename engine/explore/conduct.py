@@ -18,13 +18,13 @@ from nirsat.engine.cores import available_cores
 from nirsat.engine.errors import NirsatError
 from nirsat.engine.explore.cluster import run_on_cluster
 from nirsat.engine.explore.experiment import SATURATE, Experiment
+from nirsat.engine.explore.folder import DESCRIPTION, LOCK, REPORT, RESULTS, spare_foreign_files
 from nirsat.engine.explore.jobs import expected_rows, key_of, make_jobs
 from nirsat.engine.explore.local import run_locally
 from nirsat.engine.explore.provenance import describe, difference
 from nirsat.engine.explore.rows import Row, parse_rows, print_rows, run_of, setting_of
 from nirsat.engine.files import write_whole
 
-RESULTS, DESCRIPTION, REPORT = "results.csv", "experiment.json", "report.html"
 _OTHERWISE = "give another folder, or --restart to replace it"
 
 
@@ -46,6 +46,7 @@ def conduct(experiment: Experiment, folder: Path | None, means: Means) -> list[R
     from nirsat.engine.explore.report import make_report
 
     description = describe(experiment) | {"timeout": means.timeout}
+    spare_foreign_files(folder, restart=means.restart)
     with _held(folder):
         rows = [] if means.restart else _finished_rows(folder, description)
         (folder / REPORT).unlink(missing_ok=True)
@@ -88,7 +89,7 @@ def _sorted(experiment: Experiment, rows: Iterable[Row]) -> list[Row]:
 def _held(folder: Path) -> Iterator[None]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(folder / ".lock", timeout=0):
+        with filelock.FileLock(folder / LOCK, timeout=0):
             yield
     except filelock.Timeout:
         raise NirsatError(f"another experiment is running in {folder}") from None

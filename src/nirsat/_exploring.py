@@ -49,8 +49,9 @@ def explore(
         "sweep": sweep, "seed": seed, "inputs": inputs, "timeout": timeout, "jobs": jobs, "cluster": cluster,
         "restart": restart, **settings,
     }  # fmt: skip
-    experiment, means = plan(shaders, given)
-    return conduct(experiment, None if output is None else Path(output), means)
+    folder = None if output is None else Path(output)
+    experiment, means = plan(shaders, given, folder)
+    return conduct(experiment, folder, means)
 
 
 def environment(

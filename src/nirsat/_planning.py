@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 import os
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from nirsat._experiment_files import read_experiment
-from nirsat._setup import Settings, Setup, reading_of, several, steps_of
+from nirsat._setup import Settings, Setup, guard_outputs, reading_of, several, steps_of
 from nirsat._shader import Shader, ShaderLike, input_of, settings_for
 from nirsat.engine.egraph.exact import require_solver
 from nirsat.engine.errors import NirsatError, unknown
@@ -25,6 +25,7 @@ from nirsat.engine.explore.experiment import (
     Setting,
     Subject,
 )
+from nirsat.engine.explore.folder import files_in
 from nirsat.engine.explore.search import MOST_ORDERS, count_orders
 from nirsat.engine.files import read_source
 from nirsat.engine.inputs import read_program
@@ -41,13 +42,15 @@ _MOST_PASSES = 64
 _LONGEST_TIMEOUT = 10**6
 
 
-def plan(shaders: ShaderLike | Iterable[ShaderLike], given: Mapping[str, Any]) -> tuple[Experiment, Means]:
+def plan(
+    shaders: ShaderLike | Iterable[ShaderLike], given: Mapping[str, Any], folder: Path | None = None
+) -> tuple[Experiment, Means]:
     """Finds every mistake that it can before anything runs."""
     from nirsat.engine.explore.conduct import Means
 
     programs: list[tuple[ShaderLike, dict[str, Any]]] = []
     keywords: dict[str, Any] = {}
-    for shader in listed_shaders(shaders):
+    for shader in (named := listed_shaders(shaders)):
         if isinstance(shader, Shader) or Path(shader).suffix.lower() != ".toml":
             programs.append((shader, {}))
         else:
@@ -60,11 +63,17 @@ def plan(shaders: ShaderLike | Iterable[ShaderLike], given: Mapping[str, Any]) -
     means = Means(**{x.name: keywords.pop(x.name) for x in fields(Means) if x.name in keywords})
     if not 0 < means.timeout <= _LONGEST_TIMEOUT:
         raise NirsatError(f"timeout is a number of seconds, above 0 and at most {_LONGEST_TIMEOUT:,}")
-    sweep = dict(keywords.pop("sweep", {}))
+    swept = dict(keywords.pop("sweep", {}))
+    sweep = {name: [*values] if isinstance(values, Iterator) else values for name, values in swept.items()}
     method = _method(
         {x.name: keywords.pop(x.name) for x in fields(Method) if x.name in keywords}, bool(sweep)
     )
-    return _experiment(programs, method, sweep, cast(Settings, keywords)), means
+    settings = cast(Settings, keywords | {"rules": several(keywords.get("rules", ()))})
+    if folder:
+        read = [Path(x) for x in (*named, *(shader for shader, _ in programs)) if not isinstance(x, Shader)]
+        for target in _axes(sweep, settings)[0]:
+            guard_outputs(files_in(folder), read, settings | {"target": target})
+    return _experiment(programs, method, sweep, settings), means
 
 
 def listed_shaders(shaders: ShaderLike | Iterable[ShaderLike]) -> list[ShaderLike]:
@@ -148,10 +157,7 @@ def _experiment(
     settings: Settings,
 ) -> Experiment:
     targets, formats, extractors, budgets = _axes(sweep, settings)
-    settings = settings | {
-        "rules": several(settings.get("rules", ())),
-        "without": several(settings.get("without", ())),
-    }
+    settings = settings | {"without": several(settings.get("without", ()))}
     steps = [*method.passes, *itertools.chain(*method.orders)]
     setups = [Setup(**(settings | {"target": target, "passes": steps})) for target in targets]
     for choice in formats:

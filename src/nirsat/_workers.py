@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import multiprocessing
 import signal
+import tempfile
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from typing import TypeVar
@@ -19,9 +20,10 @@ def in_workers(
 ) -> Generator[Result, None, None]:
     """The results in order. Ctrl-C is the caller's to handle, and the workers end when it stops asking."""
     strangers = set(multiprocessing.active_children())
-    with ProcessPoolExecutor(
-        jobs, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
-    ) as pool:
+    with (
+        tempfile.TemporaryDirectory(prefix="nirsat", ignore_cleanup_errors=True) as scratch,
+        ProcessPoolExecutor(jobs, initializer=_start_worker, initargs=(scratch,)) as pool,
+    ):
         try:
             for future in [pool.submit(work, item) for item in items]:
                 yield future.result()
@@ -32,3 +34,8 @@ def in_workers(
             for worker in set(multiprocessing.active_children()) - strangers:
                 worker.terminate()
             raise
+
+
+def _start_worker(scratch: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    tempfile.tempdir = scratch  # a worker that is ended cannot clean up

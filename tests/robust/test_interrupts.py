@@ -64,3 +64,21 @@ def test_an_interrupt_while_starting_prints_nothing(words, module):
         [sys.executable, "-c", WHILE_IMPORTING, *words.split(), module], capture_output=True
     )
     assert (done.returncode, done.stdout, done.stderr) == (130, b"", b"")
+
+
+# Dies while egglog reads a file, as a worker of `explore` may at Ctrl-C.
+WHILE_READING = """
+import signal
+from nirsat.engine.egraph.backend import Egglog
+
+graph = Egglog()
+graph._input = lambda *arguments: signal.raise_signal(signal.SIGKILL)
+graph.insert({"rows": [(1, 2)]})
+"""
+
+
+def test_a_killed_process_leaves_no_temporary_file(folder, monkeypatch):
+    (scratch := folder / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    assert subprocess.run([sys.executable, "-c", WHILE_READING]).returncode == -signal.SIGKILL
+    assert not list(scratch.iterdir())

@@ -16,6 +16,7 @@ from nirsat.cli._console import BAD_INPUT, NO, UNDECIDED, YES, print_json, repor
 from nirsat.cli._options import FILE, is_given, json_option, lowering_options, reading_options, rule_options
 from nirsat.engine.explore.experiment import LEAVABLE, SEARCHES, Experiment
 from nirsat.engine.explore.findings import by_point, outcomes_of, problems_in, summary, worths
+from nirsat.engine.explore.folder import REPORT, RESULTS
 from nirsat.engine.explore.rows import Row, as_text, is_baseline
 
 _COUNT = click.IntRange(min=1)
@@ -68,10 +69,10 @@ def command(files: tuple[Path, ...], output: Path, as_json: bool, **options: Any
 
     Writes results.csv, experiment.json and report.html. The same command resumes an interrupted experiment.
     """
-    from nirsat.engine.explore.conduct import REPORT, RESULTS, conduct
+    from nirsat.engine.explore.conduct import conduct
 
     given = {name: value for name, value in options.items() if is_given(name)}
-    experiment, means = plan(files, given)
+    experiment, means = plan(files, given, output)
     means = replace(
         means,
         progress=lambda rows, total: with_progress(rows, total, "Exploring"),
