@@ -20,6 +20,7 @@ class Report:
     accesses_run: int = 0  # those that a defined input reached
     executed: tuple[int, int] = (0, 0)  # the instructions that A and B executed on the defined inputs
     case: str | None = None  # a case file that shows the difference
+    endless_after: int | None = None  # if B never ends on that case: steps that are enough for A
     rules: dict[str, str] = field(default_factory=dict)  # those at fault, with their places
     notes: list[str] = field(default_factory=list)  # what may explain the difference
 

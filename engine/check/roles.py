@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from nirsat.engine.interpreter.closure import closure
 from nirsat.engine.interpreter.machine import memory_of
-from nirsat.engine.ir.flags import GLOBAL, SHARED, TEMP
+from nirsat.engine.ir.flags import GLOBAL, SHARED, SSBO, TEMP, UBO
 from nirsat.engine.ir.formats import pointer_bits
 from nirsat.engine.ir.interface import variables_in
 from nirsat.engine.ir.ops import OpTable
@@ -50,6 +50,12 @@ class Roles:
         """Its operands, less the data that it stores."""
         payloads = [self._operand(instr, name) for name in _PAYLOADS]
         return [source for source in instr.srcs if source not in payloads]
+
+    def buffer_index(self, instr: Instr) -> tuple[int, Instr] | None:
+        """The memory and the index of the buffer that a lowered access names."""
+        memory = next((modes for word, modes in (("ubo", UBO), ("ssbo", SSBO)) if word in instr.op), None)
+        index = self._operand(instr, "index")
+        return (memory, index) if memory and index else None
 
     def slice(self, results: Iterable[Instr]) -> set[Instr]:
         """Everything that these values are computed from, also through private and shared memory."""

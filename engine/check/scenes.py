@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Iterator
 from random import Random
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from nirsat.engine.interpreter.pointers import Codecs
 from nirsat.engine.interpreter.resources import MAX_DESCRIPTORS, descriptor_memory
 from nirsat.engine.interpreter.samplers import ADDRESSING, FILTERS
 from nirsat.engine.interpreter.system import STATED
-from nirsat.engine.interpreter.texels import texel_type
+from nirsat.engine.interpreter.texels import has_float_texels, texel_type
 from nirsat.engine.ir.flags import CONSTANT, GLOBAL, IMAGE, SHARED, SSBO, TEMP, UBO
 from nirsat.engine.ir.interface import footprint, header_number, memory_size, parameters, variables_in
 from nirsat.engine.ir.program import Instr, Kind, Program, Variable
@@ -126,7 +127,21 @@ class Scenes:
                 found |= {
                     _Descriptor(memory, instr.number("desc_set"), instr.number("binding"), k) for k in indices
                 }
-        return sorted(found)
+        return sorted(found.union(self._buffers_by_number()))
+
+    def _buffers_by_number(self) -> Iterator[_Descriptor]:
+        """As OpenGL's drivers reach them: by a plain index, which counts from the first binding."""
+        for instr in self.roles.instrs:
+            if (named := self.roles.buffer_index(instr)) is None:
+                continue
+            memory, index = named
+            sources = self.roles.slice([index])
+            if any(source.op == "vulkan_resource_index" for source in sources):
+                continue
+            known = [x.values[0] for x in sources if x.kind is Kind.CONST and x.values[0] < MAX_DESCRIPTORS]
+            spread = 1 if index.kind is Kind.CONST else _ARRAY_DESCRIPTORS
+            for first in known if spread == 1 else [0, *known[:_ARRAY_DESCRIPTORS]]:
+                yield from (_Descriptor(memory, 0, 0, (first + k) % MAX_DESCRIPTORS) for k in range(spread))
 
     def _buffers_used_directly(self) -> list[Variable]:
         return [instr.var for instr in self.roles.instrs if instr.var and instr.var.mode & (UBO | SSBO)]
@@ -189,9 +204,10 @@ class Scenes:
         if isinstance(variable.type, Opaque):
             addressing = random.choice(ADDRESSING)
             normalized = addressing.startswith("repeat") or random.random() > 0.7
-            return Argument(
-                "sampler", addressing=addressing, normalized=normalized, filter=random.choice(FILTERS)
-            )
+            # Integers cannot be filtered, and the program may use any sampler on any image.
+            tame = any(i.kind is Kind.TEX and not has_float_texels(i.indices) for i in self.roles.instrs)
+            filter_ = "nearest" if tame and random.random() < 0.7 else random.choice(FILTERS)
+            return Argument("sampler", addressing=addressing, normalized=normalized, filter=filter_)
         return Argument("scalar", count=footprint(variable.type))
 
     def _image(self, variable: Variable, index: int, random: Random) -> Argument:

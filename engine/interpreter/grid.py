@@ -11,7 +11,7 @@ from nirsat.engine.interpreter.machine import Grid, Triple
 from nirsat.engine.ir.interface import header_number
 from nirsat.engine.ir.program import Program
 
-MAX_WORKGROUP = 1024
+MAX_WORKGROUP = 1 << 20  # the interpreter's own limit; a target may have a lower one
 MAX_SUBGROUP = 128
 DEFAULT_SUBGROUP = 32
 WORKGROUP_STAGES = ("COMPUTE", "KERNEL", "MESH", "TASK")
@@ -27,8 +27,8 @@ def grid_of(program: Program, case: Case) -> Grid:
     size = _triple(case.local_size or declared or (), 1)
     if declared and size != _triple(declared, 1):
         raise NirsatError(f"the program's workgroup size is {declared}, and local_size is {case.local_size}")
-    if math.prod(size) > MAX_WORKGROUP and (not declared or math.prod(size) > MAX_WORKGROUP**2):
-        raise NirsatError(f"a workgroup has at most {MAX_WORKGROUP} invocations, not {math.prod(size)}")
+    if math.prod(size) > MAX_WORKGROUP:
+        raise NirsatError(f"a workgroup can have at most {MAX_WORKGROUP} invocations, not {math.prod(size)}")
     groups = _triple(case.groups, 1)
     if case.global_size:
         total = _triple(case.global_size, 1)

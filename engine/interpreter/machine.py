@@ -109,7 +109,8 @@ class Machine:
         self.textures: dict[int, Image] = {}
         self.samplers: dict[int, Sampler] = {}  # by number, or by a kernel argument's position
         self.system: Mapping[str, Lanes] = {}
-        self.private: list[Object] = []
+        self.registers = Object("the registers", TEMP, 1 << 64)
+        self.private: list[Object] = [self.registers]
         self.per_group: list[Object] = []
         self.seed = 0
         self.grid = Grid()

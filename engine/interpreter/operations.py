@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from nirsat.engine.interpreter.images import image_operation
 from nirsat.engine.interpreter.invented import invent
 from nirsat.engine.interpreter.machine import Machine, Site
 from nirsat.engine.interpreter.pointers import Codecs
+from nirsat.engine.interpreter.registers import register_operation
 from nirsat.engine.interpreter.resources import Resource, descriptor_operation
 from nirsat.engine.interpreter.stage_io import Slots, slot_operation
 from nirsat.engine.interpreter.subgroups import ballot_operation
@@ -44,6 +46,7 @@ class Operations(Code):
         self.machine = machine
         self.codecs = codecs
         self.in_kernel = program.stage == "KERNEL"
+        self._registers = itertools.count()
 
     def value(self, operand: Operand) -> Value:
         if isinstance(operand, Value):
@@ -150,6 +153,8 @@ class Operations(Code):
             if function := self._on_deref(site, deref, operands[-1]):
                 arguments = [x.local if isinstance(x, Deref) else x.packed for x in operands]
                 return self.assign(site.bits, site.components, self.call(function, *arguments))
+        if site.op == "decl_reg":
+            return literal(site.bits, [next(self._registers)])
         if site.op in _BASE_POINTERS:
             codec = self.codecs.of(memory := _BASE_POINTERS[site.op])
             return literal(site.bits, codec.pointer(memory, codec.window(memory), 0))
@@ -202,6 +207,8 @@ class Operations(Code):
         machine, op = self.machine, self.library.ops.get(site.op)
         if site.op in ACCESSES:
             return ACCESSES[site.op](machine, site)
+        if known := register_operation(machine, site):
+            return known
         if op and (
             known := descriptor_operation(machine, site, self.codecs)
             or slot_operation(machine, site)

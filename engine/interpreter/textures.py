@@ -12,6 +12,7 @@ from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.images import coordinate_count, size_of_image
 from nirsat.engine.interpreter.invented import invent
 from nirsat.engine.interpreter.machine import Machine, Site
+from nirsat.engine.interpreter.memory import Undefined
 from nirsat.engine.interpreter.samplers import Sampler, Tap
 from nirsat.engine.interpreter.texels import Image, has_float_texels
 from nirsat.engine.ir.integers import mask, signed
@@ -74,7 +75,9 @@ class Texture:
 
     def _sampler(self, number: int) -> Sampler:
         sampler = Sampler.from_number(number) or self.machine.samplers.get(number, _UNBOUND_SAMPLER)
-        return sampler if self.is_float else sampler._replace(filter="nearest")
+        if sampler.filter == "linear" and not self.is_float:
+            raise Undefined("an image of integers is sampled with a linear filter")
+        return sampler
 
     def _fetch(self, image: Image, position: Sequence[int]) -> Lanes:
         return image.fetch(image.offset(position), self.site.bits, self.is_float, self.site.instr)

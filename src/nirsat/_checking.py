@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Unpack
 
 from nirsat._devices import device_module, for_device
-from nirsat._setup import Settings, Setup
+from nirsat._setup import Settings, Setup, reading_of
 from nirsat._shader import Shader, ShaderLike, input_of, prepare, settings_for
 from nirsat._warnings import issue_warnings
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report
@@ -56,17 +56,25 @@ def checked(
     return check_refinement(a, b, setup.library, inputs=inputs, seed=seed)
 
 
-def pair(a: ShaderLike, b: ShaderLike | None, settings: Settings) -> tuple[Setup, Program, Program | None]:
-    """Both under the same address formats: those asked for, else those that B's text states, else A's."""
+def pair(
+    a: ShaderLike, b: ShaderLike | None, settings: Settings, of_b: Settings | None = None
+) -> tuple[Setup, Program, Program | None]:
+    """Both under the same address formats: those asked for, else those that B's text states, else A's.
+
+    B is read as A is, except where `of_b` or its own reading says otherwise.
+    """
     if b is None:
         return *prepare(a, settings), None
     if isinstance(b, Shader) and b._origin is None:
         settings = settings_for(b, settings)
+        of_b = {"shader": None}
+    inherited = settings_for(a, {}) | {"shader": None}  # a position in A's log says nothing of B's
+    reading = reading_of(inherited | settings_for(b, settings) | (of_b or {}))
     setup, given = Setup(**settings), input_of(b)
     own = None
     if not given.is_spirv:
         own = read_program(
-            given, setup.library, setup.target, Reading(shader=setup.reading.shader), addressed=False
+            given, setup.library, setup.target, Reading(shader=reading.shader), addressed=False
         )
         if own.formats:
             settings = settings | {"formats": own.formats | dict(setup.reading.formats)}
@@ -75,8 +83,7 @@ def pair(a: ShaderLike, b: ShaderLike | None, settings: Settings) -> tuple[Setup
         from nirsat.engine.check.refinement import require_alike
 
         require_alike(first, own)  # before A's formats fail to fit it
-    spec = setup.reading.spec if given.is_spirv else {}
-    reading = replace(setup.reading, formats=first.formats, spec=spec)
+    reading = replace(reading, formats=first.formats, spec=reading.spec if given.is_spirv else {})
     second = read_program(given, setup.library, setup.target, reading)
     if not any(
         i.kind is Kind.DEREF and format_name(second, i.number("modes"), i.type) for i in second.instrs()

@@ -30,6 +30,14 @@ class _Commands(click.Group):
         found: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
         return found
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command:
+            _refuse_repeats(click.Context(command, ctx, name, **command.context_settings), rest)
+        return name, command, rest
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with _failures_as_statuses():  # --help imports every command, which is long enough to be interrupted
             return super().parse_args(ctx, args)
@@ -37,6 +45,18 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         with _failures_as_statuses():
             return super().invoke(ctx)
+
+
+def _refuse_repeats(ctx: click.Context, args: list[str]) -> None:
+    """Click would keep the last value of an option that takes only one."""
+    _, _, given = ctx.command.make_parser(ctx).parse_args([*args])
+    for option in given:
+        if (
+            isinstance(option, click.Option)
+            and not (option.multiple or option.is_flag)
+            and given.count(option) > 1
+        ):
+            raise click.UsageError(f"{option.opts[0]} takes one value, and is given more than once", ctx)
 
 
 @contextlib.contextmanager

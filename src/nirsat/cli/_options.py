@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ from nirsat.engine.rounds import EXTRACTORS
 F = TypeVar("F", bound=Callable[..., Any])
 
 FILE = click.Path(path_type=Path, allow_dash=True)
+PER_FILE = ("entry", "layout", "shader")
 
 
 def is_given(name: str) -> bool:
@@ -26,7 +27,15 @@ def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -
     for item in given:
         if "=" not in item:
             raise click.BadParameter(f"expected {param.metavar}, found '{item}'")
+    _require_one_value_each(given)
     return dict(item.split("=", 1) for item in given)
+
+
+def _require_one_value_each(pairs: Iterable[str]) -> None:
+    values: dict[str, str] = {}
+    for key, _, value in (pair.strip().partition("=") for pair in pairs):
+        if values.setdefault(key, value) != value:
+            raise click.BadParameter(f"{key} is given both {values[key]} and {value}")
 
 
 def _numbered(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[int, str]:
@@ -37,6 +46,7 @@ def _numbered(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
 
 
 def _joined(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> str:
+    _require_one_value_each(",".join(given).split(","))
     return ",".join(given)
 
 
@@ -56,24 +66,38 @@ rule_options = _group(
         "--set", "parameters", multiple=True, metavar="KEY=VALUE", callback=_pairs, help="Set a parameter."
     ),
 )
-reading_options = _group(
-    click.option(
-        "--format",
-        "formats",
-        multiple=True,
-        metavar="MODE=FORMAT,...",
-        callback=_joined,
-        help="Address formats.",
-    ),
-    click.option("--entry", metavar="NAME", help="The entry point, where a module has several."),
-    click.option(
-        "--spec", multiple=True, metavar="ID=VALUE", callback=_numbered, help="Set a specialisation constant."
-    ),
-    click.option(
-        "--layout", type=click.Choice(LAYOUTS), help="The layout to assume where the text states none."
-    ),
-    click.option("--shader", metavar="N|STAGE", help="Which shader of a log that holds several."),
-)
+
+
+def reading_options_for(*, each_file: bool) -> Callable[[F], F]:
+    """With `each_file`, those of `PER_FILE` may be repeated, and arrive as tuples."""
+    again = " Give it twice for A and B." if each_file else ""
+
+    def per_file(flag: str, text: str, **more: Any) -> Callable[[Any], Any]:
+        return click.option(flag, multiple=each_file, help=text + again, **more)
+
+    return _group(
+        click.option(
+            "--format",
+            "formats",
+            multiple=True,
+            metavar="MODE=FORMAT,...",
+            callback=_joined,
+            help="Address formats.",
+        ),
+        per_file("--entry", "The entry point, where a module has several.", metavar="NAME"),
+        click.option(
+            "--spec",
+            multiple=True,
+            metavar="ID=VALUE",
+            callback=_numbered,
+            help="Set a specialisation constant.",
+        ),
+        per_file("--layout", "The layout to assume where the text states none.", type=click.Choice(LAYOUTS)),
+        per_file("--shader", "Which shader of a log that holds several.", metavar="N|STAGE"),
+    )
+
+
+reading_options = reading_options_for(each_file=False)
 without_option = click.option(
     "--without", multiple=True, metavar="NAME", help="Drop a rule or a rule set. Repeatable."
 )

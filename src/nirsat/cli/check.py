@@ -4,16 +4,25 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import Unpack
+from typing import Any, cast
 
 import click
 
 from nirsat._checking import checked, pair
 from nirsat._devices import DEVICES, for_device
 from nirsat._linking import linked
-from nirsat._setup import Settings
+from nirsat._setup import Settings, guard_outputs
+from nirsat._shader import read
 from nirsat.cli._console import print_json, warn
-from nirsat.cli._options import FILE, is_given, json_option, lowering_options, reading_options, rule_options
+from nirsat.cli._options import (
+    FILE,
+    PER_FILE,
+    is_given,
+    json_option,
+    lowering_options,
+    reading_options_for,
+    rule_options,
+)
 from nirsat.cli._verdicts import STATUSES, as_data, described, replay_options, save_difference
 from nirsat.engine.check.report import DEFAULT_INPUTS
 
@@ -31,7 +40,7 @@ from nirsat.engine.check.report import DEFAULT_INPUTS
     "--save", type=FILE, metavar="FILE", help="Where a difference goes. Default: <stem of A>.case.json"
 )
 @rule_options
-@reading_options
+@reading_options_for(each_file=True)
 @lowering_options
 @json_option
 def command(
@@ -43,9 +52,12 @@ def command(
     seed: int,
     save: Path | None,
     as_json: bool,
-    **settings: Unpack[Settings],
+    **given: Any,
 ) -> None:
     """Test that B does what A does wherever A is defined. Without B, test A's lowering."""
+    own = _for_each_file({name: given.pop(name) for name in PER_FILE}, len(files))
+    settings = cast(Settings, given)
+    guard_outputs([save], files + lowered, settings)
     if on != "interpreter":
         if link:
             raise click.UsageError("a device runs one compute shader or kernel, not the stages of --link")
@@ -53,18 +65,32 @@ def command(
             del settings["target"]
         settings = for_device(on, settings)
     if link:
-        report, warnings = linked(files, lowered, inputs, seed, settings)
+        is_alike = all(each == own[0] for each in own)
+        stages = files if is_alike else [read(x, **settings | o) for x, o in zip(files, own, strict=True)]
+        settings |= own[0] if is_alike else {}
+        report, warnings = linked(stages, lowered, inputs, seed, settings)
         warn(warnings)
     elif lowered or files[2:]:
         raise click.UsageError(f"{'--lowered needs' if lowered else 'more than two files need'} --link")
     else:
-        setup, first, second = pair(files[0], files[1] if files[1:] else None, settings)
+        setup, first, second = pair(files[0], files[1] if files[1:] else None, settings | own[0], own[-1])
         report = checked(setup, first, second, inputs, seed, on)
         warn(first.warnings + (second.warnings if second else []))
     saved = save_difference(report, files[0], save)
     if as_json:
         print_json(as_data(report, saved))
     else:
-        options = replay_options(lowers=link or len(files) == 1)
-        click.echo(described(report, saved, files[0] if link else files[-1], options))
+        options = replay_options(lowers=len(files) == 1)
+        click.echo(described(report, saved, files[-1], options))
     sys.exit(STATUSES[report.verdict])
+
+
+def _for_each_file(given: dict[str, tuple[str, ...]], count: int) -> list[Settings]:
+    """An option that is given once holds for all the files."""
+    for name, values in given.items():
+        if len(values) not in (0, 1, count):
+            raise click.UsageError(f"give --{name} once, or once for each file, not {len(values)} times")
+    return [
+        cast(Settings, {name: values[k % len(values)] for name, values in given.items() if values})
+        for k in range(count)
+    ]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import sys
-from pathlib import Path
-from typing import Unpack
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, cast
 
 import click
 
@@ -31,16 +31,10 @@ _ELEMENTS_SHOWN = 16
 @reading_options
 @lowering_options
 @json_option
-def command(
-    file: Path, cases: Path, on: str, steps: int, as_json: bool, **settings: Unpack[Settings]
-) -> None:
+def command(as_json: bool, **given: Any) -> None:
     """Run FILE on the cases, or run its lowering if -t is given."""
-    if not is_given("target"):
-        del settings["target"]
-        if on == "interpreter" and any(map(is_given, ("without", "passes", "optimise"))):
-            raise click.UsageError("without -t nothing is lowered, so --without, --passes and -O0 do nothing")
     done = []
-    for run in runs(file, cases, on, steps, settings, warn):
+    for run in runs_of(given, warn):
         if not (as_json and run):
             click.echo(_described(run), err=as_json)
         done.append(run)
@@ -48,6 +42,16 @@ def command(
         lines = (json.dumps({"id": run.id, "args": run.args}) for run in done)
         click.echo("[" + ",\n ".join(lines) + "]")
     sys.exit(NO if any(run.misses or run.undefined for run in done) else YES if all(done) else UNDECIDED)
+
+
+def runs_of(given: Mapping[str, Any], warn: Callable[[list[str]], None]) -> Iterator[Run]:
+    """From the values of this command's options, inside its context."""
+    settings = cast(Settings, {name: x for name, x in given.items() if name in Settings.__annotations__})
+    if not is_given("target"):
+        del settings["target"]
+        if given["on"] == "interpreter" and any(map(is_given, ("without", "passes", "optimise"))):
+            raise click.UsageError("without -t nothing is lowered, so --without, --passes and -O0 do nothing")
+    return runs(given["file"], given["cases"], given["on"], given["steps"], settings, warn)
 
 
 def _described(run: Run) -> str:
