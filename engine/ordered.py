@@ -56,7 +56,8 @@ class PassRunner:
         program, selector = self.lowering.program, self.rounds.saturator.selector
         return any(
             any(asks_for_address(instr, program, self.library.ops) for instr in everything(body))
-            or "addr" in selector.select(Request((tuple(rules),)), Contents(program, body)).made
+            or "addr"
+            in selector.select(Request((tuple(rules),)), Contents(program, body, self.library.ops)).made
             for body in program.bodies()
         )
 

@@ -80,7 +80,7 @@ class Rounds:
 
         lowering, program = self.lowering, self.lowering.program
         for body in program.bodies():
-            contents = Contents(program, body)
+            contents = Contents(program, body, self.prices.ops)
             budget = self._budget(len(contents.instrs) + _copied(contents, stages), optimising)
             plan = Plan(tuple(map(tuple, stages)), budget, spends, followers)
             saturated = self._saturate(name, contents, plan, forced or not optimising)

@@ -40,7 +40,7 @@ def attribute_rows(contents: Contents, asks: Collection[str]) -> dict[str, Rows]
 def _subjects(table: str, contents: Contents) -> Iterator[tuple[tuple[int, ...], tuple[object, ...]]]:
     """Each row's keys, and what its attributes are read from."""
     if table == "shader":
-        yield (), (contents.program,)
+        yield (), (contents.program, contents.ops)
     elif table == "var":
         for variable, number in contents.variables.items():
             yield (number,), (contents.program, variable)

@@ -43,8 +43,8 @@ def asks_for_address(user: Instr, program: Program, ops: OpTable) -> bool:
 class Contents:
     """What a function holds, which decides the rules worth running on it."""
 
-    def __init__(self, program: Program, body: Body) -> None:
-        self.program, self.body = program, body
+    def __init__(self, program: Program, body: Body, ops: OpTable) -> None:
+        self.program, self.body, self.ops = program, body, ops
         self.instrs = everything(body)
         self.forms: set[Form] = set()
         self.derefs: list[Instr] = []

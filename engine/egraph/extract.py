@@ -56,7 +56,7 @@ def cheapest_trees(snapshot: Snapshot, costs: Costs) -> Choice:
         own = costs(node, best[children[0]] if children else None)
         bad = SPENT if node.spent else 0.0
         if own is None:
-            own, bad = 0.0, bad + (UNLOWERED if "deref" in node.op else ILLEGAL)
+            own, bad = 0.0, bad + (UNLOWERED if node.op in snapshot.through_derefs else ILLEGAL)
         node.cost = cost = own
         latest, parts = 0, [_code(node.op), node.bits, node.components, node.indices]
         for child in children:

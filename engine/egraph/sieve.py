@@ -79,7 +79,7 @@ class InFunction:
             "type": [(type_,) for type_ in contents.types],
             "var": [(contents.program, variable) for variable in contents.variables],
             "deref": [(each,) for each in modes],
-            "shader": [(contents.program,)],
+            "shader": [(contents.program, contents.ops)],
             "step": [(contents.program, step) for step in steps],
         }
         self._columns: dict[str, list[int | str]] = {}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.backend import Egglog, Tables
-from nirsat.engine.ir.ops import Op
+from nirsat.engine.ir.ops import PURE, Op
 
 
 @dataclass(slots=True, eq=False)
@@ -71,8 +71,11 @@ class Snapshot:
             for row in rows(name):
                 site, *children = map(classes.__getitem__, row.inputs)
                 add(ENode(name, classes[row.output], 0, 0, tuple(children), (), site))
+        self.through_derefs: set[str] = set()  # the statements that have yet to be given an address
         for op in ops:
             self._read(op)
+            if op.deref_sources and op.effect is not PURE:
+                self.through_derefs.add(op.name)
 
     def origin(self, site: int) -> int:
         """The number of the instruction that a site descends from."""

@@ -60,7 +60,7 @@ class AtMatch(State):
         contents = self.graph.loaded.contents
         subject: tuple[object, ...]
         if table == "shader":
-            attribute, subject = vocabulary.SHADER[name], (contents.program,)
+            attribute, subject = vocabulary.SHADER[name], (contents.program, contents.ops)
         elif table == "var":
             variable = list(contents.variables)[numbers[0]]
             attribute, subject = vocabulary.VARIABLE[name], (contents.program, variable)

@@ -10,7 +10,7 @@ import copy
 from dataclasses import dataclass
 from enum import IntEnum
 
-from nirsat.engine.flow.effects import effect_of
+from nirsat.engine.flow.effects import effect_of, summary_of
 from nirsat.engine.flow.floating import operands_of_skeleton, pairs, pinned, postorder
 from nirsat.engine.ir.cfg import first_block, last_block, splice
 from nirsat.engine.ir.counting import is_counted
@@ -91,16 +91,18 @@ class _Merger:
         found = _Touches.NOTHING
         for instr in pinned(body):
             effect = effect_of(instr, self.ops)
-            if effect is WRITES or instr.number("access") & _ORDERED:
+            if effect is WRITES or (instr.number("access") | summary_of(instr, self.ops).flags) & _ORDERED:
                 return _Touches.ANYTHING
             if effect is READS and instr.kind is not PHI:
                 found = _Touches.READS
         return found
 
     def _may_end(self, body: Body) -> bool:
-        """Whether it has an effect that no definition explains, such as `terminate_if` or a call."""
-        effects = (instr.op for instr in pinned(body) if effect_of(instr, self.ops) is WRITES)
-        return any(name not in self.ops or not self.ops[name].has_meaning for name in effects)
+        """Whether it may end the invocation, or wait for ever: in a loop, or for other invocations."""
+        if any(isinstance(node, Loop) for node in nodes(body)):
+            return True
+        summaries = (summary_of(instr, self.ops) for instr in pinned(body))
+        return any(summary.may_end or summary.acts for summary in summaries)
 
     def _dependents(self, second: _Diamond, results: set[Instr], late: set[Instr]) -> list[Instr] | None:
         """The moves and swizzles of `results` that the branch uses, or None if it cannot do without `late`."""

@@ -164,7 +164,8 @@ def placed_slots(
     program = copy_program(interface)
     record_slots(program, library.ops)
     shader: dict[Static, int] = {
-        Query(f"shader.{name}", ()): attribute.read(program) for name, attribute in vocabulary.SHADER.items()
+        Query(f"shader.{name}", ()): attribute.read(program, library.ops)
+        for name, attribute in vocabulary.SHADER.items()
     }
     locators = [Locator(place, Operations(program, library, machine, codecs), shader) for place in places]
     return {

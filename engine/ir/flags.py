@@ -14,6 +14,7 @@ MODES = {
     ])
 }  # fmt: skip
 
+ALL_MODES = sum(MODES.values())
 UNIFORM = MODES["uniform"]
 SHADER_IN = MODES["shader_in"]
 SHADER_OUT = MODES["shader_out"]

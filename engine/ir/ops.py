@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 from typing import TypeAlias
 
 from nirsat.engine.errors import Place
 from nirsat.engine.ir.program import Index, Kind
+from nirsat.engine.ir.summary import Summary
 
 WIDTHS = (1, 8, 16, 32, 64)
 COUNTS = (1, 2, 3, 4, 5, 8, 16)
@@ -65,6 +66,12 @@ class Op:
     has_meaning: bool  # its declaration defines it by other operations
     doc: str
     place: Place
+    summarise: Callable[[Op], Summary] = field(repr=False)
+
+    @cached_property
+    def summary(self) -> Summary:
+        """Worked out on first use, since that means expanding its meaning."""
+        return self.summarise(self)
 
     @cached_property
     def lanewise(self) -> bool:

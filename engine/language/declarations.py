@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Literal
 
 from nirsat.engine.errors import Place, Source, unknown
 from nirsat.engine.ir.ops import Format, Op
+from nirsat.engine.ir.summary import Summary
 from nirsat.engine.language.syntax import Syntax, walk
 
 
@@ -140,6 +141,8 @@ class Placement:
 
 @dataclass
 class Declarations:
+    summarise: Callable[[Declarations, Op], Summary]
+    settings: dict[str, int | str] = field(default_factory=dict)  # the parameters' values
     ops: dict[str, Op] = field(default_factory=dict)
     meanings: dict[str, Helper] = field(default_factory=dict)
     formats: dict[str, Format] = field(default_factory=dict)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePath
 from typing import Literal, cast
 
@@ -197,6 +198,8 @@ class _Reader:
             Operand(operand.parts[0].text or f"src{k}", _signature(operand.parts[1], context, count))
             for k, operand in enumerate(operand_list.parts)
         )
+        if commutative and effect is not Effect.PURE:
+            raise NirsatError("only a pure operation can be commutative", context.place(trait_list))
         if commutative and (len(operands) < 2 or operands[0].shape != operands[1].shape):
             raise NirsatError("commutative needs two operands of one shape", context.place(trait_list))
         declared = (index.parts for index in index_list.parts)
@@ -204,13 +207,23 @@ class _Reader:
         if len({*indices, *(o.name for o in operands)}) < len(index_list.parts) + len(operands):
             raise NirsatError("two operands or indices have the same name", context.place(item))
         shape = _signature(result, context, count) if result.present else None
-        doc = context.doc(item)
+        doc, summarise = context.doc(item), partial(self.into.summarise, self.into)
         for name_node in names.parts:
             name, place = self._new_name(name_node, context), context.place(name_node)
             if name in _RESERVED or (name.startswith("deref_") and kind is Kind.ALU):
                 raise NirsatError(f"the name '{name}' is reserved; give the operation another", place)
             self.into.ops[name] = Op(
-                name, kind, operands, shape, indices, effect, commutative, meaning.present, doc, place
+                name,
+                kind,
+                operands,
+                shape,
+                indices,
+                effect,
+                commutative,
+                meaning.present,
+                doc,
+                place,
+                summarise,
             )
             if meaning.present:
                 self.into.meanings[name] = Helper(tuple(o.name for o in operands), meaning, context)

@@ -9,7 +9,9 @@ from collections.abc import Sequence as Many
 from importlib.resources import files
 
 from nirsat.engine.errors import NirsatError, Place, Source
+from nirsat.engine.ir.ops import Op
 from nirsat.engine.ir.program import Index
+from nirsat.engine.ir.summary import Summary
 from nirsat.engine.language.choices import EveryCase
 from nirsat.engine.language.declarations import Declarations, Rule
 from nirsat.engine.language.declare import declare
@@ -25,7 +27,7 @@ class Library:
 
     def __init__(self, sources: Iterable[Source], settings: Mapping[str, int | str] | None = None) -> None:
         self.sources = tuple(sources)
-        self.declarations = Declarations()
+        self.declarations = Declarations(_summary_of)
         for source in self.sources:
             declare(source, self.declarations)
         self.ops = self.declarations.ops
@@ -33,7 +35,7 @@ class Library:
         self.rules = self.declarations.rules
         self.every_case = EveryCase(self.declarations)
         defaults = {name: parameter.default for name, parameter in self.declarations.parameters.items()}
-        self.settings = {**defaults, **(settings or {})}
+        self.settings = self.declarations.settings = {**defaults, **(settings or {})}
         self._places: dict[tuple[Index, ...], list[SlotPlace]] = {}
 
     def rulesets(self) -> dict[str, list[Rule]]:
@@ -111,6 +113,12 @@ class Library:
         from nirsat.engine.language.meanings import member_of
 
         return member_of(format, member, mode, self.declarations, self.settings)
+
+
+def _summary_of(declarations: Declarations, op: Op) -> Summary:
+    from nirsat.engine.language.summaries import summary_of
+
+    return summary_of(declarations, op)
 
 
 @functools.cache

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from collections.abc import Sequence as Many
 
 from nirsat.engine.errors import NirsatError
@@ -15,8 +15,9 @@ from nirsat.engine.language.choices import EveryCase
 from nirsat.engine.language.declarations import Declarations
 from nirsat.engine.language.declare import MEMBER_PARAMETERS
 from nirsat.engine.language.expressions import Expander
+from nirsat.engine.language.questions import Fork, leaves
 from nirsat.engine.language.state import Answers, Clash, Question, State, parameter_answers
-from nirsat.engine.language.terms import Sequence, Shape, Static, Term, Var
+from nirsat.engine.language.terms import Sequence, Shape, Static, Sym, Term, Var
 from nirsat.engine.language.values import Bundle, Scope, Value, shape_of
 
 
@@ -48,6 +49,26 @@ def any_meaning(op: Op, declarations: Declarations, answers: Answers) -> Sequenc
             with contextlib.suppress(Clash):
                 return any_meaning(op, declarations, {**answers, question.subject: answer})
         return any_meaning(op, declarations, {**answers, question.subject: choices[-1]})
+
+
+def every_meaning(op: Op, declarations: Declarations) -> Iterator[Sequence]:
+    """The meaning in each of its cases, for any indices. A parameter that lists no values has the one in force."""
+    indices = {name: Sym(name) for name in op.indices}
+    fixed = {
+        name: value
+        for name, value in declarations.settings.items()
+        if not declarations.parameters[name].options
+    }
+
+    def under(answers: Answers) -> Fork[Sequence | None] | Sequence | None:
+        try:
+            return _expanded(op, [None] * (len(op.operands) + 1), indices, declarations, State(answers))
+        except Question as question:
+            return Fork(answers, question.subject, question.choices, question.place, ())
+        except Clash:
+            return None
+
+    return filter(None, leaves(under(parameter_answers(fixed)), under, EveryCase(declarations), op.place))
 
 
 def _expanded(

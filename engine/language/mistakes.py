@@ -10,19 +10,19 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import chain
 
 from nirsat.engine.errors import NirsatError, Place, Source, unknown
-from nirsat.engine.ir.ops import Effect, Op, OpTable
 from nirsat.engine.ir.well_typed import ATOMIC_OPS, SWAP_OPS
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.calls import FUNCTIONS
 from nirsat.engine.language.choices import EveryCase, attribute_names
+from nirsat.engine.language.claims import check_effect
 from nirsat.engine.language.declarations import Context, Declarations, Rule
 from nirsat.engine.language.instances import Instance, outcomes
-from nirsat.engine.language.meanings import any_meaning, member_of
+from nirsat.engine.language.meanings import member_of
 from nirsat.engine.language.places import places_in
 from nirsat.engine.language.state import Clash, FailedGuard
 from nirsat.engine.language.statics import evaluate, negation, unknowns
 from nirsat.engine.language.syntax import Syntax, labels_in, literal, variables_in, walk
-from nirsat.engine.language.terms import Arith, Const, Node, Query, Sequence, Static, Sym, subterms, terms_in
+from nirsat.engine.language.terms import Arith, Const, Query, Static, Sym, subterms
 
 _TRIED = 4096  # a number whose guards leave this many values at most is tried at each
 
@@ -32,14 +32,14 @@ def check_file(source: Source, declarations: Declarations, settings: Mapping[str
         if helper.context.source is source:
             check_strings(helper.body, helper.context, declarations)
             check_names(helper.body, helper.parameters or (), helper.context, declarations)
+    defined = [name for name, meaning in declarations.meanings.items() if meaning.context.source is source]
+    for name in defined:
+        check_cycle(name, declarations)
+    for name in defined:
+        check_effect(declarations.ops[name], declarations)
     for rule in declarations.rules.values():
         if rule.context.source is source:
             check_rule(rule, declarations)
-    for name, meaning in declarations.meanings.items():
-        if meaning.context.source is source:
-            check_cycle(name, declarations)
-            op = declarations.ops[name]
-            check_effect(op, any_meaning(op, declarations, {}), declarations.ops, meaning.place)
     for example in declarations.examples:
         if example.context.source is source and example.rule not in declarations.rules:
             raise unknown("rule", example.rule, declarations.rules, example.place)
@@ -177,15 +177,6 @@ def _values(subject: Static, guards: list[Static], bits: int | None) -> Collecti
                 lows.append(other + gap)
     is_few = lows and highs and min(highs) - max(lows) < _TRIED
     return range(max(lows), min(highs) + 1) if is_few else None
-
-
-def check_effect(op: Op, meaning: Sequence, ops: OpTable, place: Place) -> None:
-    for used in (ops[term.op] for term in terms_in(meaning) if isinstance(term, Node)):
-        if used.effect is Effect.WRITES and op.effect is not Effect.WRITES:
-            message = f"{op.name} is declared '{op.effect.value}', but {used.name} in its meaning may write"
-            raise NirsatError(message, place)
-        if used.effect is Effect.READS and op.effect is Effect.PURE:
-            raise NirsatError(f"{op.name} is declared pure, but {used.name} in its meaning reads", place)
 
 
 def check_cycle(name: str, declarations: Declarations) -> None:

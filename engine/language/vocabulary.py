@@ -8,12 +8,12 @@ from typing import Any, Literal
 
 from nirsat.engine.ir import flags, slot_use, slots, types
 from nirsat.engine.ir.interface import header_number, variables_in
+from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import Kind, Program
 from nirsat.engine.ir.types import Opaque, Struct, Type, Vector
 
 MAX_INVOCATIONS = 1024  # in a workgroup whose size is only known at dispatch
 STATED_DIGITS = 5  # a longer number in a program's header counts as missing
-ALL_MODES = sum(flags.MODES.values())
 
 CONSTANTS: dict[str, int] = {
     **flags.MODES,
@@ -81,11 +81,11 @@ def _memory_size(mode: int) -> Attribute:
         variables = variables_in(program, mode)
         return max(((v.driver_location or 0) + types.size_of(v.type) for v in variables), default=0)
 
-    return Attribute(read)
+    return _of_program(read)
 
 
 def _workgroup_bound(axis: int) -> Attribute:
-    return Attribute(
+    return _of_program(
         lambda program: (program.workgroup_size or (MAX_INVOCATIONS,) * 3)[axis] or MAX_INVOCATIONS
     )
 
@@ -96,11 +96,11 @@ def _invocations(program: Program) -> int:
 
 
 def _stated(line: str, default: int) -> Attribute:
-    return Attribute(lambda program: header_number(program, line, default, STATED_DIGITS))
+    return _of_program(lambda program: header_number(program, line, default, STATED_DIGITS))
 
 
 def _slot_bank(recorded: str, first: int) -> Attribute:
-    return Attribute(lambda program: slot_use.recorded(program, recorded) >> first & 0xFFFFFFFF)
+    return _of_program(lambda program: slot_use.recorded(program, recorded) >> first & 0xFFFFFFFF)
 
 
 def _memories(program: Program) -> int:
@@ -108,20 +108,24 @@ def _memories(program: Program) -> int:
     private = bool(variables_in(program, flags.TEMP))
     lent = any(f.body is None or "entrypoint" not in f.attributes for f in program.functions)
     private = private or lent or program.info.get("scratch", "0") != "0"
-    return ALL_MODES & ~(0 if private else flags.TEMP)
+    return flags.ALL_MODES & ~(0 if private else flags.TEMP)
 
 
-def _shared_atomic_bits(program: Program) -> int:
+def _shared_atomic_bits(program: Program, ops: OpTable) -> int:
     """The width of the widest atomic that may reach shared memory, before or after it is lowered."""
     widest = 0
     for instr in program.instrs():
-        is_atomic = "atomic_op" in instr.indices or instr.number("access") & flags.ACCESS["atomic"]
-        if is_atomic and (
-            "shared" in instr.op or any(src.number("modes") & flags.SHARED for src in instr.srcs[:1])
-        ):
-            stored = (src.bits for src in instr.srcs if src.kind is not Kind.DEREF)
-            widest = max(widest, instr.bits or next(stored, 0))
+        op = ops.get(instr.op) if instr.kind is Kind.INTRINSIC else None
+        for touch in op.summary.touches if op else ():
+            is_atomic = touch.is_atomic or (instr.number("access") | touch.flags) & flags.ACCESS["atomic"]
+            if op and is_atomic and touch.modes_in(instr) & flags.SHARED:
+                stored = instr if op.value_source is None else instr.srcs[op.value_source]
+                widest = max(widest, stored.bits)
     return widest
+
+
+def _of_program(read: Callable[[Program], Any], sort: Literal["number", "name"] = "number") -> Attribute:
+    return Attribute(lambda program, _: read(program), sort)
 
 
 # Of a type.
@@ -175,18 +179,18 @@ VARIABLE = {
     },
 }
 
-# Of the program.
+# Of the program, with the operation table.
 SHADER = {
-    "memories": Attribute(_memories),
-    "textures": Attribute(lambda program: program.formats.get("texture", "deref"), "name"),
+    "memories": _of_program(_memories),
+    "textures": _of_program(lambda program: program.formats.get("texture", "deref"), "name"),
     "push_const_size": _memory_size(flags.PUSH_CONST),
     "uniform_size": _memory_size(flags.UNIFORM),
     "constant_size": _memory_size(flags.CONSTANT),
     "task_payload_size": _memory_size(flags.TASK_PAYLOAD),
     "shared_atomic_bits": Attribute(_shared_atomic_bits),
-    "max_invocations": Attribute(_invocations),
+    "max_invocations": _of_program(_invocations),
     **{f"max_{name}": _workgroup_bound(axis) for axis, name in enumerate("xyz")},
-    "fixed_workgroup": Attribute(lambda program: all(program.workgroup_size or (0,))),
+    "fixed_workgroup": _of_program(lambda program: all(program.workgroup_size or (0,))),
     "vertices_in": _stated("vertices_in", 6),
     "vertices_out": _stated("tcs_vertices_out", 1),
     "domain": _stated("primitive_mode", 0),

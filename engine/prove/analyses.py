@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from nirsat.engine.ir import flags
-from nirsat.engine.language.vocabulary import ALL_MODES
+from nirsat.engine.ir.flags import ALL_MODES
 from nirsat.engine.prove.arithmetic import bit_length, minimum
 from nirsat.engine.prove.attributes import MAX_ALIGNMENT, any_alignment
 from nirsat.engine.prove.case import NAMES, WORD, Case, Shown, Unsupported, Vector

@@ -56,7 +56,7 @@ _OPTIONS: dict[str, tuple[int, ...]] = {
     "type.bits": (0, *WIDTHS),
     "type.components": (0, *COUNTS),
     "var.modes": tuple(modes for modes in MODE_SETS if modes.bit_count() == 1),
-    "shader.memories": (vocabulary.ALL_MODES, vocabulary.ALL_MODES & ~flags.TEMP),
+    "shader.memories": (flags.ALL_MODES, flags.ALL_MODES & ~flags.TEMP),
     "shader.stage": tuple(map(encode, vocabulary.STAGES)),
 }
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 
 from nirsat.engine.egraph.schema import encode
+from nirsat.engine.ir.flags import ALL_MODES
 from nirsat.engine.ir.ops import Op
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.ir.well_typed import ATOMIC_OPS, SWAP_OPS
 from nirsat.engine.language.choices import MODE_SETS
 from nirsat.engine.language.instances import Instance
 from nirsat.engine.language.terms import Arith, Const, Node, Query, Sym, Var, subterms
-from nirsat.engine.language.vocabulary import ALL_MODES
 from nirsat.engine.prove import analyses
 from nirsat.engine.prove.attributes import MAX_ALIGNMENT, MAX_SLOTS, any_alignment, attribute
 from nirsat.engine.prove.case import IDENTITIES, NAMES, WORD, Case, Choices, FormatOf, Open, vector_of
