@@ -21,16 +21,15 @@ def check_effect(op: Op, declarations: Declarations) -> None:
     if op.effect is Effect.WRITES:
         return
     place = declarations.meanings[op.name].place
+    claim = f"{op.name} is declared " + ("'reads'" if op.effect is Effect.READS else op.effect.value)
     for meaning in every_meaning(op, declarations):
         for node in (term for term in terms_in(meaning) if isinstance(term, Node)):
             if reason := _objection(op, node, declarations.ops):
-                raise NirsatError(
-                    f"{op.name} is declared '{op.effect.value}', but {node.op} in its meaning {reason}", place
-                )
+                raise NirsatError(f"{claim}, but {node.op} in its meaning {reason}", place)
     if op.summary.flags & flags.VOLATILE:
         raise NirsatError(
-            f"{op.name} is declared '{op.effect.value}', so it goes where nothing uses it, but its meaning may "
-            "be volatile; pass on an index named access, or state no effect",
+            f"{claim}, so it goes where nothing uses it, but its meaning may be volatile; "
+            "pass on an index named access, or state no effect",
             place,
         )
 
