@@ -13,7 +13,6 @@ from __future__ import annotations
 import re
 import sys
 import time
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,6 +27,7 @@ from nirsat.engine.ir.slot_use import recorded
 from nirsat.engine.ir.slots import SLOTS
 
 AMD = ("amd-gfx8", "amd-gfx9")
+GLSL_LAYOUTS = "ubo=std140,ssbo=std430,push_const=std430"  # those of the dumps in amd/, which state none
 NEXT_STAGES = {"vertex": ("geometry", "tess_ctrl"), "tess_eval": ("geometry",)}
 PIPELINES = {"a": ("vert", "geom"), "b": ("vert", "geom"), "c": ("vert", "tesc", "tese")}
 PIPELINES["d"] = PIPELINES["c"]
@@ -79,7 +79,11 @@ class Suite:
             name, target = f"{row['name']}.{row['hw_stage']}_{row['gfx']}", f"amd-{row['gfx']}"
             source, mesa = (CORPUS / "amd" / f"{name}.amd_{step}.nir" for step in ("in", "opt"))
             later = {"es": "geometry", "ls": "tess_ctrl"}.get(row["hw_stage"], "fragment")
-            settings: dict[str, Any] = {"target": target, "parameters": {"next_stage": later}}
+            settings: dict[str, Any] = {
+                "target": target,
+                "parameters": {"next_stage": later},
+                "layout": GLSL_LAYOUTS,
+            }
             ours = nirsat.lower(source, **settings)
             yield "ours refines the source", name, *self.verdict(source, ours, **settings)
             yield "Mesa's refines ours", name, *self.verdict(ours, mesa, **settings)
@@ -105,7 +109,11 @@ class Suite:
                         f"own_set_{letter}_{s}.{r}_{target[4:]}" for s, r in zip(stages, roles, strict=True)
                     )
                     mesa = [CORPUS / "amd" / f"{each}.amd_opt.nir" for each in names]
-                    yield "Mesa's lowered stages pass", name, *self.verdict(files, mesa, target=target)
+                    yield (
+                        "Mesa's lowered stages pass",
+                        name,
+                        *self.verdict(files, mesa, target=target, layout=GLSL_LAYOUTS),
+                    )
 
     def info(self) -> Results:
         for row in rows("manifest.tsv", self.only):
@@ -137,7 +145,6 @@ def changed_stride(files: list[Path], target: str) -> dict[str, int]:
 @click.option("--spirv", is_flag=True, help="Read each program's SPIR-V, not its NIR text.")
 @click.option("--inputs", default=40)
 def main(parts: tuple[str, ...], targets: tuple[str, ...], only: str, spirv: bool, inputs: int) -> None:
-    warnings.filterwarnings("ignore", ".* states no layout")  # Mesa's text never does
     suite, failed = Suite(only, targets, "spv" if spirv else "nir", inputs), False
     for part in parts:
         groups: dict[str, list[bool]] = {}

@@ -9,9 +9,9 @@ from pathlib import Path
 from nirsat.engine.errors import NirsatError, Source
 from nirsat.engine.files import GLSL_ENDINGS, decode, is_stream, name_of, read_bytes
 from nirsat.engine.includes import included_by
-from nirsat.engine.ir.flags import SHADER_OUT
 from nirsat.engine.ir.formats import choose_formats, pointer_bits
 from nirsat.engine.ir.memories import complete_layouts
+from nirsat.engine.ir.open_interface import require_distinct_handles, require_stated_outputs, state_streams
 from nirsat.engine.ir.program import Program
 from nirsat.engine.ir.validate import validate
 from nirsat.engine.language.library import Library
@@ -38,8 +38,9 @@ class Reading:
     formats: Mapping[str, str] = field(default_factory=dict)
     entry: str | None = None
     spec: Mapping[int, str] = field(default_factory=dict)
-    layout: str | None = None
+    layout: str | None = None  # as for --layout
     shader: str | None = None  # which of a log's shaders: a position or a stage
+    lenient: bool = False  # for whoever asks nothing that depends on what the text leaves open
 
 
 def open_input(path: Path) -> Input:
@@ -81,6 +82,7 @@ def _read_binary(given: Input, library: Library, target: Target, reading: Readin
         accept=target.require_stage,
     )
     target.require_address_bits(program)
+    state_streams(program)
     return program
 
 
@@ -99,25 +101,21 @@ def _read_text(
     target.require_address_bits(program)
     if addressed or reading.formats:
         choose_formats(program, reading.formats, library.formats, target.formats[pointer_bits(program)])
+    strict = addressed and not reading.lenient
     if addressed or reading.layout:
-        complete_layouts(program, reading.layout)
-    if reading.entry and reading.entry.partition(":")[0] != program.entry.name:
-        program.warnings.append(
-            f"{given.name} has only the entry point {program.entry.name}, not {reading.entry}"
-        )
-    if addressed and _omits_streams(program):
-        program.warnings.append(
-            f"{given.name} emits to several streams but names none for its outputs, so nirsat assumed stream 0; "
-            "add (stream=N) after each"
-        )
+        complete_layouts(program, reading.layout, strict=strict)
+    if reading.entry and not _names_entry(reading.entry, program):
+        message = f"{given.name} has only the entry point {program.entry.name}, not {reading.entry}"
+        if strict:
+            raise NirsatError(message)
+        program.warnings.append(message)
+    if strict:
+        require_stated_outputs(program)
+        require_distinct_handles(program)
     return program
 
 
-def _omits_streams(program: Program) -> bool:
-    """Mesa's dump does not print a variable's stream."""
-    if program.stage != "GEOMETRY" or any(variable.stream for variable in program.variables):
-        return False
-    instrs = list(program.instrs())
-    return any(i.op == "emit_vertex" and i.number("stream_id") for i in instrs) and any(
-        i.op == "deref_var" and i.number("modes") == SHADER_OUT for i in instrs
-    )
+def _names_entry(entry: str, program: Program) -> bool:
+    """Mesa calls a kernel from a function that it names after it."""
+    name = entry.partition(":")[0]
+    return program.entry.name in (name, f"__wrapped_{name}") or name == program.info.get("name")

@@ -5,11 +5,28 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import lru_cache
 
-from nirsat.engine.ir.flags import GLOBAL, PUSH_CONST, SHARED, SSBO, TASK_PAYLOAD, UBO
+from nirsat.engine.errors import NirsatError, unknown
+from nirsat.engine.ir.flags import ADDRESSED_MODES, GLOBAL, PUSH_CONST, SHARED, SSBO, TASK_PAYLOAD, UBO
 from nirsat.engine.ir.integers import round_up
-from nirsat.engine.ir.types import Array, Field, Matrix, Opaque, Struct, Type, Vector, size_of
+from nirsat.engine.ir.types import Array, Field, Matrix, Opaque, Struct, Type, Vector, size_of, without_arrays
 
 LAYOUTS = ("std140", "std430", "scalar", "opencl")
+
+
+def parse_layouts(text: str | None) -> dict[str, str]:
+    """`std430,ubo=std140` as a table by memory. A layout alone is for every memory that is not named."""
+    rest, named = {}, {}
+    for item in filter(None, map(str.strip, (text or "").split(","))):
+        memory, equals, layout = map(str.strip, item.rpartition("="))
+        if layout not in LAYOUTS:
+            raise NirsatError(f"layout is one of {', '.join(LAYOUTS)}, not {layout!r}")
+        if not equals:
+            rest = dict.fromkeys(ADDRESSED_MODES, layout)
+        elif memory in ADDRESSED_MODES:
+            named[memory] = layout
+        else:
+            raise unknown("memory", memory, ADDRESSED_MODES)
+    return rest | named
 
 
 def default_layout(stage: str, modes: int) -> str:
@@ -26,6 +43,15 @@ def default_layout(stage: str, modes: int) -> str:
 def with_layout(type_: Type, layout: str) -> Type:
     """The type with every offset and stride that it lacks."""
     return _lay_out(type_, layout)[0]
+
+
+def laid_out(type_: Type, layout: str, *, are_buffers: bool = False) -> Type:
+    """With `are_buffers`, an array of structs has a buffer for each element, and so no stride."""
+    if are_buffers and isinstance(type_, Array) and isinstance(without_arrays(type_), Struct):
+        return replace(type_, element=laid_out(type_.element, layout, are_buffers=True))
+    inner = without_arrays(type_)
+    is_settled = has_layout(type_) or (isinstance(inner, Struct) and inner.partial)
+    return type_ if is_settled else with_layout(type_, layout)
 
 
 def size_and_alignment(type_: Type, layout: str) -> tuple[int, int]:

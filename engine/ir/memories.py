@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
+from types import MappingProxyType
 
-from nirsat.engine.errors import NirsatError, unknown
+from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir.derefs import derived_type
 from nirsat.engine.ir.flags import (
     ADDRESSED_MODES,
@@ -22,10 +23,11 @@ from nirsat.engine.ir.flags import (
 from nirsat.engine.ir.formats import format_keys
 from nirsat.engine.ir.integers import round_up
 from nirsat.engine.ir.interface import SIZE_LINES, header_number, variables_in
-from nirsat.engine.ir.layout import LAYOUTS, default_layout, has_layout, size_and_alignment, with_layout
+from nirsat.engine.ir.layout import default_layout, laid_out, parse_layouts, size_and_alignment
+from nirsat.engine.ir.open_layouts import OpenLayouts, open_memories
 from nirsat.engine.ir.ops import COPIES
 from nirsat.engine.ir.program import Kind, Program, Variable
-from nirsat.engine.ir.types import COUNTER, Array, Opaque, Struct, Type, size_of, slots_of, without_arrays
+from nirsat.engine.ir.types import COUNTER, Opaque, Struct, Type, size_of, without_arrays
 
 MAX_MEMORY_SIZE = (1 << 32) - 1  # of one memory whose variables have offsets
 
@@ -38,24 +40,24 @@ _WORDS = {
     GLOBAL: "global_base_ptr",
     UNIFORM: "kernel_input",
 }
-_COUNTER_SIZE = 4
 _ADDRESSED = sum(ADDRESSED_MODES.values())
 _STEPS_INSIDE = frozenset(["deref_struct", "deref_array", *COPIES])
 
 
 def place_variables(
-    program: Program, layout: str | None = None, alignments: Mapping[Variable, int] | None = None
-) -> list[Variable]:
-    """Gives an offset to each variable that needs and lacks one, and returns those variables.
+    program: Program,
+    layouts: Mapping[str, str] = MappingProxyType({}),
+    alignments: Mapping[Variable, int] | None = None,
+) -> None:
+    """Gives an offset to each variable that needs and lacks one.
 
     The header's sizes of shared, scratch and other memory grow to hold every variable.
     """
-    placed = []
     for modes, word in _WORDS.items():
         variables = [v for v in variables_in(program, modes) if _in_memory(program, v.mode, v.type)]
         if not variables:
             continue
-        chosen = layout or default_layout(program.stage, modes)
+        chosen = _layout_of(program, modes, layouts)
         stated_size = header_number(program, SIZE_LINES[modes])
         end = max(
             (v.driver_location + size_of(v.type) for v in variables if v.driver_location is not None),
@@ -76,44 +78,37 @@ def place_variables(
             )
         if end > stated_size:
             program.info[SIZE_LINES[modes]] = str(end)
-        placed += unplaced
-    return placed
 
 
-def complete_layouts(program: Program, layout: str | None = None) -> None:
-    """Computes the layouts that a text leaves out, with one warning for them all."""
-    if layout is not None and layout not in LAYOUTS:
-        raise unknown("layout", layout, LAYOUTS)
+def complete_layouts(program: Program, layout: str | None = None, *, strict: bool = True) -> None:
+    """Computes the layouts that a text leaves out, by `layout` or where no guess can be wrong.
+
+    What is left open is an error, or without `strict` stays as it is.
+    """
+    named = parse_layouts(layout)
     require_declared_structs(program)
-    _place_counters(program)
-    assumed: dict[str, str] = {}
-
-    def assume(modes: int) -> str:
-        chosen = assumed[format_keys(modes)[0]] = layout or default_layout(program.stage, modes)
-        return chosen
+    left_open = open_memories(program, named)
+    if left_open and strict:
+        raise OpenLayouts(left_open, program.place(next(iter(left_open.values())).access))
+    _place_counters(program, strict=strict)
 
     def completed(type_: Type, modes: int, *, are_buffers: bool = False) -> Type:
-        if are_buffers and isinstance(type_, Array) and isinstance(without_arrays(type_), Struct):
-            # Each element is a buffer of its own, so there is no stride between them.
-            return replace(type_, element=completed(type_.element, modes, are_buffers=True))
-        lacks_one = _in_memory(program, modes, type_) and not has_layout(type_)
-        return with_layout(type_, assume(modes)) if lacks_one else type_
+        if not _in_memory(program, modes, type_) or format_keys(modes)[0] in left_open:
+            return type_
+        return laid_out(type_, _layout_of(program, modes, named), are_buffers=are_buffers)
 
     for variable in program.all_variables():
         variable.type = completed(variable.type, variable.mode, are_buffers=variable.mode in (UBO, SSBO))
     for deref in program.instrs():
         if deref.op == "deref_cast" and deref.type is not None:
             deref.type = completed(deref.type, deref.number("modes"))
-        elif assumed and deref.kind is Kind.DEREF:
+        elif deref.kind is Kind.DEREF:
             deref.type = derived_type(deref)
-    for variable in place_variables(program, layout):
-        assume(variable.mode)
-    if assumed:
-        listed = ", ".join(f"{name} for {mode}" for mode, name in assumed.items())
-        advice = "state it in the text" if layout else "state it in the text or choose it with --layout"
-        program.warnings.append(
-            f"{program.source.name} states no layout, so nirsat assumed {listed}; {advice}"
-        )
+    place_variables(program, named)
+
+
+def _layout_of(program: Program, modes: int, named: Mapping[str, str]) -> str:
+    return named.get(format_keys(modes)[0]) or default_layout(program.stage, modes)
 
 
 def require_declared_structs(program: Program) -> None:
@@ -140,21 +135,20 @@ def require_declared_structs(program: Program) -> None:
                 )
 
 
-def _place_counters(program: Program) -> None:
-    """Gives atomic counters GLSL's default offsets, with a warning if a buffer has several."""
-    ends: dict[int, int] = {}
-    guessed = False
-    for variable in program.variables:
-        if without_arrays(variable.type) == COUNTER:
-            if variable.driver_location is None:
-                guessed |= variable.binding in ends
-                variable.driver_location = ends.get(variable.binding, 0)
-            ends[variable.binding] = variable.driver_location + _COUNTER_SIZE * slots_of(variable.type)
-    if guessed:
-        program.warnings.append(
-            f"{program.source.name} states no offsets for its atomic counters, so nirsat took them in "
-            "the order of their declarations; add (offset=BYTES) to each"
-        )
+def _place_counters(program: Program, *, strict: bool) -> None:
+    """One that has its buffer to itself starts it. A dump has the others in any order, and lacks dead ones."""
+    counters = [variable for variable in program.variables if without_arrays(variable.type) == COUNTER]
+    sharing = Counter(counter.binding for counter in counters)
+    used = {instr.var for instr in program.instrs()} if counters else set()
+    for counter in counters:
+        if counter.driver_location is None and sharing[counter.binding] == 1:
+            counter.driver_location = 0
+        elif counter.driver_location is None and strict and counter in used:
+            raise NirsatError(
+                f"the atomic counter '{counter.name}' shares binding {counter.binding} with another, and "
+                "the text does not say where in that buffer it lies; add (offset=BYTES) after each",
+                program.place(counter),
+            )
 
 
 def _in_memory(program: Program, modes: int, type_: Type) -> bool:

@@ -48,6 +48,7 @@ class Variable:
     binding: int = 0
     descriptor: tuple[int, int] | None = None  # SPIR-V's set and binding; `binding` may have moved up
     stream: int = 0  # a geometry output's vertex stream
+    states_stream: bool = False  # also if it is 0
     dual_src: int = 0  # a fragment output's blend index
     access: int = 0
     format: str = "none"

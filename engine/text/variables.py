@@ -58,7 +58,9 @@ def read_variable(words: list[str], rest: list[str], types: TypeReader, unnamed_
             if "set" in settings or "binding" in settings:
                 variable.descriptor = settings.get("set", 0), settings.get("binding", variable.binding)
             variable.driver_location = settings.get("offset", variable.driver_location)
-            variable.stream, variable.dual_src = settings.get("stream", 0), settings.get("dual_src", 0)
+            variable.stream = settings.get("stream", variable.stream)
+            variable.states_stream |= "stream" in settings
+            variable.dual_src = settings.get("dual_src", variable.dual_src)
         else:
             _read_location(variable, part)
     return variable
@@ -73,7 +75,8 @@ def variable_text(variable: Variable, name: str, types: TypePrinter, stage: str,
         words.append(variable.format)
     words += [word for word in _PRECISIONS if word in variable.qualifiers]
     words += [types.text(variable.type), name]
-    settings = {"stream": variable.stream or None, "dual_src": variable.dual_src or None}
+    stream = variable.stream if variable.stream or variable.states_stream else None
+    settings = {"stream": stream, "dual_src": variable.dual_src or None}
     if variable.descriptor:
         settings["set"], settings["binding"] = variable.descriptor
     if variable.mode & _LOCATED:

@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import Unpack
 
 from nirsat._devices import device_module, for_device
+from nirsat._layout_trials import under_open_layouts
 from nirsat._setup import Settings, Setup, reading_of
 from nirsat._shader import Shader, ShaderLike, input_of, prepare, settings_for
 from nirsat._warnings import issue_warnings
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report
 from nirsat.engine.inputs import Reading, read_program
-from nirsat.engine.ir.formats import format_name
-from nirsat.engine.ir.program import Kind, Program
+from nirsat.engine.ir.open_layouts import OpenLayouts
+from nirsat.engine.ir.program import Program
 
 
 def check(
@@ -29,10 +30,33 @@ def check(
 
     With a device for `on`, the lowering of `b` or `a` runs there, and `a` in the interpreter.
     """
-    setup, first, second = pair(a, b, for_device(on, settings))
-    report = checked(setup, first, second, inputs, seed, on)
-    issue_warnings(first.warnings + (second.warnings if second else []))
+    report, warnings = compared(a, b, for_device(on, settings), {}, inputs, seed, on)
+    issue_warnings(warnings)
     return report
+
+
+def compared(
+    a: ShaderLike, b: ShaderLike | None, settings: Settings, of_b: Settings, inputs: int, seed: int, on: str
+) -> tuple[Report, list[str]]:
+    """With the warnings from reading and lowering."""
+    warnings: list[str] = []
+
+    def trial(for_a: str, for_b: str) -> Report:
+        layout = settings_for(a, settings).get("layout") or ""
+        own = (settings_for(b or a, settings) | of_b).get("layout") or layout
+        setup, first, second = pair(
+            a, b, settings | {"layout": f"{layout},{for_a}"}, of_b | {"layout": f"{own},{for_b}"}
+        )
+        report = checked(setup, first, second, inputs, seed, on)
+        warnings[:] = first.warnings + (second.warnings if second else [])
+        return report
+
+    try:
+        return trial("", ""), warnings
+    except OpenLayouts as refusal:
+        if b is None or on != "interpreter":
+            raise
+        return under_open_layouts(trial, refusal), warnings
 
 
 def checked(
@@ -84,9 +108,6 @@ def pair(
 
         require_alike(first, own)  # before A's formats fail to fit it
     reading = replace(reading, formats=first.formats, spec=reading.spec if given.is_spirv else {})
-    second = read_program(given, setup.library, setup.target, reading)
-    if not any(
-        i.kind is Kind.DEREF and format_name(second, i.number("modes"), i.type) for i in second.instrs()
-    ):
-        second.warnings = []  # an assumed layout does not matter to a program that is already lowered
-    return setup, first, second
+    if own and reading.entry == setup.reading.entry:  # it picks A; B's one function may have any name
+        reading = replace(reading, entry=None)
+    return setup, first, read_program(given, setup.library, setup.target, reading)

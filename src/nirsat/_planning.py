@@ -30,7 +30,6 @@ from nirsat.engine.explore.search import MOST_ORDERS, count_orders
 from nirsat.engine.files import read_source
 from nirsat.engine.inputs import read_program
 from nirsat.engine.ir.formats import parse_formats
-from nirsat.engine.ir.layout import LAYOUTS
 from nirsat.engine.passes import sets_in
 
 if TYPE_CHECKING:
@@ -120,7 +119,6 @@ def subjects_of(programs: list[tuple[ShaderLike, dict[str, Any]]], settings: Set
     names = Counter[str]()
     for shader, own in programs:
         chosen = settings_for(shader, cast(Settings, settings | own))
-        _require_among("layout", chosen.get("layout") or LAYOUTS[0], LAYOUTS)
         given, reading = input_of(shader), reading_of(chosen)
         if (key := (given, repr(reading))) not in subjects:
             names[given.name] += 1

@@ -6,7 +6,7 @@ import functools
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -72,7 +72,9 @@ def runs(
     )
     given = input_of(shader)
     ready: dict[tuple[str | None, str], Callable[[Case], Outcome]] = {}
-    for case in listed:
+    # Text has one entry point. A case that was saved for A also runs on B, whatever that calls its own.
+    picks_entries = given.is_spirv or len({case.entry for case in listed} - {None}) > 1
+    for case in listed if picks_entries else (replace(case, entry=None) for case in listed):
         key = settings.get("entry") or case.entry, case.formats
         if key not in ready:
             chosen = _for_case(case, settings)

@@ -14,6 +14,7 @@ from nirsat.engine.errors import NirsatError, unknown
 from nirsat.engine.files import read_bytes
 from nirsat.engine.inputs import Input, Reading, files_of, read_program
 from nirsat.engine.ir.formats import parse_formats
+from nirsat.engine.ir.layout import parse_layouts
 from nirsat.engine.ir.program import Program
 from nirsat.engine.options import Options
 from nirsat.engine.outputs import spare_inputs
@@ -99,6 +100,7 @@ def guard_outputs(outputs: Iterable[Path | None], shaders: Iterable[Path], setti
 
 def reading_of(settings: Settings) -> Reading:
     formats, shader = settings.get("formats", ""), settings.get("shader")
+    parse_layouts(settings.get("layout"))  # for its errors, whatever is read
     return Reading(
         parse_formats(formats if isinstance(formats, str) else ",".join(map("=".join, formats.items()))),
         settings.get("entry"),

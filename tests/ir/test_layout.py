@@ -40,7 +40,7 @@ def test_computed_layouts(mode, layout, offsets, strides):
     fields = program.variables[0].type.fields
     assert [field.offset for field in fields] == offsets
     assert (fields[3].type.stride, fields[4].type.stride) == strides
-    assert len(program.warnings) == 1
+    assert not program.warnings
 
 
 def test_what_is_stated_stays_and_needs_no_warning():
@@ -52,13 +52,6 @@ def test_what_is_stated_stays_and_needs_no_warning():
 def test_variables_without_an_offset_go_after_those_with_one():
     program = completed(shader("", "decl_var shared vec4 a\ndecl_var shared uint b (offset=4)"))
     assert [variable.driver_location for variable in program.variables] == [16, 4]
-
-
-def test_counters_follow_each_other_in_their_own_buffer():
-    lines = ["atomic_uint[3] a (0, 9, 1)", "atomic_uint b (0, 9, 2)", "atomic_uint c (0, 9, 1)"]
-    program = completed(shader("", "\n".join(f"decl_var uniform {line}" for line in lines)))
-    assert [variable.driver_location for variable in program.variables] == [0, 0, 12]
-    assert "no offsets for its atomic counters" in program.warnings[0]
 
 
 def test_an_undeclared_struct_has_no_layout():

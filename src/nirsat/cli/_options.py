@@ -92,7 +92,9 @@ def reading_options_for(*, each_file: bool) -> Callable[[F], F]:
             callback=_numbered,
             help="Set a specialisation constant.",
         ),
-        per_file("--layout", "The layout to assume where the text states none.", type=click.Choice(LAYOUTS)),
+        per_file(
+            "--layout", f"Where the text states none: {', '.join(LAYOUTS)}.", metavar="[MODE=]LAYOUT,..."
+        ),
         per_file("--shader", "Which shader of a log that holds several.", metavar="N|STAGE"),
     )
 

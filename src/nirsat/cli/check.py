@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import click
 
-from nirsat._checking import checked, pair
+from nirsat._checking import compared
 from nirsat._devices import DEVICES, for_device
 from nirsat._linking import linked
 from nirsat._setup import Settings, guard_outputs
@@ -69,13 +69,12 @@ def command(
         stages = files if is_alike else [read(x, **settings | o) for x, o in zip(files, own, strict=True)]
         settings |= own[0] if is_alike else {}
         report, warnings = linked(stages, lowered, inputs, seed, settings)
-        warn(warnings)
     elif lowered or files[2:]:
         raise click.UsageError(f"{'--lowered needs' if lowered else 'more than two files need'} --link")
     else:
-        setup, first, second = pair(files[0], files[1] if files[1:] else None, settings | own[0], own[-1])
-        report = checked(setup, first, second, inputs, seed, on)
-        warn(first.warnings + (second.warnings if second else []))
+        second = files[1] if files[1:] else None
+        report, warnings = compared(files[0], second, settings | own[0], own[-1], inputs, seed, on)
+    warn(warnings)
     saved = save_difference(report, files[0], save)
     if as_json:
         print_json(as_data(report, saved))

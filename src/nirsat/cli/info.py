@@ -8,11 +8,10 @@ from typing import Unpack
 
 import click
 
+from nirsat._describing import described
 from nirsat._setup import Settings
-from nirsat._shader import prepare
 from nirsat.cli._console import print_json, warn
 from nirsat.cli._options import FILE, json_option, reading_options, rule_options
-from nirsat.engine.link.usage import describe
 
 
 @click.command()
@@ -22,9 +21,9 @@ from nirsat.engine.link.usage import describe
 @json_option
 def command(file: Path, as_json: bool, **settings: Unpack[Settings]) -> None:
     """Show the slots that a shader reads and writes, and the memory that it needs."""
-    setup, program = prepare(file, settings)
-    warn(program.warnings)
-    found = asdict(describe(program, setup.lowerer))
+    info, warnings = described(file, settings)
+    warn(warnings)
+    found = asdict(info)
     if as_json:
         print_json(found)
         return
