@@ -11,8 +11,10 @@ from nirsat.engine.files import GLSL_ENDINGS, decode, is_stream, name_of, read_b
 from nirsat.engine.includes import included_by
 from nirsat.engine.ir.formats import choose_formats, pointer_bits
 from nirsat.engine.ir.memories import complete_layouts
+from nirsat.engine.ir.modes import require_ieee
 from nirsat.engine.ir.open_interface import require_distinct_handles, require_stated_outputs, state_streams
 from nirsat.engine.ir.program import Program
+from nirsat.engine.ir.slot_use import record_sampling
 from nirsat.engine.ir.validate import validate
 from nirsat.engine.language.library import Library
 from nirsat.engine.target import Target
@@ -64,8 +66,13 @@ def read_program(
 ) -> Program:
     """Without `addressed`, text is only read and validated: it gets no formats and no layouts."""
     if given.is_spirv:
-        return _read_binary(given, library, target, reading)
-    return _read_text(given, library, target, reading, addressed=addressed)
+        program = _read_binary(given, library, target, reading)
+    else:
+        program = _read_text(given, library, target, reading, addressed=addressed)
+    if addressed and not reading.lenient:
+        require_ieee(program, library.ops)
+        record_sampling(program)
+    return program
 
 
 def _read_binary(given: Input, library: Library, target: Target, reading: Reading) -> Program:

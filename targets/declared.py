@@ -8,6 +8,12 @@ from nirsat.engine.ir.program import Program
 
 MAX_DATA_BYTES = 1 << 26
 
+# A program that has been lowered has no arithmetic under the first two.
+FLOAT_MODES = frozenset([
+    "RoundingModeRTZ", "DenormFlushToZero", "RoundingModeRTE", "DenormPreserve", "SignedZeroInfNanPreserve",
+    "FPFastMathDefault",
+])  # fmt: skip
+
 
 class Unencodable(Exception):
     """Says what the target cannot hold. The emitter adds the target's name and the place."""

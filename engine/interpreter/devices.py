@@ -1,8 +1,8 @@
 """What a target needs in order to run cases on a real device.
 
-Its `run.py` has a `runner(lowered, library, emitted)`, which gives the function that runs one case.
+Its `run.py` has a `runner(lowered, library)`, which gives the function that runs one case.
 That function returns each argument's final bytes, or None for an argument that has no memory.
-Both raise NirsatError for what the device cannot do, and `runner` may add to the program's warnings.
+Both raise NirsatError for what the device cannot do.
 Its `subgroup_size()`, if it has one, is the device's.
 """
 
@@ -23,7 +23,7 @@ from nirsat.engine.language.library import Library
 MAX_DEVICE_BYTES = 1 << 28
 
 Dispatch: TypeAlias = Callable[[Case], Sequence[bytes | None]]
-Runner: TypeAlias = Callable[[Program, Library, bytes], Dispatch]
+Runner: TypeAlias = Callable[[Program, Library], Dispatch]
 
 
 class DeviceFault(NirsatError):

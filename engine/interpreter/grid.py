@@ -9,6 +9,7 @@ from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.cases import Case
 from nirsat.engine.interpreter.machine import Grid, Triple
 from nirsat.engine.ir.interface import header_number
+from nirsat.engine.ir.modes import unspecialised_workgroup
 from nirsat.engine.ir.program import Program
 
 MAX_WORKGROUP = 1 << 20  # the interpreter's own limit; a target may have a lower one
@@ -49,7 +50,7 @@ def fixed_workgroup(program: Program) -> tuple[int, ...] | None:
         return (control_points(program),)
     if program.stage not in WORKGROUP_STAGES:
         return (1,)
-    size = program.workgroup_size
+    size = unspecialised_workgroup(program)
     return size if size and all(size) else None
 
 

@@ -50,6 +50,7 @@ class Variable:
     stream: int = 0  # a geometry output's vertex stream
     states_stream: bool = False  # also if it is 0
     dual_src: int = 0  # a fragment output's blend index
+    attachment: int | None = None  # an input attachment's index in its subpass
     access: int = 0
     format: str = "none"
     interpolation: str = "INTERP_MODE_NONE"

@@ -10,13 +10,22 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from nirsat.engine.ir.flags import SHADER_IN, SHADER_OUT
-from nirsat.engine.ir.ops import OpTable
+from nirsat.engine.ir.ops import Op, OpTable
 from nirsat.engine.ir.program import Instr, Kind, Program
 from nirsat.engine.ir.slots import PATCH0, slot_count
 from nirsat.engine.ir.types import Struct, Vector, length_of, slots_of
 
 MAX_SLOT = 128
 _BANK = (1 << 32) - 1
+
+# Lines of a fragment shader's header. A driver chooses how often it runs by them.
+SAMPLE_SHADING = "uses_sample_shading"
+SAMPLE_MASK_READ = "reads_sample_mask"
+_IMPLIED_BY = {
+    **dict.fromkeys(("load_sample_id", "load_sample_pos"), SAMPLE_SHADING),
+    **dict.fromkeys(("load_barycentric_sample", "load_barycentric_coord_sample"), SAMPLE_SHADING),
+    "load_sample_mask_in": SAMPLE_MASK_READ,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,11 +48,12 @@ def slot_accesses(program: Program, ops: OpTable) -> Iterator[SlotAccess]:
     for instr in program.instrs():
         if instr.kind is not Kind.INTRINSIC:
             continue
-        if "location" in instr.indices and instr.op in ops:
-            yield _lowered(instr, ops)
+        op = ops.get(instr.op)
+        if op and "location" in instr.indices and op.summary.modes_in(instr) & (SHADER_IN | SHADER_OUT):
+            yield _lowered(instr, op)
         for position, source in enumerate(instr.srcs):
             if source.kind is Kind.DEREF and source.number("modes") in (SHADER_IN, SHADER_OUT):
-                writes = position == 0 and not instr.bits
+                writes = not op or any(t.writes and t.deref in (position, None) for t in op.summary.touches)
                 if access := _through_deref(instr, source, writes, program):
                     yield access
 
@@ -56,18 +66,18 @@ def _run(first: int, count: int) -> int:
     return (1 << min(first + count, MAX_SLOT)) - (1 << first) if 0 <= first < MAX_SLOT and count > 0 else 0
 
 
-def _lowered(instr: Instr, ops: OpTable) -> SlotAccess:
-    operands = {operand.name: src for operand, src in zip(ops[instr.op].operands, instr.srcs, strict=False)}
+def _lowered(instr: Instr, op: Op) -> SlotAccess:
+    operands = {operand.name: src for operand, src in zip(op.operands, instr.srcs, strict=False)}
     value, offset = operands.get("value", instr), operands.get("offset")
     first, count = instr.number("location"), instr.number("slots") or 1
     indirect = offset is not None and offset.kind is not Kind.CONST and count > 1
     if not indirect:
         first += offset.values[0] if offset and offset.kind is Kind.CONST else 0
         count = (instr.number("component") + value.components * (2 if value.bits == 64 else 1) + 3) // 4
-    mode = SHADER_OUT if "output" in instr.op else SHADER_IN
+    mode = SHADER_OUT if op.summary.modes_in(instr) & SHADER_OUT else SHADER_IN
     arrayed = operands.get("arrayed") or operands.get("vertex")
     return SlotAccess(
-        instr, mode, not instr.bits, _run(first, count), indirect, arrayed, "per_primitive" in instr.op
+        instr, mode, op.summary.writes, _run(first, count), indirect, arrayed, "per_primitive" in instr.op
     )
 
 
@@ -134,6 +144,17 @@ def record_slots(program: Program, ops: OpTable) -> None:
             program.info[name] = ",".join(map(_span, _runs(plain)))
         if patch := slots >> PATCH0 & _BANK:
             program.info[f"patch_{name}"] = f"{patch:#010x}"
+
+
+def record_sampling(program: Program) -> None:
+    """Adds to a fragment shader's header what still holds once the instruction behind it is optimised away."""
+    if program.stage != "FRAGMENT":
+        return
+    for instr in program.instrs():
+        if instr.op in _IMPLIED_BY:
+            program.info[_IMPLIED_BY[instr.op]] = "true"
+        elif instr.var and instr.var.mode == SHADER_IN and "sample" in instr.var.qualifiers:
+            program.info[SAMPLE_SHADING] = "true"
 
 
 def locations(slots: int) -> list[int]:

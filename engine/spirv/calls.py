@@ -14,10 +14,10 @@ from nirsat.engine.spirv.binary import Instruction
 from nirsat.engine.spirv.cfg.builder import Builder
 from nirsat.engine.spirv.cfg.graph import reverse_postorder
 from nirsat.engine.spirv.cfg.ssa import Register
-from nirsat.engine.spirv.context import Context, Value, as_list, as_ssa
+from nirsat.engine.spirv.context import ORDERING, Context, Value, access_of, as_list, as_ssa
 from nirsat.engine.spirv.instructions import copies, memory, pointers
 from nirsat.engine.spirv.limits import MAX_CALL_DEPTH
-from nirsat.engine.spirv.module import BasicBlock, SpirvFunction
+from nirsat.engine.spirv.module import BasicBlock, SpirvFunction, check_decorations
 from nirsat.engine.spirv.refusal import Refusal
 from nirsat.engine.spirv.translate import translate, typed
 from nirsat.engine.spirv.types import SpirvType
@@ -59,6 +59,7 @@ class Call:
         if len(arguments) != len(function.parameters):
             raise Refusal(f"the function takes {len(function.parameters)} arguments, not {len(arguments)}")
         outer, context.locals = context.locals, {}
+        check_decorations(context.decorations(function.header))
         for parameter, argument in zip(function.parameters, arguments, strict=True):
             self._bind(parameter, argument)
         for variable in function.variables:
@@ -72,7 +73,10 @@ class Call:
 
     def _bind(self, parameter: Instruction, argument: Value) -> None:
         context, type_ = self.context, self.context.result(parameter)
+        check_decorations(decorations := context.decorations(parameter))
         context.locals[parameter.result] = typed(argument, type_)
+        if (ordering := access_of(decorations) & ORDERING) and type_.kind == "Pointer":
+            context.locals[parameter.result] = context.pointer(parameter.result).with_access(ordering), type_
         if type_.kind != "Pointer" or not context.is_kernel:
             return
         alignment = context.alignment(parameter)
@@ -158,6 +162,7 @@ class Call:
     def _call(self, instruction: Instruction) -> tuple[Value, SpirvType] | None:
         context, builder = self.context, self.builder
         builder.line = instruction.position
+        check_decorations(context.decorations(instruction))
         callee, name = context.module.functions.get(instruction[0]), context.module.label(instruction[0])
         if callee and not callee.blocks and context.module.names.get(instruction[0]) in ADDRESS_SPACE_CASTS:
             result = context.result(instruction)
@@ -200,6 +205,7 @@ class Call:
 
     def _phi(self, phi: Instruction) -> Phi:
         if phi.result not in self.phis:
+            check_decorations(self.context.decorations(phi))
             incoming = dict(zip(phi.operands[1::2], phi.operands[::2], strict=False))
             self.phis[phi.result] = Phi(self._slots(self.context.result(phi)), incoming)
         return self.phis[phi.result]

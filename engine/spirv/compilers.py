@@ -12,6 +12,7 @@ from pathlib import Path
 from nirsat.engine.errors import NirsatError, Source
 from nirsat.engine.files import GLSL_ENDINGS, read_bytes
 from nirsat.engine.spirv.limits import COMPILER_SECONDS
+from nirsat.engine.spirv.registers import with_classes_apart
 
 LLVM_VERSIONS = range(30, 10, -1)
 
@@ -20,12 +21,10 @@ def compile_source(path: Path, options: Sequence[str] = ()) -> bytes:
     """The module for an OpenCL C, GLSL or HLSL file. `options` go to glslang or clang, last."""
     compile_ = _compile_kernels if path.suffix.lower() == ".cl" else _compile_shader
     with tempfile.TemporaryDirectory() as folder:
-        module = Path(folder, "module.spv")
-        compile_(path, options, module)
-        return module.read_bytes()
+        return compile_(path, options, Path(folder, "module.spv"))
 
 
-def _compile_kernels(path: Path, options: Sequence[str], module: Path) -> None:
+def _compile_kernels(path: Path, options: Sequence[str], module: Path) -> bytes:
     clang, translator = _opencl_compilers(path)
     bitcode = module.with_suffix(".bc")
     _run(path, [*clang, *options, "-o", bitcode, path.absolute()])
@@ -35,9 +34,10 @@ def _compile_kernels(path: Path, options: Sequence[str], module: Path) -> None:
         # LLVM's optimiser makes what SPIR-V cannot say, such as a 2-bit `switch (x & 3)`.
         _run(path, [*clang, *options, "-O0", "-o", bitcode, path.absolute()])
         _run(path, [translator, bitcode, "-o", module])
+    return module.read_bytes()
 
 
-def _compile_shader(path: Path, options: Sequence[str], module: Path) -> None:
+def _compile_shader(path: Path, options: Sequence[str], module: Path) -> bytes:
     ending = path.suffix.lower()
     if ending not in GLSL_ENDINGS and Path(path.stem).suffix not in GLSL_ENDINGS:
         message = f"the name must say the stage, as {path.stem}.frag{ending} does"
@@ -45,17 +45,23 @@ def _compile_shader(path: Path, options: Sequence[str], module: Path) -> None:
     glslang = shutil.which("glslang") or shutil.which("glslangValidator")
     if glslang is None:
         raise _missing(path, "GLSL", "glslang (Debian: glslang-tools)")
-    command = [glslang, "--quiet", "--target-env", "vulkan1.2", "-g", "--amb", "--aml"]
+    command = [glslang, "--quiet", "--target-env", "vulkan1.2", "-g", "--aml"]
     if ending in GLSL_ENDINGS:
         command += ["-S", ending[1:]]
     elif ending == ".hlsl":  # -Od: the reader needs no legalising, and glslang 12 can crash at it
         command += ["-D", "-e", "main", "-Od"]
     command += [*options, "-o", str(module)]
-    if (text := read_bytes(path)).startswith(codecs.BOM_UTF8):  # which glslang cannot read
-        module.with_name(path.name).write_bytes(text.removeprefix(codecs.BOM_UTF8))
-        _run(path, [*command, f"-I{path.absolute().parent}", f"./{path.name}"], module.parent)
-    else:
-        _run(path, [*command, path.absolute()])
+
+    def compile_with(more: Sequence[str]) -> bytes:
+        if (text := read_bytes(path)).startswith(codecs.BOM_UTF8):  # which glslang cannot read
+            module.with_name(path.name).write_bytes(text.removeprefix(codecs.BOM_UTF8))
+            _run(path, [*command, *more, f"-I{path.absolute().parent}", f"./{path.name}"], module.parent)
+        else:
+            _run(path, [*command, *more, path.absolute()])
+        return module.read_bytes()
+
+    compiled = compile_with(["--amb"])
+    return with_classes_apart(compiled, compile_with, Source(str(path))) if ending == ".hlsl" else compiled
 
 
 def _opencl_compilers(path: Path) -> tuple[list[str], str]:

@@ -10,7 +10,7 @@ from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.layout import default_layout, size_and_alignment
 from nirsat.engine.ir.ops import Format
-from nirsat.engine.ir.program import Instr, Kind, Program, Variable
+from nirsat.engine.ir.program import Index, Instr, Kind, Program, Variable
 from nirsat.engine.ir.types import Matrix, Type, Vector, without_arrays
 from nirsat.engine.spirv.binary import Instruction
 from nirsat.engine.spirv.cfg import derefs
@@ -18,6 +18,7 @@ from nirsat.engine.spirv.cfg.builder import Builder
 from nirsat.engine.spirv.limits import MAX_ALIGNMENT, MAX_VALUE_PARTS
 from nirsat.engine.spirv.module import Decorations, Module, literal
 from nirsat.engine.spirv.refusal import Refusal, unsupported
+from nirsat.engine.spirv.specialise import OpenConstants
 from nirsat.engine.spirv.types import BARE, EXPLICIT, SpirvType, Types
 
 MODES = {
@@ -32,6 +33,7 @@ ACCESS_DECORATIONS = {
     "NonReadable": "writeonly", "NonUniform": "non-uniform",
 }  # fmt: skip
 NON_UNIFORM = flags.ACCESS["non-uniform"]
+ORDERING = flags.ACCESS["coherent"] | flags.VOLATILE
 EXPLICITLY_LAID_OUT = ("Uniform", "StorageBuffer", "PushConstant", "PhysicalStorageBuffer")
 OVERLAID_SHARED = "shared_memory_explicit_layout"  # in the header: all shared variables start at offset 0
 
@@ -95,19 +97,23 @@ class Context:
     formats: Mapping[str, Format]  # by the modes' names in --format
     pointer_bits: int
     foreign: set[int]  # the variables of other entry points
+    settings: Mapping[str, Index]  # the target's parameters
+    constants: OpenConstants
     refused: dict[int, NirsatError] = field(default_factory=dict)  # declarations; raised if they are used
     globals: dict[int, tuple[Value, SpirvType]] = field(default_factory=dict)
     locals: dict[int, tuple[Value, SpirvType]] = field(default_factory=dict)  # of the call being inlined
     variables: dict[Variable, None] = field(default_factory=dict)
-    non_uniform: set[Instr] = field(default_factory=set)  # handles, and pointers kept as values
-    buffer_access: int = 0  # the flags that a pointer into any of the storage buffers may need
+    carried: dict[Instr, int] = field(default_factory=dict)  # access flags of handles and pointers as values
+    orderings: dict[int, int] = field(default_factory=dict)  # by mode: the flags that any pointer may need
     beyond: dict[Instr, int] = field(default_factory=dict)  # what a built-in gives past its last dimension
     captured: dict[Variable, Decorations] = field(default_factory=dict)  # outputs with transform feedback
     print_formats: dict[str, int] = field(default_factory=dict)
     float_flags: frozenset[str] = frozenset()  # of every float operation
 
     def __post_init__(self) -> None:
-        self.types = Types(self.module, self.pointer_bits, self._pointer_value_shape, self._undefined)
+        self.types = Types(
+            self.module, self.pointer_bits, self._pointer_value_shape, self._undefined, self.constants.use
+        )
         self.is_kernel = self.program.stage == "KERNEL"
 
     # Operands.
@@ -119,6 +125,7 @@ class Context:
         found = self.locals.get(id_) or self.globals.get(id_)
         if found is None:
             raise self._undefined(id_)
+        self.constants.use(id_)
         if self.is_non_uniform(id_):
             return self._made_non_uniform(*found), found[1]
         return found
@@ -132,8 +139,17 @@ class Context:
         if isinstance(value, Texel):
             return replace(value, image=value.image.with_access(NON_UNIFORM))
         if type_.is_handle or type_.kind == "Pointer":
-            self.non_uniform.update(map(as_ssa, value if isinstance(value, list) else [value]))
+            for part in value if isinstance(value, list) else [value]:
+                self.carry(as_ssa(part), NON_UNIFORM)
         return value
+
+    def carry(self, value: Instr, access: int) -> None:
+        if access:
+            self.carried[value] = self.carried.get(value, 0) | access
+
+    def may_need(self, mode: int, access: int) -> None:
+        """A pointer or handle that is chosen at run time gets the ordering of all that it may point at."""
+        self.orderings[mode] = self.orderings.get(mode, 0) | access & ORDERING
 
     def type_of(self, id_: int) -> SpirvType:
         return self.lookup(id_)[1]
@@ -149,8 +165,12 @@ class Context:
     def first_ssas(self, instruction: Instruction, count: int) -> list[Instr]:
         return [self.ssa(instruction[position]) for position in range(count)]
 
+    def known(self, value: Instr) -> Instr:
+        """Where only a constant will do, specialisation constants get their defaults."""
+        return self.constants.assume(self.builder, value)
+
     def number(self, id_: int) -> int:
-        value = self.ssa(id_)
+        value = self.known(self.ssa(id_))
         if value.kind is not Kind.CONST:
             raise Refusal(f"%{id_} must be an integer constant")
         return value.values[0]
@@ -253,9 +273,7 @@ class Context:
         nir_type = self.in_memory(pointee, type_.storage)
         if isinstance(matrix := without_arrays(nir_type), Matrix) and not matrix.stride:
             raise unsupported("a pointer to a matrix in a buffer that is chosen at run time")
-        access = self.buffer_access if modes == flags.SSBO else 0
-        if address in self.non_uniform:
-            access |= NON_UNIFORM
+        access = self.orderings.get(modes, 0) | self.carried.get(address, 0)
         address = self.builder.bitcast(self.builder.shaped(address, *type_.shape), self.deref_shape(modes)[0])
         return Pointer(
             derefs.cast(self.builder, address, modes, nir_type), pointee, type_.storage, access=access
@@ -277,6 +295,8 @@ class Context:
         deref = self.deref(pointer)
         if isinstance(deref.type, Vector) and deref.type.stride:
             raise unsupported("a pointer to a column of a row-major matrix that is kept as a value")
+        if not self.is_kernel:  # a kernel says so at each access
+            self.may_need(deref.number("modes"), pointer.access)
         return self.builder.bitcast(deref, 64) if pointer.storage == "PhysicalStorageBuffer" else deref
 
 

@@ -13,6 +13,7 @@ from nirsat.engine.spirv.module import Decorations, literal
 
 CLIP, CULL = slots.SLOTS["VARYING_SLOT_CLIP_DIST0"], slots.SLOTS["VARYING_SLOT_CULL_DIST0"]
 MAX_SLOTS = 128  # of one variable
+MAX_DISTANCES = 8  # of each kind
 
 
 class _Slot(NamedTuple):
@@ -34,11 +35,11 @@ def record_feedback(program: Program, captured: dict[Variable, Decorations]) -> 
         program.info["xfb_outputs"] = ", ".join(entries)
 
 
-def assign_locations(program: Program) -> None:
-    """Numbers the slots that are in use without gaps, and puts cull distances behind clip distances."""
+def assign_locations(program: Program, clip_distances: int) -> None:
+    """Numbers the slots that are in use without gaps."""
     for mode, total in ((SHADER_IN, "inputs"), (SHADER_OUT, "outputs")):
         variables = [variable for variable in program.variables if variable.mode == mode]
-        _join_distances(program, variables, records_sizes=mode == SHADER_OUT or program.stage == "FRAGMENT")
+        _place_distances(program, variables, clip_distances)
         numbers: dict[_Slot, int] = {}
         for variable in sorted(variables, key=_first_slot):
             first = _first_slot(variable)
@@ -60,21 +61,17 @@ def _slot_count(program: Program, variable: Variable) -> int:
     return count
 
 
-def _join_distances(program: Program, variables: list[Variable], *, records_sizes: bool) -> None:
-    """As in Mesa, unused clip distances take no room: glslang declares one whether or not any stage writes it."""
-    distances = {v.location: v for v in variables if v.location in (CLIP, CULL) and "compact" in v.qualifiers}
-    lengths = {
-        location: length_of(slots.per_vertex_type(program, variable))
-        for location, variable in distances.items()
-    }
-    if CULL in distances:
-        if CLIP not in distances and distances[CULL].mode == SHADER_IN:
-            program.warnings.append(
-                f"{program.source.name} reads cull distances but no clip distances, "
-                "so nirsat assumed that the stage before it writes no clip distances"
-            )
-        slot, distances[CULL].component = divmod(lengths.get(CLIP, 0), 4)
-        distances[CULL].location = CLIP + slot
-    for location, word in ((CLIP, "clip"), (CULL, "cull")):
-        if records_sizes and location in lengths:
-            program.info[f"{word}_distance_array_size"] = str(lengths[location])
+def _place_distances(program: Program, variables: list[Variable], clip_distances: int) -> None:
+    """Each stage has its own length of clip array, so only the pipeline's can say where cull distances lie."""
+    for variable in variables:
+        if variable.location not in (CLIP, CULL) or "compact" not in variable.qualifiers:
+            continue
+        is_clip, length = variable.location == CLIP, length_of(slots.per_vertex_type(program, variable))
+        if variable.mode == SHADER_OUT or program.stage == "FRAGMENT":
+            program.info[f"{'clip' if is_clip else 'cull'}_distance_array_size"] = str(length)
+        if length > (room := clip_distances if is_clip else MAX_DISTANCES):
+            message = f"'{variable.name}' has {length} elements, and there is room for {room}"
+            raise NirsatError(message, program.place(variable))
+        if not is_clip:
+            slot, variable.component = divmod(clip_distances, 4)
+            variable.location = CLIP + slot

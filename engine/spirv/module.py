@@ -9,8 +9,9 @@ from typing import TypeAlias
 
 from nirsat.engine.errors import NirsatError, Source, unknown
 from nirsat.engine.spirv.binary import Instruction
-from nirsat.engine.spirv.grammar import NUMBERS, name_of
-from nirsat.engine.spirv.refusal import Refusal, unsupported
+from nirsat.engine.spirv.enumerants import require_supported
+from nirsat.engine.spirv.grammar import name_of
+from nirsat.engine.spirv.refusal import Refusal
 
 Decorations: TypeAlias = dict[str, tuple[int, ...]]
 
@@ -19,17 +20,9 @@ MAX_ATTRIBUTES = 32  # kept of one parameter
 # Instructions that say nothing about what the program computes.
 IGNORED = frozenset([
     "OpNop", "OpLine", "OpNoLine", "OpSource", "OpSourceContinued", "OpSourceExtension", "OpString",
-    "OpModuleProcessed", "OpExtension", "OpCapability", "OpDecorationGroup", "OpDecorateString",
-    "OpMemberDecorateString", "OpSelectionMerge", "OpLifetimeStart", "OpLifetimeStop", "OpAssumeTrueKHR",
-    "OpLoopControlINTEL", "OpAliasDomainDeclINTEL", "OpAliasScopeDeclINTEL", "OpAliasScopeListDeclINTEL",
-])  # fmt: skip
-# Extensions' numbers start here. Each decoration of the core, and each of these, is honoured or is a hint.
-FIRST_EXTENSION = 4096
-EXTENSION_DECORATIONS = frozenset([
-    "NoSignedWrap", "NoUnsignedWrap", "PerPrimitiveEXT", "PerVertexKHR", "NonUniform", "RestrictPointer",
-    "AliasedPointer", "CounterBuffer", "UserSemantic", "UserTypeGOOGLE", "AliasScopeINTEL", "NoAliasINTEL",
-    "CacheControlLoadINTEL", "CacheControlStoreINTEL", "FPMaxErrorDecorationINTEL", "HostAccessINTEL",
-    "ExplicitInterpAMD",
+    "OpModuleProcessed", "OpExtension", "OpDecorationGroup", "OpSelectionMerge", "OpLifetimeStart",
+    "OpLifetimeStop", "OpAssumeTrueKHR", "OpLoopControlINTEL",
+    "OpAliasDomainDeclINTEL", "OpAliasScopeDeclINTEL", "OpAliasScopeListDeclINTEL",
 ])  # fmt: skip
 TERMINATORS = frozenset([
     "OpBranch", "OpBranchConditional", "OpSwitch", "OpReturn", "OpReturnValue", "OpKill", "OpUnreachable",
@@ -56,6 +49,7 @@ class Module:
     def __init__(self, instructions: list[Instruction], source: Source) -> None:
         self.source = source
         self.memory_model: Instruction | None = None
+        self.capabilities: set[str] = set()
         self.entry_points: list[Instruction] = []
         self.execution_modes: list[Instruction] = []
         self.extended_sets: dict[int, str] = {}
@@ -123,7 +117,11 @@ class Module:
         operands = instruction.operands
         match instruction.name:
             case "OpMemoryModel":
+                require_supported("MemoryModel", [name_of("MemoryModel", operands[1])])
                 self.memory_model = instruction
+            case "OpCapability":
+                require_supported("Capability", [name := name_of("Capability", operands[0])])
+                self.capabilities.add(name)
             case "OpEntryPoint":
                 self.entry_points.append(instruction)
             case "OpExecutionMode" | "OpExecutionModeId":
@@ -134,9 +132,9 @@ class Module:
                 self.names[operands[0]] = instruction.string(1)
             case "OpMemberName":
                 self.member_names[operands[0], operands[1]] = instruction.string(2)
-            case "OpDecorate" | "OpDecorateId":
+            case "OpDecorate" | "OpDecorateId" | "OpDecorateString":
                 self._decorate(operands[0], name_of("Decoration", operands[1]), operands[2:])
-            case "OpMemberDecorate":
+            case "OpMemberDecorate" | "OpMemberDecorateString":
                 decoration = name_of("Decoration", operands[2])
                 self.member_decorations[operands[0], operands[1]][decoration] = operands[3:]
             case "OpGroupDecorate":
@@ -182,10 +180,11 @@ class Module:
 
 
 def check_decorations(decorations: Decorations) -> None:
-    for name in decorations:
-        is_core = NUMBERS["Decoration"].get(name, FIRST_EXTENSION) < FIRST_EXTENSION
-        if not is_core and name not in EXTENSION_DECORATIONS:
-            raise unsupported(f"the decoration {name}")
+    require_supported("Decoration", decorations)
+    attributes = (
+        name_of("FunctionParameterAttribute", each) for each in decorations.get("FuncParamAttr", ())
+    )
+    require_supported("FunctionParameterAttribute", attributes)
 
 
 def literal(decorations: Decorations, name: str, default: int = 0) -> int:

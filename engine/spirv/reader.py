@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from types import MappingProxyType
@@ -9,6 +10,7 @@ from types import MappingProxyType
 from nirsat.engine.errors import NirsatError, Source
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.memories import place_variables
+from nirsat.engine.ir.modes import ASSUMED_CONSTANTS, Mode, add_mode, float_widths
 from nirsat.engine.ir.program import Body, Function, Program
 from nirsat.engine.ir.types import Opaque, size_of
 from nirsat.engine.ir.validate import validate
@@ -26,7 +28,7 @@ from nirsat.engine.spirv.instructions import resources
 from nirsat.engine.spirv.module import Module
 from nirsat.engine.spirv.origins import origins
 from nirsat.engine.spirv.refusal import Refusal, unsupported
-from nirsat.engine.spirv.specialise import specialised
+from nirsat.engine.spirv.specialise import OpenConstants, spec_ids, specialised
 from nirsat.engine.spirv.translate import translate
 
 
@@ -54,32 +56,52 @@ def read_spirv(
     model = name_of("ExecutionModel", entry_point[0])
     if model not in stages.STAGES:
         raise module.error(entry_point, str(unsupported(f"the stage {model}")))
-    program = Program(stages.STAGES[model], source)
-    accept(program)
-    bits, program.formats = addressing.choose(module, program.stage, library.formats, formats, preferred)
-    unaddressed = ("image",) if program.stage == "KERNEL" else ("image", "uniform", "constant")
-    chosen = {
-        mode: library.formats[name] for mode, name in program.formats.items() if mode not in unaddressed
-    }
-    builder = Builder(library.ops, fold, fuses_mad=library.settings["mad"] == "fused")
-    context = Context(module, program, builder, chosen, bits, module.foreign_variables(entry_point))
-    try:
-        _declare(context, specialised(module, spec))
-        stages.apply_execution_modes(context, entry_point)
-        body = _entry_body(context, entry_point)
-    except Refusal as refusal:
-        at = next((each for each in instructions if each.position == context.builder.line), entry_point)
-        raise module.error(at, str(refusal)) from None
+    stage = stages.STAGES[model]
+    accept(Program(stage, source))
+    bits, names = addressing.choose(module, stage, library.formats, formats, preferred)
+    unaddressed = ("image",) if stage == "KERNEL" else ("image", "uniform", "constant")
+    chosen = {mode: library.formats[name] for mode, name in names.items() if mode not in unaddressed}
+    declarations, foreign = specialised(module, spec), module.foreign_variables(entry_point)
+    open_ids = spec_ids(module) - spec.keys() if library.settings["specialisable"] else set()
+
+    def read(constants: OpenConstants) -> Program:
+        builder = Builder(library.ops, fold, fuses_mad=library.settings["mad"] == "fused")
+        program = Program(stage, source, formats=names)
+        context = Context(module, program, builder, chosen, bits, foreign, library.settings, constants)
+        try:
+            _read_entry_point(context, declarations, entry_point)
+        except Refusal as refusal:
+            at = next((each for each in instructions if each.position == builder.line), entry_point)
+            raise module.error(at, str(refusal)) from None
+        return program
+
+    if open_ids:
+        with contextlib.suppress(
+            NirsatError
+        ):  # what is refused may lie in a branch that the defaults rule out
+            return read(OpenConstants(module, open_ids, assumes_all=False))
+    return read(OpenConstants(module, open_ids, assumes_all=True))
+
+
+def _read_entry_point(context: Context, declarations: list[Instruction], entry_point: Instruction) -> None:
+    program, ops = context.program, context.builder.ops
+    _declare(context, declarations)
+    stages.apply_execution_modes(context, entry_point)
+    stages.record_interface(context, entry_point)
+    body = _entry_body(context, entry_point)
     program.functions = [Function(entry_point.string(2) or "main", body, attributes=("entrypoint",))]
+    if context.constants.assumed:
+        program.info[ASSUMED_CONSTANTS] = context.constants.assumptions()
+    if context.is_kernel and any(64 in float_widths(instr, ops) for instr in program.instrs()):
+        add_mode(program, Mode("DenormPreserve", 64))  # OpenCL lets a device flush only narrower floats
     _refuse_chosen_handles(program)
     _keep_used_variables(context)
     _name_variables(program)
-    locations.assign_locations(program)
+    locations.assign_locations(program, int(context.settings["clip_distances"]))
     locations.record_feedback(program, context.captured)
-    resources.number_handles(program)
-    place_variables(program, alignments=builder.variable_alignments)
-    validate(program, library.ops)
-    return program
+    resources.number_handles(program, int(context.settings["unbounded_descriptors"]))
+    place_variables(program, alignments=context.builder.variable_alignments)
+    validate(program, ops)
 
 
 def _declare(context: Context, declarations: list[Instruction]) -> None:
@@ -87,10 +109,11 @@ def _declare(context: Context, declarations: list[Instruction]) -> None:
     for instruction in declarations:
         context.builder.line = instruction.position
         try:
-            if instruction.name.startswith("OpType"):
-                context.types.declare(instruction, context.number)
-            elif result := translate(context, instruction):
-                context.globals[instruction.result] = result
+            with context.constants.declaring(instruction.result):
+                if instruction.name.startswith("OpType"):
+                    context.types.declare(instruction, context.number)
+                elif result := translate(context, instruction):
+                    context.globals[instruction.result] = result
         except Refusal as refusal:
             context.refused[instruction.result] = context.module.error(instruction, str(refusal))
             if not instruction.result:  # nothing would tell whether it is needed
@@ -128,7 +151,7 @@ def _keep_used_variables(context: Context) -> None:
         is_argument = context.is_kernel and variable.location is not None
         is_buffer = variable.mode in (flags.UBO, flags.SSBO)
         is_bound = is_buffer and (variable.descriptor or (0, variable.binding)) in descriptors
-        if variable in used or is_argument or is_bound:
+        if variable in used or is_argument or is_bound or variable in context.captured:
             kept = program.entry.locals if variable.mode == flags.FUNCTION_TEMP else program.variables
             kept.append(variable)
         if variable in used and variable.mode == flags.PUSH_CONST:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from nirsat.engine.ir.modes import DEVICE_WIDE, WORKGROUP_SIZE_IDS, Mode, add_mode
 from nirsat.engine.ir.program import Instr, Kind
+from nirsat.engine.ir.slot_use import SAMPLE_MASK_READ, SAMPLE_SHADING
 from nirsat.engine.spirv.binary import Instruction
 from nirsat.engine.spirv.context import Context
-from nirsat.engine.spirv.grammar import bits_of, name_of
+from nirsat.engine.spirv.enumerants import require_supported, supported_bits
+from nirsat.engine.spirv.grammar import name_of
 from nirsat.engine.spirv.module import built_in_of
-from nirsat.engine.spirv.refusal import Refusal, unsupported
+from nirsat.engine.spirv.refusal import Refusal
+from nirsat.engine.spirv.specialise import OPEN_CONSTANT
 
 STAGES = {
     "Vertex": "VERTEX", "TessellationControl": "TESS_CTRL", "TessellationEvaluation": "TESS_EVAL",
@@ -47,18 +51,14 @@ SETTINGS = {
 COUNTS = {"Invocations": "invocations", "OutputPrimitivesEXT": "max_primitives_out"}
 VERTICES_OUT = {"GEOMETRY": "vertices_out", "MESH": "max_vertices_out"}
 PRESERVED = frozenset(["sz", "inf", "nan"])
+STRICTEST = PRESERVED | {"exact"}
 MAX_WORKGROUP_SIDE = 1 << 16
+PER_SAMPLE = ("SampleId", "SamplePosition", "BaryCoordSmoothSampleAMD", "BaryCoordNoPerspSampleAMD")
 
-# Defaults, hints, and what the program's own instructions already show.
-IMPLIED = frozenset([
-    "VertexOrderCw", "OriginLowerLeft", "DepthReplacing", "StencilRefReplacingEXT", "LocalSizeHint",
-    "LocalSizeHintId", "VecTypeHint", "SubgroupsPerWorkgroup", "SubgroupsPerWorkgroupId",
-    "MaxWorkgroupSizeINTEL", "MaxWorkDimINTEL", "NoGlobalOffsetINTEL", "NumSIMDWorkitemsINTEL", "ArithmeticPoisonKHR",
-])  # fmt: skip
 # The header's `execution_modes` passes these on, since they ask something of the code generator.
-NOT_IEEE = ("RoundingModeRTZ", "DenormFlushToZero")
 PASSED_ON = frozenset([
-    *NOT_IEEE, "RoundingModeRTE", "DenormPreserve", "SubgroupUniformControlFlowKHR",
+    "RoundingModeRTZ", "DenormFlushToZero", "RoundingModeRTE", "DenormPreserve", "SignedZeroInfNanPreserve",
+    "SubgroupUniformControlFlowKHR",
     "MaximallyReconvergesKHR", "QuadDerivativesKHR", "RequireFullQuadsKHR", "EarlyAndLateFragmentTestsAMD",
     "Initializer", "Finalizer",
     *(f"{unit}Interlock{order}EXT"
@@ -69,12 +69,15 @@ PASSED_ON = frozenset([
 FAST_MATH = {"NSZ": "sz", "NotInf": "inf", "NotNaN": "nan", "AllowContract": "exact", "AllowReassoc": "exact"}
 
 
-def strictness(fast_math_mode: int) -> frozenset[str]:
+def fast_math(context: Context, mode: int) -> frozenset[str]:
     """NIR's flags for what the mode does not allow."""
-    allowed = bits_of("FPFastMathMode", fast_math_mode)
-    if "Fast" in allowed:
-        return frozenset()
-    return frozenset(flag for name, flag in FAST_MATH.items() if name not in allowed)
+    allowed = supported_bits("FPFastMathMode", mode)
+    strict = frozenset(flag for name, flag in FAST_MATH.items() if not {name, "Fast"}.intersection(allowed))
+    if (
+        strict & PRESERVED and not context.is_kernel
+    ):  # unlike SignedZeroInfNanPreserve, it binds any instruction
+        add_mode(context.program, Mode("FPFastMathDefault"))
+    return strict
 
 
 def apply_execution_modes(context: Context, entry_point: Instruction) -> None:
@@ -84,6 +87,8 @@ def apply_execution_modes(context: Context, entry_point: Instruction) -> None:
             "ptr_size": str(context.pointer_bits),
         }
         context.float_flags = PRESERVED
+    if "VulkanMemoryModelDeviceScope" in context.module.capabilities:
+        context.program.info[DEVICE_WIDE] = "true"
     for mode in context.module.execution_modes:
         if mode[0] == entry_point[1]:
             context.builder.line = mode.position
@@ -97,15 +102,15 @@ def _apply_built_in_size(context: Context) -> None:
     """A constant that is decorated as the workgroup's size counts before any execution mode."""
     for id_, (value, _) in context.globals.items():
         is_size = built_in_of(context.module.decorations.get(id_, {})) == "WorkgroupSize"
-        if is_size and isinstance(value, Instr) and value.kind is Kind.CONST:
-            _set_workgroup_size(context, list(value.values))
+        if is_size and isinstance(value, Instr):
+            _set_workgroup_size(context, context.builder.lanes(value))
 
 
 def _apply(context: Context, instruction: Instruction) -> None:
     info, stage, mode = context.program.info, context.program.stage, name_of("ExecutionMode", instruction[1])
     if mode in ("LocalSize", "LocalSizeId"):
-        sizes = [instruction[k] for k in (2, 3, 4)]
-        _set_workgroup_size(context, sizes if mode == "LocalSize" else [context.number(id_) for id_ in sizes])
+        axis = context.ssa if mode == "LocalSizeId" else lambda size: context.builder.constant(32, size)
+        _set_workgroup_size(context, [axis(instruction[k]) for k in (2, 3, 4)])
     elif stage == "GEOMETRY" and mode in GEOMETRY_INPUTS:
         info["input_primitive"], info["vertices_in"] = map(str, GEOMETRY_INPUTS[mode])
     elif mode in OUTPUTS:
@@ -120,23 +125,42 @@ def _apply(context: Context, instruction: Instruction) -> None:
         info["min_subgroup_size"] = info["max_subgroup_size"] = str(instruction[2])
     elif mode == "ContractionOff":
         context.float_flags |= {"exact"}
-    elif mode == "SignedZeroInfNanPreserve":
-        context.float_flags |= PRESERVED
     elif mode == "FPFastMathDefault":
-        context.float_flags |= strictness(context.number(instruction[3]))
+        context.float_flags |= fast_math(context, context.number(instruction[3]))
     elif mode in PASSED_ON:
-        stated = " ".join([mode, *map(str, instruction.operands[2:3])])
-        info["execution_modes"] = ", ".join(filter(None, [info.get("execution_modes"), stated]))
-        if mode in NOT_IEEE:
-            context.program.warnings.append(
-                f"the execution mode {stated} is only recorded in the header: nirsat itself keeps denormals "
-                "and rounds to nearest"
-            )
-    elif mode not in IMPLIED:
-        raise unsupported(f"the execution mode {mode}")
+        add_mode(context.program, Mode(mode, *instruction.operands[2:3]))
+        if mode == "SignedZeroInfNanPreserve":
+            context.float_flags |= PRESERVED
+    else:
+        require_supported("ExecutionMode", [mode])
 
 
-def _set_workgroup_size(context: Context, sizes: list[int]) -> None:
+def _set_workgroup_size(context: Context, axes: list[Instr]) -> None:
+    """An axis that is computed from specialisation constants gets their defaults."""
+    ids = [str(axis.number("spec_id")) if axis.op == OPEN_CONSTANT else "-" for axis in axes]
+    known = [axis.srcs[0] if axis.op == OPEN_CONSTANT else context.known(axis) for axis in axes]
+    sizes = [axis.values[0] for axis in known if axis.kind is Kind.CONST]
     if len(sizes) != 3 or not all(0 < size <= MAX_WORKGROUP_SIDE for size in sizes):
         raise Refusal(f"a workgroup cannot have the size {sizes}")
-    context.program.info["workgroup_size"] = ", ".join(map(str, sizes))
+    info = context.program.info
+    info["workgroup_size"] = ", ".join(map(str, sizes))
+    info.pop(WORKGROUP_SIZE_IDS, None)
+    if set(ids) != {"-"}:
+        info["workgroup_size"] += " (variable)"
+        info[WORKGROUP_SIZE_IDS] = ", ".join(ids)
+
+
+def record_interface(context: Context, entry_point: Instruction) -> None:
+    """What follows from an input's being there at all, even if no result depends on it."""
+    module, program = context.module, context.program
+    for id_ in entry_point.after_string(2) if program.stage == "FRAGMENT" else ():
+        declared = context.globals.get(id_)
+        if declared is None or declared[1].storage != "Input":
+            continue
+        inner = context.types.pointee(declared[1]).without_arrays()
+        members = (module.member_decorations.get((inner.id, k), {}) for k in range(len(inner.members)))
+        for decorations in (module.decorations.get(id_, {}), *members):
+            if "Sample" in decorations or built_in_of(decorations) in PER_SAMPLE:
+                program.info[SAMPLE_SHADING] = "true"
+            if built_in_of(decorations) == "SampleMask":
+                program.info[SAMPLE_MASK_READ] = "true"

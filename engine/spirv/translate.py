@@ -55,13 +55,15 @@ def translate(context: Context, instruction: Instruction) -> tuple[Value, SpirvT
     """The instruction's result, if it has one."""
     builder = context.builder
     builder.line, builder.float_flags = instruction.position, context.float_flags
-    if decorations := context.decorations(instruction):
-        check_decorations(decorations)
-        if "NoContraction" in decorations or "FPFastMathMode" in decorations:
-            allowed = 0 if "NoContraction" in decorations else literal(decorations, "FPFastMathMode")
-            builder.float_flags |= stages.strictness(allowed)
     if instruction.name == "OpSpecConstantOp":
         instruction = _unwrapped(instruction)
+    if decorations := context.decorations(instruction):
+        check_decorations(decorations)
+        conversions.require_applicable(context, instruction)
+        if "NoContraction" in decorations:
+            builder.float_flags |= stages.STRICTEST
+        if "FPFastMathMode" in decorations:
+            builder.float_flags |= stages.fast_math(context, literal(decorations, "FPFastMathMode"))
     if instruction.name == "OpExtInst":
         value = _extended(context, instruction)
     elif instruction.name in HANDLERS:

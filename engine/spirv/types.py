@@ -98,17 +98,19 @@ class Types:
         pointer_bits: int,
         pointer_shape: Callable[[str], tuple[int, int]],
         undefined: Callable[[int], Exception],
+        on_use: Callable[[int], None],
     ) -> None:
         self.module = module
         self._pointer_bits = pointer_bits
         self._pointer_shape = pointer_shape
-        self._undefined = undefined
+        self._undefined, self._on_use = undefined, on_use
         self._declared: dict[int, SpirvType] = {}
         self._nir: dict[tuple[int, str], Type] = {}
 
     def __getitem__(self, id_: int) -> SpirvType:
         if id_ not in self._declared:
             raise self._undefined(id_)
+        self._on_use(id_)
         return self._declared[id_]
 
     def pointee(self, pointer: SpirvType) -> SpirvType:
@@ -234,10 +236,10 @@ class Types:
     def _field(self, struct: SpirvType, index: int, layout: str) -> Field:
         name = self.module.member_names.get((struct.id, index)) or f"field{index}"
         type_ = self.nir(struct.members[index], layout)
-        if layout == BARE:
-            return Field(name, type_)
         decorations = self.module.member_decorations[struct.id, index]
         check_decorations(decorations)
+        if layout == BARE:
+            return Field(name, type_)
         if "Offset" not in decorations:
             raise Refusal(f"member {index} of %{struct.id} is in a buffer but has no Offset")
         return Field(name, _with_matrix_layout(type_, decorations), literal(decorations, "Offset"))

@@ -54,9 +54,10 @@ def read_variable(words: list[str], rest: list[str], types: TypeReader, unnamed_
             else:
                 variable.initializer = read_initializer(text, types.read_declared(words[-2]))
         elif "=" in part:
-            settings = read_settings(part, ("offset", "stream", "dual_src", "set", "binding"))
+            settings = read_settings(part, ("offset", "stream", "dual_src", "set", "binding", "attachment"))
             if "set" in settings or "binding" in settings:
                 variable.descriptor = settings.get("set", 0), settings.get("binding", variable.binding)
+            variable.attachment = settings.get("attachment")
             variable.driver_location = settings.get("offset", variable.driver_location)
             variable.stream = settings.get("stream", variable.stream)
             variable.states_stream |= "stream" in settings
@@ -79,6 +80,7 @@ def variable_text(variable: Variable, name: str, types: TypePrinter, stage: str,
     settings = {"stream": stream, "dual_src": variable.dual_src or None}
     if variable.descriptor:
         settings["set"], settings["binding"] = variable.descriptor
+    settings["attachment"] = variable.attachment
     if variable.mode & _LOCATED:
         slot = "~0" if variable.location is None else slot_name(variable.location, stage, variable.mode)
         lanes = _lanes(variable, inner) if variable.mode & (SHADER_IN | SHADER_OUT) else ""

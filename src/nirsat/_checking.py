@@ -68,7 +68,7 @@ def checked(
         from nirsat.engine.check.on_device import check_device
 
         device, lowered = device_module(on, setup), setup.lowerer.lower(b or a).program
-        dispatch = device.runner(lowered, setup.library, setup.emit(lowered))
+        dispatch = device.runner(lowered, setup.library)
         a.warnings = lowered.warnings
         size = getattr(device, "subgroup_size", int)()
         return check_device(a, setup.library, dispatch, subgroup_size=size, inputs=inputs, seed=seed)

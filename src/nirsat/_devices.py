@@ -38,5 +38,5 @@ def device_runner(on: str, setup: Setup, lowered: Program) -> Callable[[Case], O
     from nirsat.engine.interpreter.devices import Runner, outcome_on_device
 
     runner: Runner = device_module(on, setup).runner
-    dispatch = runner(lowered, setup.library, setup.emit(lowered))
+    dispatch = runner(lowered, setup.library)
     return lambda case: outcome_on_device(case, dispatch(case))

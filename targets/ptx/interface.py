@@ -11,8 +11,10 @@ from nirsat.engine.ir import flags
 from nirsat.engine.ir.integers import round_up
 from nirsat.engine.ir.interface import memory_size, parameters, variables_in
 from nirsat.engine.ir.layout import size_and_alignment
+from nirsat.engine.ir.modes import execution_modes
 from nirsat.engine.ir.program import Instr, Program, Variable
 from nirsat.engine.ir.types import Opaque, Vector, flat_count, size_of, without_arrays
+from nirsat.targets.declared import FLOAT_MODES
 
 PREFIX = "__nirsat_"
 GLOBAL_OFFSET = f"{PREFIX}global_offset"
@@ -27,6 +29,10 @@ GLOBALS = f"{PREFIX}globals"
 DESCRIPTOR_SIZE = 16  # a 64-bit address, a 32-bit size and a 32-bit zero
 WIDEST_ACCESS = 16
 _BUFFER_FORMATS = ("32bit_index_offset", "64bit_global_32bit_offset", "64bit_bounded_global")
+
+# These say which invocations take part in subgroup operations, and those are refused.
+_FOR_SUBGROUPS = {"SubgroupUniformControlFlowKHR", "MaximallyReconvergesKHR"}
+_RESERVED = ("WARP_SZ", "function_name", "inlined_at", "A7")  # the plain words that ptxas takes for its own
 
 # Of sm_80.
 MAX_PARAMETER_BYTES = 4096
@@ -87,9 +93,8 @@ class Interface:
                 raise self.refusal(
                     f"gives {mode} one of the formats {', '.join(_BUFFER_FORMATS)}, not {name}"
                 )
-        for mode in ("RoundingModeRTZ", "DenormFlushToZero"):
-            if mode in program.info.get("execution_modes", ""):
-                raise self.refusal(f"keeps denormals and rounds to nearest, so it lacks the mode {mode}")
+        if unknown := {mode.name for mode in execution_modes(program)} - FLOAT_MODES - _FOR_SUBGROUPS:
+            raise self.refusal(f"lacks the execution mode {min(unknown)}")
 
     def _refuse_excess(self) -> None:
         end = 0
@@ -157,5 +162,5 @@ class Interface:
 
 def _identifier(name: str) -> str:
     plain = re.sub(r"\W", "_", name, flags=re.ASCII)
-    is_free = re.match(r"[A-Za-z]|_\w", plain) and not plain.startswith(PREFIX) and plain != "WARP_SZ"
+    is_free = re.match(r"[A-Za-z]|_\w", plain) and not plain.startswith(PREFIX) and plain not in _RESERVED
     return plain if is_free else f"kernel_{plain}"

@@ -18,6 +18,7 @@ from nirsat.engine.ir.program import Program
 from nirsat.engine.language.library import Library
 from nirsat.targets.arguments import LOCAL_ALIGNMENT, Arguments
 from nirsat.targets.ptx.driver import Session
+from nirsat.targets.ptx.emit import emit
 from nirsat.targets.ptx.interface import (
     DESCRIPTOR_SIZE,
     DESCRIPTORS,
@@ -38,7 +39,8 @@ class _Place(NamedTuple):
     offset: int
 
 
-def runner(lowered: Program, library: Library, emitted: bytes) -> Dispatch:
+def runner(lowered: Program, library: Library) -> Dispatch:
+    emitted = emit(lowered, library)
     interface, codecs = Interface(lowered), Codecs(lowered.formats, library)
     with ExitStack() as resources:
         Session(emitted, resources)  # a missing GPU is an error even if no case gets to run

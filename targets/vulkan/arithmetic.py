@@ -22,12 +22,14 @@ _ON_INTEGERS = {
     **{f"u2u{bits}": "OpUConvert" for bits in WIDTHS[1:]},
     **{f"i2i{bits}": "OpSConvert" for bits in WIDTHS[1:]},
 }  # fmt: skip
+_ROUNDINGS = {"ftrunc": "Trunc", "fceil": "Ceil", "ffloor": "Floor", "fround_even": "RoundEven"}
+_ROOTS = {"fsqrt": "Sqrt", "frsq": "InverseSqrt"}
 _ON_FLOATS = {
     "fadd": "OpFAdd", "fsub": "OpFSub", "fmul": "OpFMul", "spv_fdiv": "OpFDiv", "spv_ffma": "Fma",
-    "fneg": "OpFNegate", "fabs": "FAbs", "fmin": "NMin", "fmax": "NMax",
-    "ftrunc": "Trunc", "fceil": "Ceil", "ffloor": "Floor", "fround_even": "RoundEven",
-    "spv_fsqrt": "Sqrt", "spv_frsq": "InverseSqrt", "spv_fpow": "Pow", "spv_fexp2": "Exp2",
-    "spv_flog2": "Log2",
+    "fneg": "OpFNegate", "fmin": "NMin", "fmax": "NMax",
+    **{prefix + op: name for op, name in _ROUNDINGS.items() for prefix in ("", "spv_finite_")},
+    **{prefix + op: name for op, name in _ROOTS.items() for prefix in ("spv_", "spv_positive_")},
+    "spv_fpow": "Pow", "spv_fexp2": "Exp2", "spv_flog2": "Log2",
     "spv_fsin": "Sin", "spv_fcos": "Cos", **{f"spv_f2f{bits}": "OpFConvert" for bits in WIDTHS[2:]},
 }  # fmt: skip
 _FROM_FLOATS = {
@@ -57,12 +59,19 @@ _GROUPS: list[tuple[dict[str, str], Base, Base]] = [
 ]
 _PLAIN = {op: (opcode, takes, gives) for table, takes, gives in _GROUPS for op, opcode in table.items()}
 
+# SignedZeroInfNanPreserve does not bind these, which are of GLSL.std.450.
+MAY_IGNORE_SPECIALS = {
+    op for op, (opcode, *bases) in _PLAIN.items() if "float" in bases and not opcode.startswith("Op")
+}
+
 
 def plain(module: Module, op: str, like: Instr, *operands: int) -> int:
     """An operation on operands that have the types it takes, with a result shaped like an instruction's."""
+    if op == "spv_ffma" and module.splits_fma:
+        return plain(module, "fadd", like, plain(module, "fmul", like, *operands[:2]), operands[2])
     opcode, _, gives = _PLAIN[op]
     result = module.compute(opcode, module.type(gives, like.bits, like.components), *operands)
-    if op in _ON_FLOATS:
+    if op in _ON_FLOATS and not module.is_all_strict:
         module.decorate(result, "NoContraction")  # the rules count on each rounding
     return result
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from nirsat.engine.ir.program import Instr, constant
 from nirsat.targets.declared import Unencodable
 from nirsat.targets.vulkan.arithmetic import plain
-from nirsat.targets.vulkan.module import Base
-from nirsat.targets.vulkan.values import Typed, Values
+from nirsat.targets.vulkan.module import Base, bit_set
+from nirsat.targets.vulkan.values import Typed, Values, has_access
 
 _OPCODES = {
     "iadd": "OpAtomicIAdd", "isub": "OpAtomicISub", "imin": "OpAtomicSMin", "umin": "OpAtomicUMin",
@@ -23,11 +23,20 @@ class Atomics:
     def __init__(self, values: Values) -> None:
         self.values, self.module = values, values.module
 
-    def single(self, op: str, pointer: int, scope: str, type_: int, operands: Sequence[int]) -> int:
+    def relaxed(self, instr: Instr) -> int:
+        """Its memory semantics. NIR's atomics on shared and global memory have no access flags of their own."""
+        unsaid = "access" not in instr.indices and self.module.has_volatile_atomics
+        return self.module.number(
+            bit_set("MemorySemantics", "Volatile" * (unsaid or has_access(instr, "volatile")))
+        )
+
+    def single(
+        self, instr: Instr, op: str, pointer: int, scope: str, type_: int, operands: Sequence[int]
+    ) -> int:
         """`operands` are in NIR's order: what is compared comes first."""
         if op not in _OPCODES or (op == "cmpxchg") != (len(operands) == 2):
             raise Unencodable(f"Vulkan has no such atomic {op}")
-        relaxed = [self.module.number(0)] * len(operands)
+        relaxed = [self.relaxed(instr)] * len(operands)
         return self.module.compute(
             _OPCODES[op], type_, pointer, self.module.scope(scope), *relaxed, *reversed(operands)
         )
@@ -36,7 +45,7 @@ class Atomics:
         op = str(instr.indices["atomic_op"])
         operands = [self.values.get(src) for src in instr.srcs[-2 if "swap" in instr.op else -1 :]]
         if not instr.number("loop"):
-            return Typed(self.single(op, pointer, scope, self.values.type_of(instr), operands))
+            return Typed(self.single(instr, op, pointer, scope, self.values.type_of(instr), operands))
         if op.endswith("cmpxchg") != (len(operands) == 2):
             raise Unencodable(f"Vulkan has no such atomic {op}")
         return self._loop(instr, pointer, scope, word, shift if word != instr.bits else None, operands)
@@ -66,7 +75,7 @@ class Atomics:
             change = module.compute("OpUConvert", type_, plain(module, "ixor", instr, old, new))
             change = module.compute("OpShiftLeftLogical", type_, change, position)
             new = module.compute("OpBitwiseXor", type_, whole, change)
-        found = self.single("cmpxchg", pointer, scope, type_, [whole, new])
+        found = self.single(instr, "cmpxchg", pointer, scope, type_, [whole, new])
         module.do("OpBranchConditional", plain(module, "ieq", _BOOLEAN, found, whole), done, again)
         module.do("OpLabel", again)
         module.do("OpStore", guess, found)
@@ -93,6 +102,11 @@ class Atomics:
                 return choose("uge", old, data, zero, plain(module, "iadd", like, old, one))
             case "dec_wrap":
                 return plain(module, "umin", like, plain(module, "isub", like, old, one), data)
+            case "fmin" | "fmax":  # NMin and NMax may ignore NaNs
+                first, second = (b, a) if op == "fmin" else (a, b)
+                of_zeros = plain(module, "ior" if op == "fmin" else "iand", like, old, data)
+                ordered = choose("feq", a, b, of_zeros, choose("flt", first, second, data, old))
+                return choose("fneu", a, a, data, ordered)
         if op not in _OPCODES:
             raise Unencodable(f"Vulkan has no such atomic {op}")
         return self.values.cast(Typed(plain(module, op, like, a, b), base), "uint", like.bits)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.cases import Argument, Case
 from nirsat.engine.interpreter.images import encoding_of
 from nirsat.engine.ir.integers import round_up
 from nirsat.targets.vulkan.jobs import Binding, Resource, Sampler, Texels
-from nirsat.targets.vulkan.launch import BLOCK_BINDING, Descriptor, Launch
+from nirsat.targets.vulkan.launch import BLOCK_BINDING, Descriptor, Launch, border_for
+from nirsat.targets.vulkan.loop_watch import QUIET
 
 # The kind of argument that each type of descriptor takes. The rest take images.
 _KINDS = {"storage_buffer": "storage", "uniform_buffer": "uniform", "sampler": "sampler"}
@@ -21,13 +23,22 @@ class Bindings:
     """`offsets` say where each argument, and the launch block, lies in the arena."""
 
     def __init__(
-        self, launch: Launch, case: Case, offsets: Mapping[int | str, int], *, is_kernel: bool
+        self,
+        launch: Launch,
+        case: Case,
+        offsets: Mapping[int | str, int],
+        *,
+        is_kernel: bool,
+        is_lavapipe: bool,
     ) -> None:
+        self.is_lavapipe = is_lavapipe
         self.launch, self.case, self.offsets, self.is_kernel = launch, case, offsets, is_kernel
 
     def at(self, descriptor: Descriptor) -> Binding:
         where = descriptor.set, descriptor.binding
-        if self.is_kernel and where == (0, BLOCK_BINDING):
+        if where == (0, self.launch.loop_watch):
+            resources = [Resource(self.offsets["loop_watch"], len(QUIET))]
+        elif self.is_kernel and where == (0, BLOCK_BINDING):
             resources = [Resource(self.offsets["block"], self.launch.block.size)]
         elif state := descriptor.sampler:
             sampler = Sampler(str(state["addressing"]), bool(state["normalized"]), str(state["filter"]))
@@ -36,7 +47,7 @@ class Bindings:
             resources = self._resources(descriptor)
         for resource in resources:
             _check_sampler(resource.sampler, descriptor)
-        return Binding(*where, descriptor.type, tuple(resources))
+        return Binding(*where, descriptor.type, tuple(_with_border(each, descriptor) for each in resources))
 
     def _resources(self, descriptor: Descriptor) -> list[Resource]:
         given = self._given(descriptor, _KINDS.get(descriptor.type, "image"))
@@ -54,7 +65,8 @@ class Bindings:
         """The positions of the arguments at a binding, by their element of its array."""
         if self.is_kernel:
             bindings = [parameter and parameter.binding for parameter in self.launch.arguments]
-            return {0: bindings.index(descriptor.binding)} if descriptor.binding in bindings else {}
+            own = descriptor.copy_of or descriptor.binding
+            return {0: bindings.index(own)} if own in bindings else {}
         return {
             argument.index: position
             for position, argument in enumerate(self.case.args)
@@ -73,7 +85,24 @@ class Bindings:
         argument = self.case.args[position]
         size = round_up(argument.size, 4) if argument.kind == "uniform" else argument.size
         texels = _texels(descriptor, argument, position) if argument.kind == "image" else None
+        # Vulkan leaves the other signedness undefined, but lavapipe goes by the image's format.
+        other = {"int": "_uint", "uint": "_sint"}.get(descriptor.texel or "")
+        if texels and other and texels.format.endswith(other) and not self.is_lavapipe:
+            raise NirsatError(
+                f"args[{position}]: the program takes {descriptor.texel} texels, and this image is {texels.format}"
+            )
         return Resource(self.offsets[position], max(size, 1), texels, sampler)
+
+
+def _with_border(resource: Resource, descriptor: Descriptor) -> Resource:
+    if resource.sampler is None or resource.sampler.addressing != "clamp":
+        return resource
+    border, *others = descriptor.borders or [border_for(descriptor)]
+    if others:
+        raise NirsatError(
+            f"the sampler {descriptor.name} is used with floats and with integers, and its border suits only one"
+        )
+    return replace(resource, sampler=replace(resource.sampler, border=border))
 
 
 def _check_sampler(sampler: Sampler | None, descriptor: Descriptor) -> None:

@@ -22,13 +22,15 @@ class LaunchBlock:
         """A pointer to one word. `index` is an id."""
         module = self.module
         word, member = module.type("uint", 32), module.number(0)
+        if self.block.start:
+            index = module.compute("OpISub", word, index, module.number(self.block.start // 4))
         return module.access_chain(self._storage, word, self._variable, member, index)
 
     @cached_property
     def _variable(self) -> int:
-        module = self.module
-        words = module.array(module.type("uint", 32), module.number(self.block.size // 4), stride=4)
-        variable = module.variable(self._storage, module.block((words, 0)), "block")
+        module, start = self.module, self.block.start or 0
+        words = module.array(module.type("uint", 32), module.number((self.block.size - start) // 4), stride=4)
+        variable = module.variable(self._storage, module.block((words, start)), "block")
         if self._storage == "StorageBuffer":
             module.bind(variable, 0, BLOCK_BINDING)
             module.decorate(variable, "NonWritable")

@@ -14,7 +14,6 @@ from nirsat.targets.vulkan.descriptor_arrays import descriptor_array, require_in
 from nirsat.targets.vulkan.launch import Descriptor, Launch
 from nirsat.targets.vulkan.values import Encoder, Typed, Values, has_access
 
-_UNIFORM_BUFFER_BYTES = 1 << 16  # declared where the program does not give the size
 _ROW_BYTES = 16
 _ROWS = 0  # in place of a width: a uniform buffer is an array of rows
 
@@ -27,7 +26,8 @@ class _View(NamedTuple):
 
 
 class Buffers:
-    def __init__(self, values: Values, program: Program, launch: Launch) -> None:
+    def __init__(self, values: Values, program: Program, launch: Launch, unstated_bytes: int) -> None:
+        self.unstated_bytes = unstated_bytes  # of a uniform buffer
         self.values, self.module, self.program, self.launch = values, values.module, program, launch
         self._views: dict[tuple[int, int, int], _View] = {}  # by set, binding and width
 
@@ -78,7 +78,9 @@ class Buffers:
         )
         if is_uniform:
             elements = module.array(
-                module.type("uint", 32, 4), module.number(_rows(declared)), stride=_ROW_BYTES
+                module.type("uint", 32, 4),
+                module.number(_rows(declared, self.unstated_bytes)),
+                stride=_ROW_BYTES,
             )
         else:
             elements = module.array(module.type("uint", bits), None, stride=bits // 8)
@@ -87,6 +89,9 @@ class Buffers:
         module.bind(variable, *where)
         if not is_uniform:
             module.decorate(variable, "Aliased")
+            for access, decoration in ("writeonly", "NonReadable"), ("readonly", "NonWritable"):
+                if is_declared(self.program, where, access):
+                    module.decorate(variable, decoration)
         return _View(variable, block, count, is_uniform)
 
     def _count(self, where: tuple[int, int], declared: list[Variable]) -> int:
@@ -99,6 +104,12 @@ class Buffers:
         if all(element.kind is Kind.CONST for element in elements):
             return 1 + max(element.values[0] for element in elements)
         return 0
+
+
+def is_declared(program: Program, where: tuple[int, int], access: str) -> bool:
+    """Whether every storage buffer at this set and binding has the access flag."""
+    declared = [variable for variable in variables_in(program, flags.SSBO) if variable.descriptor == where]
+    return bool(declared) and all(variable.access & flags.ACCESS[access] for variable in declared)
 
 
 def _binding(access: Instr) -> tuple[int, int]:
@@ -114,6 +125,6 @@ def _storage(is_uniform: bool) -> str:
     return "Uniform" if is_uniform else "StorageBuffer"
 
 
-def _rows(declared: list[Variable]) -> int:
+def _rows(declared: list[Variable], unstated_bytes: int) -> int:
     sizes = [footprint(without_arrays(each.type)) if count_of(each.type) else 0 for each in declared]
-    return round_up(max(sizes) if sizes and all(sizes) else _UNIFORM_BUFFER_BYTES, _ROW_BYTES) // _ROW_BYTES
+    return round_up(max(sizes) if sizes and all(sizes) else unstated_bytes, _ROW_BYTES) // _ROW_BYTES

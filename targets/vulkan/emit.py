@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir.interface import header_number
+from nirsat.engine.ir.modes import ASSUMED_CONSTANTS, DEVICE_WIDE, FLOAT_WIDTHS, VOLATILE_ATOMICS
 from nirsat.engine.ir.program import Instr, Program
 from nirsat.engine.language.library import Library
 from nirsat.targets.declared import Unencodable
@@ -16,7 +18,9 @@ from nirsat.targets.vulkan.handles import Handles
 from nirsat.targets.vulkan.images import Images
 from nirsat.targets.vulkan.invocations import Invocations
 from nirsat.targets.vulkan.launch import Launch
+from nirsat.targets.vulkan.loop_watch import LoopWatch, has_loops
 from nirsat.targets.vulkan.memory import Memory
+from nirsat.targets.vulkan.modes import Modes
 from nirsat.targets.vulkan.module import Module
 from nirsat.targets.vulkan.plan import plan
 from nirsat.targets.vulkan.requirements import add_requirements
@@ -26,6 +30,14 @@ from nirsat.targets.vulkan.values import Values
 
 
 def emit(program: Program, library: Library) -> bytes:
+    """For a host of the user's, which may set any specialisation constant."""
+    if assumed := program.info.get(ASSUMED_CONSTANTS):
+        options = " ".join(f"--spec {each}" for each in assumed.split(", "))
+        raise NirsatError(
+            "cannot lower for target vulkan: a specialisation constant decides what must be known here, such as "
+            f"the length of an array, so the host could no longer set it; pass its value (the default is {options})",
+            program.source.at(0),
+        )
     return encode(program, library)[0]
 
 
@@ -39,19 +51,27 @@ def _json_object(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     return {key: list(value) if isinstance(value, tuple) else value for key, value in present}
 
 
-def encode(program: Program, library: Library) -> tuple[bytes, Launch]:
+def encode(
+    program: Program, library: Library, *, watches_loops: bool = False, unasked: Sequence[int] = ()
+) -> tuple[bytes, Launch]:
+    """The keywords are for nirsat's own runs. `unasked`: widths that need no DenormPreserve on the device."""
     try:
-        return _encode(program, library)
+        return _encode(program, library, watches_loops, unasked)
     except Unencodable as error:
         raise NirsatError(f"cannot lower for target vulkan: {error}", program.source.at(0)) from None
 
 
-def _encode(program: Program, library: Library) -> tuple[bytes, Launch]:
-    module, described = Module(), plan(program, library)
+def _encode(
+    program: Program, library: Library, watches_loops: bool, unasked: Sequence[int]
+) -> tuple[bytes, Launch]:
+    info, described = program.info, plan(program, library)
+    module = Module(is_device_wide=DEVICE_WIDE in info, has_volatile_atomics=VOLATILE_ATOMICS in info)
+    modes = Modes(module, program, FLOAT_WIDTHS if library.settings["subnormals"] == "device" else unasked)
+    watch = LoopWatch(module) if watches_loops and has_loops(program) else None
     values, handles = Values(module), Handles(module, program, described)
     parts = (
         Arithmetic(values),
-        Memory(values, program, described),
+        Memory(values, program, described, library.settings),
         Images(values, handles),
         Textures(values, handles),
         Invocations(values, described),
@@ -70,21 +90,14 @@ def _encode(program: Program, library: Library) -> tuple[bytes, Launch]:
                 f"cannot lower {instr.op} for target vulkan: {error}", program.place(instr)
             ) from None
 
-    Flow(values, program.entry.body or [], encode_one).write()
-    modes = [("LocalSize", described.workgroup_size or (1, 1, 1))]
-    for control in _float_controls(program) if module.float_widths else ():
-        module.capabilities.add(control)
-        modes += [(control, (bits,)) for bits in sorted(module.float_widths)]
-    binary = module.finish(described.entry, modes)
+    Flow(values, program.entry.body or [], encode_one, watch.write if watch else lambda: None).write()
+    if watch:
+        watch.bind(described)
+    module.add_mode("LocalSize", *described.workgroup_size or (1, 1, 1))
+    modes.write()
+    binary = module.finish(described.entry)
     add_requirements(described, module)
     size = header_number(program, "min_subgroup_size")
     if described.subgroup_operations and size and size == header_number(program, "max_subgroup_size"):
         described.subgroup_size = size
     return binary, described
-
-
-def _float_controls(program: Program) -> list[str]:
-    """Unless told otherwise, a driver may assume that there are no NaNs and infinities, and may truncate."""
-    if program.stage == "KERNEL":
-        return ["SignedZeroInfNanPreserve", "RoundingModeRTE"]
-    return ["SignedZeroInfNanPreserve"]

@@ -21,7 +21,10 @@ class _Exits(NamedTuple):
 
 
 class Flow:
-    def __init__(self, values: Values, body: Body, encode: Callable[[Instr], None]) -> None:
+    def __init__(
+        self, values: Values, body: Body, encode: Callable[[Instr], None], before_return: Callable[[], None]
+    ) -> None:
+        self.before_return = before_return
         self.values, self.module, self.encode = values, values.module, encode
         self.body, self.graph = body, FlowGraph(body)
         self.labels = {block: self.module.fresh() for block in self.graph.blocks}
@@ -93,6 +96,7 @@ class Flow:
 
     def _leave(self, label: int | None) -> None:
         if label is None:
+            self.before_return()
             self.module.do("OpReturn")
         else:
             self.module.do("OpBranch", label)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from nirsat.engine.interpreter.images import coordinate_count
@@ -17,7 +17,7 @@ from nirsat.engine.spirv.grammar import NUMBERS
 from nirsat.engine.spirv.types import image_format
 from nirsat.targets.declared import Unencodable
 from nirsat.targets.vulkan.descriptor_arrays import descriptor_array, require_indexing
-from nirsat.targets.vulkan.launch import Descriptor, Launch
+from nirsat.targets.vulkan.launch import Descriptor, Launch, border_for
 from nirsat.targets.vulkan.module import Base, Module
 from nirsat.targets.vulkan.plan import kernel_binding
 
@@ -111,6 +111,7 @@ class Handles:
     def __init__(self, module: Module, program: Program, launch: Launch) -> None:
         self.module, self.program, self.launch = module, program, launch
         self._handles: dict[Variable, Handle] = {}
+        self._copies: dict[Variable, Handle] = {}  # of samplers that are used with floats and with integers
 
     def of(self, variable: Variable) -> Handle:
         if variable not in self._handles:
@@ -121,6 +122,24 @@ class Handles:
             self.module.bind(handle.variable, handle.descriptor.set, handle.descriptor.binding)
             self.launch.describe(handle.descriptor)
         return self._handles[variable]
+
+    def sampler_for(self, variable: Variable, image: Handle) -> Handle:
+        """OpenCL's border suits any image. Vulkan's is of floats or of integers, so a kernel may need both."""
+        handle, border = self.of(variable), border_for(image.descriptor)
+        first, state = handle.descriptor, handle.descriptor.sampler
+        may_clamp = state is None or state["addressing"] == "clamp"
+        if self.program.stage == "KERNEL" and may_clamp and first.borders not in (None, [border]):
+            if variable not in self._copies:
+                binding = kernel_binding(self.program, variable, is_copy=True)
+                copy = replace(first, binding=binding, views=None, borders=None, copy_of=first.binding)
+                self._copies[variable] = self._handle(handle.type, self.launch.describe(copy), None)
+                self.module.bind(self._copies[variable].variable, 0, binding)
+            handle = self._copies[variable]
+        # Several variables may share a descriptor.
+        described = self.launch.describe(handle.descriptor)
+        described.views = sorted({*(described.views or ()), str(image.descriptor.view)})
+        described.borders = sorted({*(described.borders or ()), border})
+        return handle
 
     def numbered(self, access: Instr) -> Variable:
         """Variables that share a descriptor share their numbers, and differ in how they view the image."""

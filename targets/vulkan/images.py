@@ -15,11 +15,13 @@ _FLOAT_ATOMICS = {
     "fadd": ("AtomicFloat32AddEXT", "SPV_EXT_shader_atomic_float_add"),
     **dict.fromkeys(("fmin", "fmax"), ("AtomicFloat32MinMaxEXT", "SPV_EXT_shader_atomic_float_min_max")),
 }
+_FLOAT_ONE = 0x3F800000
 
 
 class Images:
     def __init__(self, values: Values, handles: Handles) -> None:
         self.values, self.module, self.handles = values, values.module, handles
+        self.atomics = Atomics(values)
 
     def encoders(self) -> dict[str, Encoder]:
         return {
@@ -64,6 +66,8 @@ class Images:
 
     def _load(self, instr: Instr) -> Typed:
         module = self.module
+        if has_access(instr, "atomic"):
+            return self._atomic_load(instr)
         image, loaded = self._loaded(instr)
         type_, coordinate = module.type(image.base, image.bits, 4), self._coordinate(image, instr)
         if image.is_sampled:
@@ -77,6 +81,9 @@ class Images:
         return texel_result(self.values, image, texel, 4, instr)
 
     def _store(self, instr: Instr) -> None:
+        if has_access(instr, "atomic"):
+            self._atomic_store(instr)
+            return
         image, loaded = self._loaded(instr)
         if image.is_sampled:
             raise Unencodable("this image is read-only")
@@ -88,21 +95,43 @@ class Images:
         operands = self._operands(image, instr, "Available")
         self.module.do("OpImageWrite", loaded, self._coordinate(image, instr), texel, *operands)
 
-    def _atomic(self, instr: Instr) -> Typed:
+    def _texel_pointer(self, instr: Instr, op: str, bits: int) -> tuple[ImageType, int]:
         handle, pointer = self._pointer(instr)
-        module, image, op = self.module, handle.image, str(instr.indices["atomic_op"])
-        self._require_atomic(image, op, instr.bits)
-        type_ = module.type(image.base, image.bits)
+        module, image = self.module, handle.image
+        self._require_atomic(image, op, bits)
         sample = self.values.get(instr.srcs[2]) if image.is_multisampled else module.number(0)
-        pointer_type, coordinate = module.pointer("Image", type_), self._coordinate(image, instr)
-        texel = module.compute("OpImageTexelPointer", pointer_type, pointer, coordinate, sample)
-        self.handles.marked(texel, has_access(instr, "non-uniform"))
+        pointer_type = module.pointer("Image", module.type(image.base, image.bits))
+        texel = module.compute(
+            "OpImageTexelPointer", pointer_type, pointer, self._coordinate(image, instr), sample
+        )
+        return image, self.handles.marked(texel, has_access(instr, "non-uniform"))
+
+    def _atomic(self, instr: Instr) -> Typed:
+        op = str(instr.indices["atomic_op"])
+        image, texel = self._texel_pointer(instr, op, instr.bits)
         operands = [self.values.get(src, image.base) for src in instr.srcs[3:]]
-        old = Atomics(self.values).single(op, texel, DEVICE_SCOPE, type_, operands)
+        old = self.atomics.single(
+            instr, op, texel, DEVICE_SCOPE, self.module.type(image.base, image.bits), operands
+        )
         return texel_result(self.values, image, old, 1, instr)
 
+    def _atomic_load(self, instr: Instr) -> Typed:
+        """The channels that the image lacks are 0, 0 and 1."""
+        module, (image, texel) = self.module, self._texel_pointer(instr, "xchg", instr.bits)
+        how = module.scope(DEVICE_SCOPE), self.atomics.relaxed(instr)
+        red = module.compute("OpAtomicLoad", module.type(image.base, image.bits), texel, *how)
+        rest = (0, 0, _FLOAT_ONE if image.base == "float" else 1)
+        channels = (module.constant(image.base, image.bits, pattern) for pattern in rest)
+        whole = module.compute("OpCompositeConstruct", module.type(image.base, image.bits, 4), red, *channels)
+        return texel_result(self.values, image, whole, 4, instr)
+
+    def _atomic_store(self, instr: Instr) -> None:
+        image, texel = self._texel_pointer(instr, "xchg", instr.srcs[3].bits)
+        how = self.module.scope(DEVICE_SCOPE), self.atomics.relaxed(instr)
+        self.module.do("OpAtomicStore", texel, *how, self.values.leading(instr.srcs[3], 1, image.base))
+
     def _require_atomic(self, image: ImageType, op: str, bits: int) -> None:
-        if image.format == "none" or bits != image.bits:
+        if image.is_sampled or not image.format.startswith(f"r{bits}_") or bits != image.bits:
             raise Unencodable(f"it needs an image with a format of one {bits}-bit channel")
         if op != "xchg" and (op in _FLOAT_ATOMICS) != (image.base == "float"):
             raise Unencodable(f"an image of {image.base} has no atomic {op}")

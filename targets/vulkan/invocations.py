@@ -8,6 +8,7 @@ from nirsat.engine.spirv.grammar import NUMBERS
 from nirsat.targets.declared import Unencodable
 from nirsat.targets.vulkan.launch import Launch
 from nirsat.targets.vulkan.module import DEVICE_SCOPE, WIDEST_VECTOR, Base, bit_set
+from nirsat.targets.vulkan.plan import constant_of
 from nirsat.targets.vulkan.values import Encoder, Typed, Values
 
 # Each with its capability, after "GroupNonUniform", if it needs one.
@@ -53,7 +54,7 @@ _COMBINERS = {
 _SCOPES = {
     "SUBGROUP": "Subgroup",
     "WORKGROUP": "Workgroup",
-    "QUEUE_FAMILY": DEVICE_SCOPE,
+    "QUEUE_FAMILY": "QueueFamily",
     "DEVICE": DEVICE_SCOPE,
 }
 _MEMORIES = {
@@ -68,12 +69,16 @@ class Invocations:
         self.values, self.module = values, values.module
         self._variables: dict[str, int] = {}
         module = self.module
-        if launch.workgroup_size:
-            self._size = module.constant("uint", 32, *launch.workgroup_size)
-        else:
-            axes = [module.specializable(spec_id, 1) for spec_id in launch.workgroup_size_ids or ()]
+        sides = launch.workgroup_size or (1, 1, 1)
+        if launch.workgroup_size_ids:
+            axes = [
+                module.number(side) if id_ is None else module.specializable(id_, side)
+                for id_, side in zip(launch.workgroup_size_ids, sides, strict=True)
+            ]
             self._size = module.declare_value("OpSpecConstantComposite", module.type("uint", 32, 3), *axes)
             module.decorate(self._size, "BuiltIn", NUMBERS["BuiltIn"]["WorkgroupSize"])
+        else:
+            self._size = module.constant("uint", 32, *sides)
 
     def encoders(self) -> dict[str, Encoder]:
         return {
@@ -83,8 +88,13 @@ class Invocations:
             "load_workgroup_size": lambda instr: Typed(self._size),
             # Vulkan has added the dispatch's base to the workgroup's id already.
             "load_base_workgroup_id": lambda instr: Typed(self.module.constant("uint", instr.bits, 0, 0, 0)),
+            "load_spec_constant": self._constant,
             "barrier": self._barrier,
         }
+
+    def _constant(self, instr: Instr) -> Typed:
+        constant = constant_of(instr)
+        return Typed(self.module.specializable(constant.id, constant.default, constant.bits))
 
     def _require(self, capability: str, *values: Instr) -> None:
         self.module.capabilities |= {"GroupNonUniform", f"GroupNonUniform{capability}"}
@@ -118,7 +128,7 @@ class Invocations:
             )  # fmt: skip
         if "Subgroup" in (execution, reach):
             self._require("")
-        if execution == DEVICE_SCOPE:
+        if execution in ("QueueFamily", DEVICE_SCOPE):
             raise Unencodable("only the invocations of one workgroup can wait for each other")
         if execution:
             scopes = module.scope(execution), module.scope(reach or execution)

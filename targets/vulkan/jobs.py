@@ -24,6 +24,7 @@ class Sampler:
     addressing: str
     normalized: bool
     filter: str
+    border: str = "float_transparent_black"  # a VkBorderColor without its prefix
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class About:
 
     name: str
     subgroup_size: int
+    has: frozenset[str]  # its features and true properties
 
 
 class Refused(Exception):

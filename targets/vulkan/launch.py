@@ -7,11 +7,8 @@ from dataclasses import dataclass, field
 from nirsat.engine.ir.integers import round_up
 from nirsat.targets.declared import Unencodable
 
-ENTRY = "main"
-PUSH_CONSTANT_BYTES = 128  # what every device has
+KERNEL_ENTRY = "main"
 BLOCK_BINDING = 0  # in set 0. A kernel's images and samplers follow it.
-WORKGROUP_SIZE_IDS = (0, 1, 2)
-SHARED_WORDS_ID = 3
 
 # The operations that read a field of the launch block.
 FIELDS = {
@@ -36,6 +33,14 @@ class Descriptor:
     format: str | None = None  # a VkFormat, if the module states one
     sampler: dict[str, str | bool] | None = None  # the state of a sampler that the kernel declares itself
     views: list[str] | None = None  # of the images that a sampler is used with
+    borders: list[str] | None = None  # the VkBorderColor that each kind of those images needs
+    copy_of: int | None = (
+        None  # the binding of a kernel's sampler, which this one repeats with another border
+    )
+
+
+def border_for(image: Descriptor) -> str:
+    return f"{'float' if image.texel == 'float' else 'int'}_transparent_black"
 
 
 @dataclass
@@ -52,6 +57,7 @@ class Block:
     size: int
     arguments_size: int
     fields: dict[str, Span]
+    start: int | None = None  # where a shader's push constants begin, if that is not at 0
 
 
 @dataclass
@@ -87,15 +93,25 @@ class Pointers:
     local_tag: int
 
 
+@dataclass(frozen=True, order=True)
+class Constant:
+    """A specialisation constant of the source."""
+
+    id: int
+    bits: int
+    default: int  # as a bit pattern
+
+
 @dataclass
 class Launch:
     entry: str
     workgroup_size: tuple[int, ...] | None
-    workgroup_size_ids: tuple[int, ...] | None
+    workgroup_size_ids: tuple[int | None, ...] | None
     block: Block
     pointers: Pointers
     arguments: list[Argument | None]
     data: dict[str, Data]
+    constants: list[Constant] | None = None
     shared: Shared | None = None
     descriptors: list[Descriptor] = field(default_factory=list)
     features: list[str] = field(default_factory=list)
@@ -103,6 +119,12 @@ class Launch:
     subgroup_operations: list[str] = field(default_factory=list)
     subgroup_size: int | None = None
     extensions: list[str] = field(default_factory=list)
+    loop_watch: int | None = None  # a binding in set 0, which only nirsat's own runs on lavapipe have
+
+    def free_ids(self, count: int) -> tuple[int, ...]:
+        """The lowest that no specialisation constant has yet."""
+        taken = {*(self.workgroup_size_ids or ()), *(each.id for each in self.constants or ())}
+        return tuple(id_ for id_ in range(len(taken) + count) if id_ not in taken)[:count]
 
     def describe(self, descriptor: Descriptor) -> Descriptor:
         """Adds a descriptor, unless another view of it came before."""

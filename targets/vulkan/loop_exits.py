@@ -16,7 +16,7 @@ from nirsat.engine.ir.program import Block, Body, If, Instr, Kind, Loop, blocks,
 _UNIFORM = {
     "spv_load_kernel_input", "spv_load_push_constant", "spv_load_ubo", "spv_ssbo_words", "spv_ssbo_bytes",
     "load_workgroup_id", "load_workgroup_size", "load_num_workgroups", "load_work_dim", "load_subgroup_size",
-    "load_base_global_invocation_id",
+    "load_base_global_invocation_id", "load_spec_constant",
 }  # fmt: skip
 
 

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.interface import memory_size, variables_in
-from nirsat.engine.ir.program import Instr, Program
+from nirsat.engine.ir.program import Index, Instr, Program
 from nirsat.targets.declared import Unencodable, initial_content
 from nirsat.targets.vulkan.atomics import Atomics
 from nirsat.targets.vulkan.block import LaunchBlock
 from nirsat.targets.vulkan.buffers import Buffers
-from nirsat.targets.vulkan.launch import SHARED_WORDS_ID, Launch, Shared
+from nirsat.targets.vulkan.launch import Launch, Shared
 from nirsat.targets.vulkan.module import DEVICE_SCOPE, bit_set
 from nirsat.targets.vulkan.values import Encoder, Typed, Values, has_access
 
@@ -36,10 +37,13 @@ class _Location(NamedTuple):
 
 
 class Memory:
-    def __init__(self, values: Values, program: Program, launch: Launch) -> None:
+    def __init__(
+        self, values: Values, program: Program, launch: Launch, settings: Mapping[str, Index]
+    ) -> None:
         self.values, self.module, self.program, self.launch = values, values.module, program, launch
         self.atomics = Atomics(values)
-        self.buffers, self.block = Buffers(values, program, launch), LaunchBlock(values, launch.block)
+        self.buffers = Buffers(values, program, launch, int(settings["uniform_buffer_bytes"]))
+        self.block = LaunchBlock(values, launch.block)
         self._arrays: dict[str, int] = {}
 
     def encoders(self) -> dict[str, Encoder]:
@@ -90,8 +94,7 @@ class Memory:
             self.module.features.add(f"shader{'Shared' if at.scope == 'Workgroup' else 'Buffer'}Int64Atomics")
 
     def _relaxed(self, instr: Instr, at: _Location) -> list[int]:
-        semantics = bit_set("MemorySemantics", "Volatile" * has_access(instr, "volatile"))
-        return [self.module.scope(at.scope), self.module.number(semantics)]
+        return [self.module.scope(at.scope), self.atomics.relaxed(instr)]
 
     def _operands(self, instr: Instr, at: _Location, direction: str) -> list[int]:
         """Barriers order every access to memory that is shared. Only a coherent one acts at once."""
@@ -143,7 +146,7 @@ class Memory:
         if self.launch.shared is None:
             if any(variable.initializer for variable in variables_in(self.program, flags.SHARED)):
                 raise Unencodable("a shared variable cannot have an initializer")
-            spec_id = SHARED_WORDS_ID if self.program.stage == "KERNEL" else None
+            spec_id = self.launch.free_ids(1)[0] if self.program.stage == "KERNEL" else None
             self.launch.shared = Shared(size, bits // 8, spec_id)
             words = self.launch.shared.words_for(size)
             length = module.number(words) if spec_id is None else module.specializable(spec_id, words)

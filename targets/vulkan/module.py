@@ -6,12 +6,13 @@ import struct
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
+from nirsat.engine.ir.modes import Mode
 from nirsat.engine.spirv.grammar import MAGIC, NUMBERS
 from nirsat.targets.declared import Unencodable
 
 VERSION = 0x10500  # what Vulkan 1.2 reads
 WIDEST_VECTOR = 4
-DEVICE_SCOPE = "QueueFamily"  # all invocations of a dispatch, with no further feature
+DEVICE_SCOPE = "Device"
 
 Base: TypeAlias = Literal["uint", "int", "float"]
 Operand: TypeAlias = int | str  # text is a literal string
@@ -19,13 +20,17 @@ Operand: TypeAlias = int | str  # text is a literal string
 _MOST_WORDS = 0xFFFF  # of one instruction
 _LONGEST_NAME = 256
 _OFFSET = NUMBERS["Decoration"]["Offset"]
-_SECTIONS = ("preamble", "entry", "names", "decorations", "globals", "locals", "code")
+_SECTIONS = ("preamble", "entry", "modes", "names", "decorations", "globals", "locals", "code")
 _WIDTH_CAPABILITIES = {("int", 8), ("int", 16), ("int", 64), ("float", 16), ("float", 64)}
 
 
 def bit_set(kind: str, *names: str) -> int:
     """Empty names are passed over, so that `"Name" * condition` sets a bit only under the condition."""
     return sum(NUMBERS[kind][name] for name in dict.fromkeys(names) if name)
+
+
+def _words(pattern: int, bits: int) -> list[int]:
+    return [pattern >> at & 0xFFFFFFFF for at in range(0, bits, 32)]
 
 
 def _encoded(opcode: str, operands: Sequence[Operand]) -> bytes:
@@ -42,7 +47,11 @@ def _encoded(opcode: str, operands: Sequence[Operand]) -> bytes:
 
 
 class Module:
-    def __init__(self) -> None:
+    def __init__(self, *, is_device_wide: bool = False, has_volatile_atomics: bool = False) -> None:
+        self.is_device_wide, self.has_volatile_atomics = is_device_wide, has_volatile_atomics
+        self.is_all_strict = False  # FPFastMathDefault allows nothing, and takes the place of NoContraction
+        self.splits_fma = False  # a product and a sum keep infinities and NaNs, and Fma need not
+        self.float_controls: list[Mode] = []
         self.capabilities = {"Shader", "VulkanMemoryModel"}
         self.extensions: set[str] = set()
         self.features: set[str] = set()  # those that no capability implies
@@ -51,7 +60,7 @@ class Module:
         self._sections = {name: bytearray() for name in _SECTIONS}
         self._declared: dict[tuple[object, ...], int] = {}
         self._bound = 1
-        self._glsl = self.fresh()
+        self._glsl, self._main = self.fresh(), self.fresh()
 
     def fresh(self) -> int:
         self._bound += 1
@@ -72,6 +81,11 @@ class Module:
 
     def decorate(self, target: int, decoration: str, *operands: int) -> None:
         self.add("decorations", "OpDecorate", target, NUMBERS["Decoration"][decoration], *operands)
+
+    def add_mode(self, mode: str, *operands: int, by_id: bool = False) -> None:
+        self.add(
+            "modes", f"OpExecutionMode{'Id' * by_id}", self._main, NUMBERS["ExecutionMode"][mode], *operands
+        )
 
     # Types.
 
@@ -137,19 +151,29 @@ class Module:
             return self.declare_value("OpConstantComposite", type_, *lanes)
         if bits == 1:
             return self.declare_value("OpConstantTrue" if patterns[0] else "OpConstantFalse", type_)
-        words = (patterns[0] >> at & 0xFFFFFFFF for at in range(0, bits, 32))
-        return self.declare_value("OpConstant", type_, *words)
+        return self.declare_value("OpConstant", type_, *_words(patterns[0], bits))
 
     def number(self, value: int) -> int:
         return self.constant("uint", 32, value)
 
     def scope(self, name: str) -> int:
+        """Only Vulkan's memory model tells a device from a queue family, and that takes a feature."""
+        if name == DEVICE_SCOPE and self.is_device_wide:
+            self.capabilities.add("VulkanMemoryModelDeviceScope")
+        elif name == DEVICE_SCOPE:
+            name = "QueueFamily"
         return self.number(NUMBERS["Scope"][name])
 
-    def specializable(self, spec_id: int, default: int) -> int:
-        self.add("globals", "OpSpecConstant", self.type("uint", 32), result := self.fresh(), default)
-        self.decorate(result, "SpecId", spec_id)
-        return result
+    def specializable(self, spec_id: int, default: int, bits: int = 32) -> int:
+        if (key := ("specializable", spec_id, default, bits)) not in self._declared:
+            type_, result = self.type("uint", bits), self.fresh()
+            if bits == 1:
+                self.add("globals", f"OpSpecConstant{bool(default)}", type_, result)
+            else:
+                self.add("globals", "OpSpecConstant", type_, result, *_words(default, bits))
+            self.decorate(result, "SpecId", spec_id)
+            self._declared[key] = result
+        return self._declared[key]
 
     def variable(self, storage: str, type_: int, name: str = "", *initializer: int) -> int:
         section, result = "locals" if storage == "Function" else "globals", self.fresh()
@@ -168,9 +192,9 @@ class Module:
         self.decorate(variable, "DescriptorSet", descriptor_set)
         self.decorate(variable, "Binding", binding)
 
-    def finish(self, name: str, modes: Sequence[tuple[str, Sequence[int]]]) -> bytes:
+    def finish(self, name: str) -> bytes:
         """All the code becomes the one entry point."""
-        void, main, start = self.declare("OpTypeVoid"), self.fresh(), self.fresh()
+        void, main, start = self.declare("OpTypeVoid"), self._main, self.fresh()
         signature = self.declare("OpTypeFunction", void)
         for capability in sorted(self.capabilities):
             self.add("preamble", "OpCapability", NUMBERS["Capability"][capability])
@@ -184,8 +208,6 @@ class Module:
             "entry", "OpMemoryModel", NUMBERS["AddressingModel"][addressing], NUMBERS["MemoryModel"]["Vulkan"]
         )
         self.add("entry", "OpEntryPoint", NUMBERS["ExecutionModel"]["GLCompute"], main, name, *self.interface)
-        for mode, operands in modes:
-            self.add("entry", "OpExecutionMode", main, NUMBERS["ExecutionMode"][mode], *operands)
         self.add("globals", "OpFunction", void, main, 0, signature)
         self.add("globals", "OpLabel", start)
         self.do("OpFunctionEnd")

@@ -12,6 +12,7 @@ from nirsat.targets.arguments import LOCAL_ALIGNMENT, Arguments
 from nirsat.targets.vulkan.bindings import Bindings
 from nirsat.targets.vulkan.jobs import Job, Needs
 from nirsat.targets.vulkan.launch import Launch
+from nirsat.targets.vulkan.loop_watch import CUT_SHORT, QUIET
 
 ALIGNMENT = 256  # enough for any descriptor, and it keeps every buffer away from the null pointer
 MAX_ARENA_BYTES = 2 * MAX_DEVICE_BYTES
@@ -23,7 +24,8 @@ _KINDS = (*_IN_ARENA, "local", "scalar", "pointer", "sampler", "push")
 class Placed:
     """A case with a place for each argument. All that has memory outside a workgroup lies in one arena."""
 
-    def __init__(self, program: Program, launch: Launch, case: Case) -> None:
+    def __init__(self, program: Program, launch: Launch, case: Case, *, is_lavapipe: bool = False) -> None:
+        self.is_lavapipe = is_lavapipe
         self.launch, self.case, self.is_kernel = launch, case, program.stage == "KERNEL"
         self.arguments = Arguments(case, _KINDS, self._pointer)
         self.grid = grid_of(program, case)
@@ -40,6 +42,8 @@ class Placed:
         for name, data in launch.data.items():
             self._place(name, data.size)
         self._place("block", launch.block.size)
+        if launch.loop_watch:
+            self._place("loop_watch", len(QUIET))
         if self.size > MAX_ARENA_BYTES:
             raise NirsatError(f"a dispatch on a device has at most {MAX_ARENA_BYTES} bytes, not {self.size}")
 
@@ -50,10 +54,13 @@ class Placed:
     def job(self, module: bytes, arena_address: int) -> Job:
         self._arena = arena_address
         launch, block = self.launch, self._block()
-        specialization = dict(zip(launch.workgroup_size_ids or (), self.grid.size, strict=False))
+        axes = zip(launch.workgroup_size_ids or (), self.grid.size, strict=False)
+        specialization = {id_: side for id_, side in axes if id_ is not None}
         if launch.shared and launch.shared.spec_id is not None:
             specialization[launch.shared.spec_id] = launch.shared.words_for(self.shared_size)
-        bindings = Bindings(launch, self.case, self.offsets, is_kernel=self.is_kernel)
+        bindings = Bindings(
+            launch, self.case, self.offsets, is_kernel=self.is_kernel, is_lavapipe=self.is_lavapipe
+        )
         return Job(
             module=module,
             entry=launch.entry,
@@ -68,6 +75,8 @@ class Placed:
         )
 
     def contents(self, arena: bytes) -> list[bytes | None]:
+        if self.launch.loop_watch and not arena.startswith(QUIET, self.offsets["loop_watch"]):
+            raise NirsatError(CUT_SHORT)
         return [
             arena[self.offsets[k] : self.offsets[k] + argument.size] if argument.kind in _IN_ARENA else None
             for k, argument in enumerate(self.case.args)
@@ -92,6 +101,8 @@ class Placed:
             if argument.kind in _IN_ARENA:
                 _put(arena, self.offsets[position], self.arguments.content(position))
         _put(arena, self.offsets["block"], block)
+        if self.launch.loop_watch:
+            _put(arena, self.offsets["loop_watch"], QUIET)
         return bytes(arena)
 
     def _address(self, key: int | str) -> int:

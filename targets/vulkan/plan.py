@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from nirsat.engine.interpreter.grid import fixed_workgroup
+from itertools import chain
+
 from nirsat.engine.interpreter.pointers import Codecs, joined
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.integers import round_up
-from nirsat.engine.ir.interface import footprint, memory_size, parameters
-from nirsat.engine.ir.program import Program, Variable
-from nirsat.engine.ir.types import Opaque, size_of
+from nirsat.engine.ir.interface import footprint, memory_size, parameters, variables_in
+from nirsat.engine.ir.modes import specialisable_axes, unspecialised_workgroup
+from nirsat.engine.ir.program import Instr, Kind, Program, Variable
+from nirsat.engine.ir.types import Opaque, Struct, size_of
 from nirsat.engine.language.library import Library
 from nirsat.targets.declared import Unencodable, initial_content
 from nirsat.targets.vulkan.launch import (
     BLOCK_BINDING,
-    ENTRY,
     FIELDS,
-    PUSH_CONSTANT_BYTES,
-    WORKGROUP_SIZE_IDS,
+    KERNEL_ENTRY,
     Argument,
     Block,
+    Constant,
     Data,
     Descriptor,
     Launch,
@@ -29,25 +30,42 @@ from nirsat.targets.vulkan.launch import (
 _DATA = {"constant_data": flags.CONSTANT, "global_data": flags.GLOBAL}
 
 
-def kernel_binding(program: Program, variable: Variable) -> int:
+def kernel_binding(program: Program, variable: Variable, *, is_copy: bool = False) -> int:
     handles = [each for each in program.variables if isinstance(each.type, Opaque)]
-    return BLOCK_BINDING + 1 + handles.index(variable)
+    return BLOCK_BINDING + 1 + handles.index(variable) + is_copy * len(handles)
+
+
+def constant_of(load: Instr) -> Constant:
+    if load.srcs[0].kind is not Kind.CONST:
+        raise Unencodable("a specialisation constant's default must be a constant")
+    return Constant(load.number("spec_id"), load.bits, load.srcs[0].values[0])
 
 
 def plan(program: Program, library: Library) -> Launch:
     """Encoding adds the descriptors, shared memory and requirements."""
-    block, fixed = _block(program), fixed_workgroup(program)
+    block, size = (
+        _block(program, int(library.settings["push_constant_bytes"])),
+        unspecialised_workgroup(program),
+    )
+    fixed = size if size and all(size) else None
     data = {name: initial_content(program, memory) for name, memory in _DATA.items() if name in block.fields}
     known = parameters(program)
     launch = Launch(
-        ENTRY,
+        KERNEL_ENTRY if program.stage == "KERNEL" else program.entry.name,
         fixed,
-        None if fixed else WORKGROUP_SIZE_IDS,
+        specialisable_axes(program) or None,
         block,
         _pointers(program, library),
         [_argument(program, known[k]) if k in known else None for k in range(max(known, default=-1) + 1)],
         {name: Data(len(content), content.rstrip(b"\0").hex()) for name, content in data.items()},
     )
+    constants = {constant_of(instr) for instr in program.instrs() if instr.op == "load_spec_constant"}
+    axes = zip(launch.workgroup_size_ids or (), fixed or (), strict=False)
+    launch.constants = (
+        sorted(constants | {Constant(id_, 32, side) for id_, side in axes if id_ is not None}) or None
+    )
+    if not fixed:
+        launch.workgroup_size_ids = launch.free_ids(3)
     if block.storage == "storage_buffer":
         launch.describe(Descriptor(0, BLOCK_BINDING, "storage_buffer", name="block"))
     return launch
@@ -75,17 +93,15 @@ def _argument(program: Program, parameter: Variable) -> Argument:
     )
 
 
-def _block(program: Program) -> Block:
+def _block(program: Program, push_constant_bytes: int) -> Block:
     is_kernel, instrs = program.stage == "KERNEL", list(program.instrs())
-    size = 0
+    size = start = 0
     if is_kernel:
         size = memory_size(program, flags.UNIFORM)
-    elif any(instr.op == "spv_load_push_constant" for instr in instrs):
-        size = (
-            memory_size(program, flags.PUSH_CONST)
-            or memory_size(program, flags.UNIFORM)
-            or PUSH_CONSTANT_BYTES
-        )
+    elif indices := [instr.srcs[0] for instr in instrs if instr.op == "spv_load_push_constant"]:
+        ends = [4 * (index.values[0] + 1) for index in indices if index.kind is Kind.CONST]
+        stated = memory_size(program, flags.PUSH_CONST) or memory_size(program, flags.UNIFORM)
+        size, start = stated or max([push_constant_bytes, *ends]), _first_push_constant(program) // 4 * 4
     end = arguments_size = round_up(size, 4)
     fields = {}
     for op, name in FIELDS.items():
@@ -93,5 +109,13 @@ def _block(program: Program) -> Block:
             scalar = max(instr.bits for instr in uses) // 8
             fields[name] = Span(round_up(end, scalar), scalar * uses[0].components)
             end = fields[name].offset + fields[name].size
-    storage = "storage_buffer" if is_kernel and end > PUSH_CONSTANT_BYTES else "push_constants"
-    return Block(storage, end, arguments_size, fields)
+    storage = "storage_buffer" if is_kernel and end > push_constant_bytes else "push_constants"
+    return Block(storage, end, arguments_size, fields, start or None)
+
+
+def _first_push_constant(program: Program) -> int:
+    blocks = [each.type for each in variables_in(program, flags.PUSH_CONST)]
+    offsets = (
+        [field.offset or 0 for field in each.fields] if isinstance(each, Struct) else [0] for each in blocks
+    )
+    return min(chain.from_iterable(offsets), default=0)

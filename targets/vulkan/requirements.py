@@ -17,6 +17,7 @@ _INDEXING = [f"{kind}Array{how}Indexing" for kind in _DESCRIPTOR_KINDS for how i
 # By SPIR-V's capability.
 _FEATURES = {
     "VulkanMemoryModel": "vulkanMemoryModel",
+    "VulkanMemoryModelDeviceScope": "vulkanMemoryModelDeviceScope",
     "PhysicalStorageBufferAddresses": "bufferDeviceAddress",
     "StorageBuffer8BitAccess": "storageBuffer8BitAccess",
     "StorageBuffer16BitAccess": "storageBuffer16BitAccess",
@@ -30,7 +31,6 @@ _FEATURES = {
     "AtomicFloat32MinMaxEXT": "shaderImageFloat32AtomicMinMax",
     **{name: f"shader{name}" for name in (*_NAMED_ALIKE, *_INDEXING)},
 }
-_FLOAT_CONTROLS = ("SignedZeroInfNanPreserve", "RoundingModeRTE")
 _SUBGROUP_KINDS = {"": "basic", "ShuffleRelative": "shuffle_relative"}  # the rest are named alike
 
 # By SPIR-V's extension.
@@ -38,6 +38,14 @@ _EXTENSIONS = {
     "SPV_EXT_shader_image_int64": ["VK_EXT_shader_image_atomic_int64"],
     "SPV_EXT_shader_atomic_float_add": ["VK_EXT_shader_atomic_float"],
     "SPV_EXT_shader_atomic_float_min_max": ["VK_EXT_shader_atomic_float", "VK_EXT_shader_atomic_float2"],
+    "SPV_KHR_float_controls2": ["VK_KHR_shader_float_controls2"],
+    "SPV_KHR_maximal_reconvergence": ["VK_KHR_shader_maximal_reconvergence"],
+    "SPV_KHR_subgroup_uniform_control_flow": ["VK_KHR_shader_subgroup_uniform_control_flow"],
+}
+_EXTENSION_FEATURES = {
+    "SPV_KHR_float_controls2": "shaderFloatControls2",
+    "SPV_KHR_maximal_reconvergence": "shaderMaximalReconvergence",
+    "SPV_KHR_subgroup_uniform_control_flow": "shaderSubgroupUniformControlFlow",
 }
 
 
@@ -45,11 +53,9 @@ def add_requirements(launch: Launch, module: Module) -> None:
     """The module must be finished."""
     capabilities = sorted(module.capabilities)
     features = module.features | {_FEATURES[name] for name in capabilities if name in _FEATURES}
+    features |= {_EXTENSION_FEATURES[name] for name in module.extensions if name in _EXTENSION_FEATURES}
     launch.features = sorted(features)
-    controls = [name for name in _FLOAT_CONTROLS if name in capabilities]
-    launch.properties = [
-        f"shader{name}Float{bits}" for name in controls for bits in sorted(module.float_widths)
-    ]
+    launch.properties = [f"shader{name}Float{bits}" for name, bits in module.float_controls]
     kinds = [
         name.removeprefix("GroupNonUniform") for name in capabilities if name.startswith("GroupNonUniform")
     ]

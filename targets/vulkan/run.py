@@ -7,35 +7,47 @@ from collections.abc import Sequence
 from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.cases import Case
 from nirsat.engine.interpreter.devices import Dispatch
-from nirsat.engine.ir.program import Loop, Program, nodes
+from nirsat.engine.ir.modes import FLOAT_WIDTHS
+from nirsat.engine.ir.program import Program
 from nirsat.engine.language.library import Library
 from nirsat.targets.vulkan import process
 from nirsat.targets.vulkan.emit import encode
+from nirsat.targets.vulkan.launch import Launch
 from nirsat.targets.vulkan.placed import Placed
-
-_LOOP_LIMIT = (
-    "lavapipe silently ends loops after 65,535 passes in one invocation; past that, its results are wrong"
-)
+from nirsat.targets.vulkan.subnormals import keeps_subnormals
 
 
-def runner(lowered: Program, library: Library, emitted: bytes) -> Dispatch:
-    launch = encode(lowered, library)[1]
+def runner(lowered: Program, library: Library) -> Dispatch:
+    module, launch = encode(lowered, library)
     with process.lock:
         is_lavapipe = process.driver().about.name.startswith("llvmpipe")
-    if is_lavapipe and any(isinstance(node, Loop) for node in nodes(lowered.entry.body or [])):
-        lowered.warnings = [*lowered.warnings, _LOOP_LIMIT]
+        unpromised = _unpromised_subnormals(process.driver(), launch)
+    if is_lavapipe or unpromised:
+        module, launch = encode(lowered, library, watches_loops=is_lavapipe, unasked=unpromised)
 
     def dispatch(case: Case) -> Sequence[bytes | None]:
         with process.lock:
             driver = process.driver()
             try:
-                placed = Placed(lowered, launch, case)
-                arena = driver.run(placed.job(emitted, driver.reserve(placed.size)))
+                placed = Placed(lowered, launch, case, is_lavapipe=is_lavapipe)
+                return placed.contents(driver.run(placed.job(module, driver.reserve(placed.size))))
             except NirsatError as error:
                 raise type(error)(f"case {case.id}: {error.message}", error.place) from None
-        return placed.contents(arena)
 
     return dispatch
+
+
+def _unpromised_subnormals(driver: process.Driver, launch: Launch) -> list[int]:
+    """The widths whose subnormal numbers the module needs, and the device keeps although it does not say so."""
+    lacking = set(launch.properties) - driver.about.has
+    widths = [bits for bits in FLOAT_WIDTHS if f"shaderDenormPreserveFloat{bits}" in lacking]
+    for bits in widths:
+        if not keeps_subnormals(driver, bits):
+            raise NirsatError(
+                f"{driver.about.name} lacks shaderDenormPreserveFloat{bits}, and flushes subnormal numbers to zero; "
+                "--set subnormals=device accepts that"
+            )
+    return widths
 
 
 def subgroup_size() -> int:

@@ -100,7 +100,9 @@ class Textures:
         if "(offsets)" in options:
             raise Unencodable("its offsets are not supported")
         varies = "non-uniform" in options
-        handle, descriptor = self._loaded(_required(sources, "texture_deref"), varies)
+        deref = _required(sources, "texture_deref")
+        handle = self.handles.of(variable_of(deref))
+        descriptor = self._loaded(handle, deref, varies)
         if not handle.image.is_sampled:
             raise Unencodable("a storage image cannot be sampled")
         image = descriptor
@@ -112,18 +114,18 @@ class Textures:
     def _with_sampler(self, texture: _Texture) -> int:
         if texture.handle.image.has_sampler:
             return texture.descriptor
-        handle, sampler = self._loaded(_required(texture.sources, "sampler_deref"), texture.varies)
-        views = {*(handle.descriptor.views or ()), str(texture.handle.descriptor.view)}
-        handle.descriptor.views = sorted(views)
+        deref = _required(texture.sources, "sampler_deref")
+        sampler = self._loaded(
+            self.handles.sampler_for(variable_of(deref), texture.handle), deref, texture.varies
+        )
         combined = self.module.declare("OpTypeSampledImage", texture.handle.type)
         return self.handles.marked(
             self.module.compute("OpSampledImage", combined, texture.image, sampler), texture.varies
         )
 
-    def _loaded(self, deref: Instr, varies: bool) -> tuple[Handle, int]:
+    def _loaded(self, handle: Handle, deref: Instr, varies: bool) -> int:
         """An array of arrays of descriptors is one flat array in Vulkan."""
         module, word = self.module, self.module.type("uint", 32)
-        handle = self.handles.of(variable_of(deref))
         fixed, computed = 0, []
         while deref.op != "deref_var":
             if deref.op == "deref_array":
@@ -140,7 +142,7 @@ class Textures:
                 "OpIAdd", word, index, module.compute("OpIMul", word, narrow, module.number(stride))
             )
         pointer = self.handles.pointer(handle, index, is_constant=not computed, varies=varies)
-        return handle, self.handles.marked(module.compute("OpLoad", handle.type, pointer), varies)
+        return self.handles.marked(module.compute("OpLoad", handle.type, pointer), varies)
 
     def _coordinate(self, texture: _Texture, base: Base) -> int:
         image = texture.handle.image
@@ -149,6 +151,8 @@ class Textures:
     def _operands(self, instr: Instr, texture: _Texture, base: Base) -> list[int]:
         """The mask of optional operands, and then those in the order of its bits."""
         get, sources, operands = self.values.get, texture.sources, dict[str, list[int]]()
+        if "lod" in sources and instr.op == "tg4":
+            raise Unencodable("a gather with a level is not supported")
         if "lod" in sources and texture.handle.image.has_levels:
             operands["Lod"] = [get(sources["lod"], base)]
         if "ddx" in sources and "ddy" in sources:

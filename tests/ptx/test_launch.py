@@ -104,7 +104,8 @@ def test_shared_memory_past_the_static_limit_comes_from_the_launch(run_ptx):
 
 @pytest.mark.parametrize(
     ("name", "entry"),
-    [("ret", "ret"), ("_", "kernel__"), ("größe", "gr__e"), ("__nirsat_shared", "kernel___nirsat_shared")],
+    [("ret", "ret"), ("_", "kernel__"), ("größe", "gr__e"), ("__nirsat_shared", "kernel___nirsat_shared")]
+    + [(word, f"kernel_{word}") for word in ("function_name", "inlined_at", "WARP_SZ", "A7")],
 )
 def test_any_name_gives_a_valid_entry(ptx_of, name, entry):
     assert f".entry {entry}(" in ptx_of(f"kernel void {name}(local int *p) {{ *p = 1; }}")

@@ -172,15 +172,6 @@ def test_generic_pointers_need_one_format_for_their_three_memories():
         read(data, formats={"global": "64bit_global"})
 
 
-def test_a_float_mode_that_nirsat_does_not_compute_in_is_recorded_with_a_warning():
-    modes = "".join(
-        f"OpExecutionMode %main ExecutionMode.Denorm{m}\n" for m in ("Preserve 16", "FlushToZero 32")
-    )
-    program = read(kernel(STORE, modes))
-    assert program.info["execution_modes"] == "DenormPreserve 16, DenormFlushToZero 32"
-    assert ["DenormFlushToZero 32" in warning for warning in program.warnings] == [True]
-
-
 SPECIALISED = """#version 450
     layout(local_size_x_id = 0) in;
     layout(constant_id = 1) const int COUNT = 2;
@@ -218,7 +209,7 @@ def test_a_wrong_specialisation_is_refused(spec, message):
 
 def test_the_core_is_read_except_for_pipes_named_barriers_and_launches_from_the_device():
     sections = r"Type\w+|\w*Decorate(Id)?|Function\w*|(Member)?Name|ExtInst\w*|ExecutionMode(Id)?|MemoryModel"
-    structure = f"{sections}|EntryPoint|Phi|LoopMerge|Label|SpecConstantOp"
+    structure = f"{sections}|Capability|EntryPoint|Phi|LoopMerge|Label|SpecConstantOp"
     refused = r"\w*(Pipe|Reserve|Event|Enqueue|GetKernel|Queue|NDRange|NamedBarrier)\w*"
     core = {name for name, number in NUMBERS["Op"].items() if number < 4096}
     left = core - set(HANDLERS) - IGNORED - TERMINATORS

@@ -15,7 +15,6 @@ from spirv_modules import (
 )
 
 import nirsat
-from nirsat.engine.ir.slots import SLOTS
 
 SHADERS = sorted(path.name for path in SOURCES.iterdir() if path.suffix != ".cl")
 KERNELS = ["structs", "pointers", "vectors", "groups", "images", "jumps"]
@@ -76,21 +75,6 @@ def test_images_record_the_type_of_their_texels():
     program = read(source_module("language.cl"), entry="images")
     accesses = [instr for instr in program.instrs() if instr.op in ("image_deref_load", "image_deref_store")]
     assert [i.indices.get("dest_type") or i.indices["src_type"] for i in accesses] == ["float32"] * 3
-
-
-@needs_glslang
-@pytest.mark.parametrize(("added", "component"), [("0", 0), ("gl_ClipDistance[0]", 2)])
-def test_cull_distances_follow_the_clip_distances_in_use(added, component):
-    text = f"""#version 450
-        in float gl_ClipDistance[2], gl_CullDistance[1];
-        layout(location = 0) out float color;
-        void main() {{ color = gl_CullDistance[0] + {added}; }}"""
-    program = read(compiled(text, "frag"))
-    [cull] = (variable for variable in program.variables if variable.name == "gl_CullDistance")
-    assert (cull.location, cull.component) == (SLOTS["VARYING_SLOT_CLIP_DIST0"], component)
-    assert ["writes no clip distances" in warning for warning in program.warnings] == [True] * (
-        component == 0
-    )
 
 
 @needs_glslang

@@ -5,12 +5,10 @@ import subprocess
 import sys
 
 import pytest
-from click.testing import CliRunner
 from support import OWN_FORMAT, require_tool
 from vulkan_device import final, mapped, mapping, needs_vulkan
 
 import nirsat
-from nirsat.cli import commands
 from nirsat.targets.vulkan import process
 
 pytestmark = needs_vulkan
@@ -78,21 +76,28 @@ def test_pointers_may_have_a_format_of_the_users(tmp_path, opencl):
     assert final(source, case, rules=[tmp_path / "mine.rules"], formats="global=mine") == [[3, 7]]
 
 
-def test_a_loop_on_lavapipe_gets_a_warning(tmp_path, opencl):
-    case = {"global_size": [1], "args": [{"kind": "buffer", "type": "u32", "values": [27]}]}
-    (tmp_path / "cases.json").write_text(json.dumps({"cases": [case]}))
+LONG_LOOPS = {
+    "one": "for (uint i = 0; i < x[1]; i++) sum = sum * 3 + 1;",
+    "nested": "for (uint i = 0; i < x[1] / x[2]; i++) for (uint k = 0; k < x[2]; k++) sum = sum * 3 + 1;",
+    "left by a return": "for (uint i = 0; ; i++) { if (i == x[1]) { x[0] = sum; return; } sum = sum * 3 + x[3]; }",
+}
 
-    def warns(statement):
-        source = opencl(f"kernel void k(global uint *x) {{ {statement} }}")
-        arguments = ["run", str(source), "--case", str(tmp_path / "cases.json"), "--on", "vulkan"]
-        result = CliRunner().invoke(commands, arguments)
-        assert result.exit_code == 0, result.output
-        return "warning: lavapipe silently ends loops" in result.stderr
 
-    assert warns("while (*x > 1) *x = *x & 1 ? 3 * *x + 1 : *x / 2;") == (
-        "llvmpipe" in process.driver().about.name
-    )
-    assert not warns("*x += 1;")
+@pytest.mark.parametrize("loop", LONG_LOOPS)
+def test_a_long_loop_gives_its_result_or_an_error(opencl, loop, recwarn):
+    source = opencl(f"kernel void k(global uint *x) {{ uint sum = 1; {LONG_LOOPS[loop]} x[0] = sum; }}")
+
+    def result(passes):
+        args = [{"kind": "buffer", "type": "u32", "values": [0, passes, 100, 1]}]
+        return final(source, {"global_size": [1], "args": args})[0][0]
+
+    assert result(60_000) == (3**60_001 - 1) // 2 % 2**32
+    try:
+        found = result(70_000)
+    except nirsat.NirsatError as error:
+        found = error.message
+    assert found == 1159944737 or "after 65,535 passes" in found
+    assert not recwarn
 
 
 def test_check_finds_a_wrong_rule_and_its_case_replays(tmp_path, opencl):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
-from nirsat.engine.flow.effects import effect_of
+from nirsat.engine.flow.effects import effect_of, summary_of
 from nirsat.engine.ir.ops import COUNTS, Effect, OpTable, widths_of
 from nirsat.engine.ir.program import Block, Index, Instr, Kind, Variable, swizzle
 from nirsat.engine.spirv.cfg.graph import BRANCH, Graph
@@ -20,8 +20,7 @@ from nirsat.engine.spirv.refusal import Refusal
 Operand: TypeAlias = Instr | int | float
 
 FLOAT_CODES = {16: "<e", 32: "<f", 64: "<d"}
-# In the names of intrinsics that no other invocation takes part in.
-PER_INVOCATION = ("deref", "load_reg", "store_reg", BRANCH)
+SCAFFOLDING = ("load_reg", "store_reg", BRANCH)  # gone once the program is finished
 
 
 class Alignment(NamedTuple):
@@ -255,9 +254,7 @@ class Builder:
 
     def is_convergent(self, instr: Instr) -> bool:
         """Whether it may matter which invocations run the instruction together."""
-        if instr.kind is not Kind.INTRINSIC or any(part in instr.op for part in PER_INVOCATION):
-            return instr.kind is Kind.TEX
-        return self.ops[instr.op].effect in (Effect.READS, Effect.WRITES)
+        return instr.op not in SCAFFOLDING and summary_of(instr, self.ops).convergent
 
 
 def float_bits(number: float, bits: int) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nirsat.engine.ir.flags import CONSTANT
+from nirsat.engine.ir.flags import CONSTANT, VOLATILE
 from nirsat.engine.ir.program import Instr, Kind
 from nirsat.engine.ir.types import Opaque
 from nirsat.engine.spirv.cfg.builder import Alignment, Builder
@@ -65,6 +65,7 @@ def fold_access(builder: Builder, instr: Instr) -> Instr | None:
         return None if may_be and may_not_be else builder.constant(1, int(may_be))
     if instr.op in ACCESSES:
         deref = instr.srcs[0] = _uncast(instr.srcs[0])
-        if instr.op == "load_deref" and deref.number("modes") == CONSTANT:
+        is_plain_load = instr.op == "load_deref" and not instr.number("access") & VOLATILE
+        if is_plain_load and deref.number("modes") == CONSTANT:
             return loaded_constant(builder, deref)
     return None

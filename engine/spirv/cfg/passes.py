@@ -106,8 +106,10 @@ def _refold(builder: Builder, tree: Dominators) -> bool:
 
 
 def _is_repeatable(builder: Builder, instr: Instr) -> bool:
+    if instr.number("access") & (flags.VOLATILE | flags.ACCESS["atomic"]):
+        return False
     if instr.op == "load_deref":
-        return not instr.srcs[0].number("modes") & ~READ_ONLY and not instr.number("access") & flags.VOLATILE
+        return not instr.srcs[0].number("modes") & ~READ_ONLY
     if instr.kind in (Kind.ALU, Kind.DEREF):
         return True
     return instr.op in builder.ops and builder.ops[instr.op].effect in (Effect.PURE, Effect.INVARIANT)

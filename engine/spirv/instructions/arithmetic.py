@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import reduce
 
+from nirsat.engine.ir.modes import FUSED_FFMA
 from nirsat.engine.ir.program import Instr
 from nirsat.engine.spirv.binary import Instruction
 from nirsat.engine.spirv.cfg.builder import Builder
@@ -34,6 +35,10 @@ def _ordered(b: Builder, x: Instr, y: Instr) -> Instr:
 
 def _differs(b: Builder, x: Instr, y: Instr) -> Instr:
     return b.ior(b.flt(x, y, flags=SPECIAL), b.flt(y, x, flags=SPECIAL))
+
+
+def fused(b: Builder, x: Instr, y: Instr, z: Instr) -> Instr:
+    return b.ffma(x, y, z, flags=frozenset(["exact"]))
 
 
 def any_of(b: Builder, x: Instr) -> Instr:
@@ -73,7 +78,6 @@ FORMULAS: dict[str, Formula] = {
     "OpFNegate": "fneg", "OpFAdd": "fadd", "OpFSub": "fsub", "OpFMul": "fmul", "OpFDiv": "fdiv",
     "OpUDiv": "udiv", "OpSDiv": "idiv", "OpUMod": "umod", "OpSRem": "irem", "OpSMod": "imod",
     "OpVectorTimesScalar": "fmul", "OpDot": dot, "OpQuantizeToF16": "fquantize2f16",
-    "OpFmaKHR": lambda b, x, y, z: b.ffma(x, y, z, flags=frozenset(["exact"])),
     "OpIAddCarry": lambda b, x, y: [b.iadd(x, y), b.uadd_carry(x, y)],
     "OpISubBorrow": lambda b, x, y: [b.isub(x, y), b.usub_borrow(x, y)],
     "OpUMulExtended": lambda b, x, y: _wide_product(b, x, y, "umul_high"),
@@ -125,6 +129,13 @@ def _wrapping(context: Context, instruction: Instruction) -> Value:
     decorations = context.decorations(instruction)
     promises = frozenset(flag for name, flag in WRAP_FLAGS.items() if name in decorations)
     return context.builder.alu(op, *srcs, flags=promises)
+
+
+@HANDLERS("OpFmaKHR")
+def _fused(context: Context, instruction: Instruction) -> Value:
+    """A shader's `ffma` may otherwise round twice, exact or not."""
+    context.program.info[FUSED_FFMA] = "true"
+    return fused(context.builder, *context.first_ssas(instruction, 3))
 
 
 @HANDLERS("OpFRem", "OpFMod")

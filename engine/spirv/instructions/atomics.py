@@ -5,11 +5,13 @@ from __future__ import annotations
 from functools import partial
 
 from nirsat.engine.ir import flags
+from nirsat.engine.ir.modes import VOLATILE_ATOMICS
 from nirsat.engine.ir.program import Instr
 from nirsat.engine.spirv.binary import Instruction
+from nirsat.engine.spirv.cfg import derefs
 from nirsat.engine.spirv.context import Context, Handler, Table, Texel, Value
 from nirsat.engine.spirv.instructions import images, memory
-from nirsat.engine.spirv.instructions.sync import barrier, scope, semantics
+from nirsat.engine.spirv.instructions.sync import barrier, ordering, scope, semantics_named
 
 HANDLERS: Table[Handler] = Table()
 
@@ -48,17 +50,31 @@ def _atomic(context: Context, instruction: Instruction) -> Value | None:
     bits, _ = context.types.pointee(type_).shape
     data = [context.builder.shaped(value, bits) for value in _data(context, instruction, bits)]
     memory_scope = scope(context, instruction[1])
-    order, modes = semantics(context, instruction[2])
+    names = semantics_named(context, instruction[2])
+    if op == "cmpxchg":  # the barriers serve both outcomes
+        names += semantics_named(context, instruction[3])
+    order, modes = ordering(names)
+    access = flags.VOLATILE * ("Volatile" in names) | flags.ACCESS["atomic"] * (op in ("load", "store"))
     if isinstance(target, Texel):
         modes |= flags.IMAGE
-        perform = partial(images.texel_access, context, target)
+        perform = partial(images.texel_access, context, target, access)
     else:
         pointer = context.pointer(instruction[0])
         deref = context.deref(pointer)
         modes |= deref.number("modes") & ~flags.TEMP
-        perform = partial(_memory_access, context, deref, pointer.access)
-    # A sequentially consistent load gets this barrier too, or it could overtake an earlier store.
-    barrier(context, "NONE", memory_scope, [word for word in order if word in BEFORE], modes)
+        perform = partial(_memory_access, context, deref, access | pointer.access)
+        if (
+            op not in ("load", "store")
+            and (access | pointer.access * (not context.is_kernel)) & flags.VOLATILE
+        ):
+            context.program.info[VOLATILE_ATOMICS] = "true"
+    before = [word for word in order if word in BEFORE]
+    if "SequentiallyConsistent" in names:
+        # One order holds for all memories, and only a barrier of both kinds keeps a load behind a store.
+        everywhere = modes | (flags.SHARED | flags.GLOBAL) * context.is_kernel
+        barrier(context, "NONE", memory_scope, ["ACQ", *before], modes and everywhere)
+    else:
+        barrier(context, "NONE", memory_scope, before, modes)
     result = perform(op, data, bits)
     if result is None:
         return None
@@ -72,10 +88,12 @@ def _memory_access(
     access &= ~memory.RESTRICT
     if deref.number("modes") != flags.SHARED:
         access |= flags.ACCESS["coherent"]
+    if op in ("load", "store") and deref.number("modes") == flags.SSBO:
+        deref = derefs.aligned(context.builder, deref, bits // 8)  # its buffer may promise less
     if op == "load":
-        return memory.load_deref(context, deref, access | flags.ACCESS["atomic"])
+        return memory.load_deref(context, deref, access)
     if op == "store":
-        memory.store_deref(context, deref, data[0], access | flags.ACCESS["atomic"])
+        memory.store_deref(context, deref, data[0], access)
         return None
     name = "deref_atomic_swap" if op == "cmpxchg" else "deref_atomic"
     return context.builder.intrinsic(name, deref, *data, shape=(bits, 1), access=access, atomic_op=op)

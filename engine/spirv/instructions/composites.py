@@ -15,12 +15,14 @@ MEMBERS_PER_INSTRUCTION = 64  # copying this many takes about as long as emittin
 @HANDLERS("OpConstant", "OpSpecConstant")
 def _constant(context: Context, instruction: Instruction) -> Value:
     bits = context.result_bits(instruction)
-    return context.builder.constant(bits, instruction[0] | (instruction[1] << 32 if bits == 64 else 0))
+    stated = context.builder.constant(bits, instruction[0] | (instruction[1] << 32 if bits == 64 else 0))
+    return context.constants.value(context.builder, instruction, stated)
 
 
 @HANDLERS("OpConstantTrue", "OpConstantFalse", "OpSpecConstantTrue", "OpSpecConstantFalse")
 def _truth(context: Context, instruction: Instruction) -> Value:
-    return context.builder.constant(1, int(instruction.name.endswith("True")))
+    stated = context.builder.constant(1, int(instruction.name.endswith("True")))
+    return context.constants.value(context.builder, instruction, stated)
 
 
 @HANDLERS("OpConstantNull")

@@ -9,9 +9,19 @@ from nirsat.engine.spirv.context import Context, Handler, Table, Value
 from nirsat.engine.spirv.grammar import known_name
 from nirsat.engine.spirv.instructions import floats
 from nirsat.engine.spirv.module import literal
+from nirsat.engine.spirv.refusal import unsupported
 
 HANDLERS: Table[Handler] = Table()
 TO_INTEGRAL = {"RTE": "fround_even", "RTP": "fceil", "RTN": "ffloor"}
+ROUNDED = ("OpFConvert", "OpConvertSToF", "OpConvertUToF", "OpConvertFToS", "OpConvertFToU")
+SATURATED = (
+    "OpConvertFToS",
+    "OpConvertFToU",
+    "OpUConvert",
+    "OpSConvert",
+    "OpSatConvertSToU",
+    "OpSatConvertUToS",
+)
 
 
 def _rounding(context: Context, instruction: Instruction) -> str | None:
@@ -19,6 +29,15 @@ def _rounding(context: Context, instruction: Instruction) -> str | None:
     if "FPRoundingMode" not in decorations:
         return None
     return known_name("FPRoundingMode", literal(decorations, "FPRoundingMode"))
+
+
+def require_applicable(context: Context, instruction: Instruction) -> None:
+    """All other instructions round to nearest and wrap."""
+    rounding, name = _rounding(context, instruction), instruction.name
+    if rounding not in (None, "RTE") and name not in ROUNDED:
+        raise unsupported(f"the decoration FPRoundingMode {rounding} on this instruction")
+    if "SaturatedConversion" in context.decorations(instruction) and name not in SATURATED:
+        raise unsupported("the decoration SaturatedConversion on this instruction")
 
 
 def _limits(bits: int, signed: bool) -> tuple[int, int]:

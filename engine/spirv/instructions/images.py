@@ -26,6 +26,7 @@ OPERAND_ACCESS = {
     "MakeTexelAvailable": "coherent", "MakeTexelVisible": "coherent", "VolatileTexel": "volatile",
     "Nontemporal": "non-temporal",
 }  # fmt: skip
+QUERIES = ("size", "levels", "samples", "format", "order")  # these touch no texel
 
 
 def _padded(context: Context, value: Instr) -> Instr:
@@ -36,8 +37,7 @@ def intrinsic(
     context: Context, op: str, handle: Handle, srcs: list[Instr], shape: tuple[int, int], access: int = 0,
     **indices: Index,
 ) -> Instr:  # fmt: skip
-    if handle.deref in context.non_uniform:
-        access |= NON_UNIFORM
+    access |= context.carried.get(handle.deref, 0) & (NON_UNIFORM if op in QUERIES else ~0)
     return context.builder.intrinsic(
         f"image_deref_{op}", handle.deref, *srcs, shape=shape, image_dim=handle.dim,
         image_array="true" if handle.image.is_array else "false", format=handle.image.format,
@@ -93,18 +93,21 @@ def _texel_pointer(context: Context, instruction: Instruction) -> Value:
     return Texel(context.pointer(instruction[0]), context.ssa(instruction[1]), context.ssa(instruction[2]))
 
 
-def texel_access(context: Context, texel: Texel, op: str, data: list[Instr], bits: int) -> Instr | None:
+def texel_access(
+    context: Context, texel: Texel, access: int, op: str, data: list[Instr], bits: int
+) -> Instr | None:
     """An atomic operation, load or store through OpImageTexelPointer."""
     handle = handle_of(context, memory.load(context, texel.image), texel.image.pointee)
-    place, coherent = _place(context, handle.image, texel.coordinate, texel.sample), flags.ACCESS["coherent"]
+    place = _place(context, handle.image, texel.coordinate, texel.sample)
     lod, type_ = context.builder.constant(32, 0), f"{handle.image.texel.base}{bits}"
+    access |= flags.ACCESS["coherent"]
     if op == "store":
         intrinsic(
-            context, op, handle, [*place, _padded(context, data[0]), lod], (0, 0), coherent, src_type=type_
+            context, op, handle, [*place, _padded(context, data[0]), lod], (0, 0), access, src_type=type_
         )
         return None
     if op == "load":
-        loaded = intrinsic(context, op, handle, [*place, lod], (bits, 4), coherent, dest_type=type_)
+        loaded = intrinsic(context, op, handle, [*place, lod], (bits, 4), access, dest_type=type_)
         return leading(context, loaded, 1)
     name = "atomic_swap" if op == "cmpxchg" else "atomic"
-    return intrinsic(context, name, handle, place + data, (bits, 1), coherent, atomic_op=op)
+    return intrinsic(context, name, handle, place + data, (bits, 1), access, atomic_op=op)

@@ -11,6 +11,7 @@ from nirsat.engine.spirv.binary import Instruction
 from nirsat.engine.spirv.cfg import derefs
 from nirsat.engine.spirv.context import (
     NON_UNIFORM,
+    ORDERING,
     Context,
     Handler,
     Pointer,
@@ -21,7 +22,7 @@ from nirsat.engine.spirv.context import (
     as_list,
     as_ssa,
 )
-from nirsat.engine.spirv.grammar import bits_of
+from nirsat.engine.spirv.enumerants import supported_bits
 from nirsat.engine.spirv.instructions.pointers import aligned, index_into
 from nirsat.engine.spirv.refusal import Refusal
 from nirsat.engine.spirv.types import SpirvType
@@ -67,8 +68,7 @@ def load(context: Context, pointer: Pointer) -> Value:
     builder, type_ = context.builder, pointer.pointee
     if type_.is_handle and pointer.storage == "UniformConstant":
         handle = context.deref(pointer)
-        if pointer.access & NON_UNIFORM:
-            context.non_uniform.add(handle)
+        context.carry(handle, pointer.access & (NON_UNIFORM | ORDERING))
         return [handle, handle] if type_.is_composite else handle
     if type_.is_composite:
         return [load(context, part) for part in _parts(context, pointer)]
@@ -149,7 +149,7 @@ class MemoryOperands(NamedTuple):
 
 def memory_operands(words: tuple[int, ...]) -> MemoryOperands:
     mask, *arguments = words or (0,)
-    names = bits_of("MemoryAccess", mask)
+    names = supported_bits("MemoryAccess", mask)
     count = sum(name not in WITHOUT_ARGUMENT for name in names)
     if len(arguments) < count:
         raise Refusal("a memory operand is missing")

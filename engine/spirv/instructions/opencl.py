@@ -11,8 +11,7 @@ from nirsat.engine.spirv.binary import Instruction
 from nirsat.engine.spirv.cfg.builder import Builder
 from nirsat.engine.spirv.context import Context, Handler, Table, Value, as_list, as_ssa
 from nirsat.engine.spirv.instructions import floats, glsl, memory
-from nirsat.engine.spirv.instructions.arithmetic import FORMULAS as CORE
-from nirsat.engine.spirv.instructions.arithmetic import any_of
+from nirsat.engine.spirv.instructions.arithmetic import any_of, fused
 from nirsat.engine.spirv.instructions.formulas import Formula, apply, handlers
 from nirsat.engine.spirv.instructions.matrices import cross, dot
 
@@ -140,7 +139,7 @@ FORMULAS: dict[str, Formula] = {
     "ceil": "fceil", "floor": "ffloor", "trunc": "ftrunc", "rint": "fround_even", "round": floats.round_away,
     "cos": "fcos", "sin": "fsin", "exp2": "fexp2", "log2": "flog2", "sqrt": "fsqrt", "rsqrt": "frsq",
     "erf": "ferf", "erfc": "ferfc", "tgamma": "ftgamma", "lgamma": "flgamma",
-    "fabs": "fabs", "copysign": floats.copy_sign, "fma": CORE["OpFmaKHR"], "mad": _mad, "ldexp": "ldexp",
+    "fabs": "fabs", "copysign": floats.copy_sign, "fma": fused, "mad": _mad, "ldexp": "ldexp",
     "fmax": "fmax", "fmin": "fmin", "fmax_common": "fmax", "fmin_common": "fmin", "fclamp": glsl.clamp("f"),
     "maxmag": lambda b, x, y: _by_size("fmax", b, x, y), "minmag": lambda b, x, y: _by_size("fmin", b, x, y),
     "fdim": lambda b, x, y: b.bcsel(b.fge(y, x), 0.0, b.fsub(x, y)),

@@ -7,7 +7,7 @@ from nirsat.engine.ir.program import Instr
 from nirsat.engine.ir.types import Vector
 from nirsat.engine.spirv.binary import Instruction
 from nirsat.engine.spirv.cfg import derefs
-from nirsat.engine.spirv.context import Context, Handler, Table, Value
+from nirsat.engine.spirv.context import ORDERING, Context, Handler, Table, Value
 from nirsat.engine.spirv.grammar import known_name
 from nirsat.engine.spirv.instructions import memory
 from nirsat.engine.spirv.instructions.conversions import narrow_float
@@ -34,7 +34,8 @@ def _vector_at(context: Context, instruction: Instruction, first: int, count: in
 @HANDLERS("vloadn", "vload_half", "vload_halfn", "vloada_halfn")
 def _load(context: Context, instruction: Instruction) -> Value:
     bits, count = context.result(instruction).shape
-    loaded = memory.load_deref(context, _vector_at(context, instruction, 0, count))
+    vector = _vector_at(context, instruction, 0, count)
+    loaded = memory.load_deref(context, vector, context.pointer(instruction[1]).access & ORDERING)
     return context.builder.resize_float(loaded, bits)
 
 
@@ -45,7 +46,8 @@ def _store(context: Context, instruction: Instruction) -> None:
     if instruction.name != "vstoren":
         rounding = known_name("FPRoundingMode", instruction[3]) if instruction.name.endswith("_r") else "RTE"
         value = narrow_float(context.builder, value, 16, rounding)
-    memory.store_deref(context, _vector_at(context, instruction, 1, value.components), value)
+    vector = _vector_at(context, instruction, 1, value.components)
+    memory.store_deref(context, vector, value, context.pointer(instruction[2]).access & ORDERING)
 
 
 @HANDLERS("prefetch")

@@ -94,7 +94,8 @@ def _array_length(context: Context, instruction: Instruction) -> Value:
 
 @HANDLERS("OpPtrCastToGeneric", "OpGenericCastToPtr")
 def _change_storage(context: Context, instruction: Instruction) -> Value:
-    return context.pointer_at(context.deref(context.pointer(instruction[0])), context.result(instruction))
+    pointer = context.pointer(instruction[0])
+    return context.pointer_at(context.deref(pointer), context.result(instruction)).with_access(pointer.access)
 
 
 def _is_in(context: Context, deref: Instr, storage: str) -> Instr:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import reduce
 from operator import and_, attrgetter, or_
 
+from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.program import Instr, Program, Variable
 from nirsat.engine.ir.types import Array, flat_count
@@ -18,13 +19,10 @@ from nirsat.engine.spirv.types import EXPLICIT, SpirvType, opaque_type
 
 HANDLERS: Table[Handler] = Table()
 
-BUFFER_ALIGNMENT = 16  # assumed of where a buffer starts
-ORDERING = flags.ACCESS["coherent"] | flags.VOLATILE
 SAMPLER_ADDRESSING = {
     "None": "none", "Clamp": "clamp", "ClampToEdge": "clamp_to_edge", "Repeat": "repeat",
     "RepeatMirrored": "repeat_mirrored",
 }  # fmt: skip
-UNBOUNDED_ARRAY = 1 << 16  # the image indices set aside for an array that is sized at run time
 
 
 def _bound(variable: Variable, decorations: Decorations) -> Variable:
@@ -41,6 +39,9 @@ def handle(context: Context, name: str, type_: SpirvType, decorations: Decoratio
     if inner.kind == "Image" and inner.image and not inner.image.is_texture:
         variable.mode, variable.format = flags.IMAGE, inner.image.format
         variable.access = inner.image.access
+        context.may_need(flags.IMAGE, access_of(decorations))
+    if "InputAttachmentIndex" in decorations:
+        variable.attachment = literal(decorations, "InputAttachmentIndex")
     return context.declare(_bound(variable, decorations))
 
 
@@ -55,9 +56,9 @@ def buffer(context: Context, name: str, type_: SpirvType, mode: int, decorations
     variable = context.declare(_bound(Variable(name, mode, declared), decorations))
     members = [access_of(context.module.member_decorations[block.id, k]) for k in range(block.length)]
     variable.access |= reduce(and_, members or [0])  # a flag that every member has belongs to the buffer
-    if mode == flags.SSBO:
-        context.buffer_access |= reduce(or_, members, variable.access) & ORDERING
+    context.may_need(mode, reduce(or_, members, variable.access))
     kind = "SSBO" if mode == flags.SSBO else "UBO"
+    alignment = int(context.settings[f"{kind.lower()}_alignment"])
     prefix = "" if mode == flags.UBO else "RO-" if variable.access & flags.ACCESS["readonly"] else "RW-"
 
     def root(path: tuple[Instr, ...]) -> tuple[Instr, tuple[Instr, ...]]:
@@ -72,7 +73,7 @@ def buffer(context: Context, name: str, type_: SpirvType, mode: int, decorations
             binding=variable.binding, desc_type=kind, resource_type=prefix + kind,
         )  # fmt: skip
         descriptor = b.intrinsic("load_vulkan_descriptor", resource, shape=shape, desc_type=kind)
-        return derefs.cast(b, descriptor, mode, contents, 0, BUFFER_ALIGNMENT), path[len(lengths) :]
+        return derefs.cast(b, descriptor, mode, contents, 0, alignment), path[len(lengths) :]
 
     return root
 
@@ -87,7 +88,7 @@ def _inline_sampler(context: Context, instruction: Instruction) -> Value:
     return context.deref_of(variable)
 
 
-def number_handles(program: Program) -> None:
+def number_handles(program: Program, unbounded: int) -> None:
     """An image's index is its binding plus its place in its array. Bindings move up to keep those apart."""
     modes = flags.IMAGE | flags.UNIFORM
     handles = [variable for variable in program.variables if variable.mode & modes and variable.descriptor]
@@ -96,4 +97,9 @@ def number_handles(program: Program) -> None:
     starts: dict[tuple[int, int] | None, int] = {}
     for variable in sorted(handles, key=attrgetter("binding", "descriptor")):
         variable.binding = starts.setdefault(variable.descriptor, max(free, variable.binding))
-        free = max(free, variable.binding + flat_count(variable.type, UNBOUNDED_ARRAY))
+        free = max(free, variable.binding + flat_count(variable.type, unbounded))
+        if free > 1 << 32:
+            message = (
+                f"the numbers of '{variable.name}' pass 32 bits; lower the parameter unbounded_descriptors"
+            )
+            raise NirsatError(message, program.place(variable))

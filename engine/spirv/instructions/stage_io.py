@@ -58,6 +58,8 @@ def declare(context: Context, instruction: Instruction, type_: SpirvType, mode: 
     if built_in and mode == SHADER_IN and not is_varying:
         return lambda path: (_system_value(context, built_in, type_), path)
 
+    if instruction.result in context.foreign:  # it must not be taken for an output that is captured
+        decorations = {key: value for key, value in decorations.items() if key != "XfbBuffer"}
     is_array = type_.kind == "Array"
     inner = type_.members[0] if is_array else type_
     members = _member_decorations(context, inner)
@@ -102,6 +104,8 @@ def _unsplit(context: Context, name: str, type_: SpirvType, mode: int, decoratio
     struct, depth = type_.without_arrays(), len(type_.array_lengths)
     members = _member_decorations(context, struct) or [{}]
     shared = {key: value for key, value in members[0].items() if key in OF_WHOLE_BLOCKS} | decorations
+    if any("Invariant" in own for own in members):
+        shared["Invariant"] = ()
     if struct.kind == "Struct":
         _require_members_in_order(context, struct, shared)
     is_interpolated = (context.program.stage, mode) == ("FRAGMENT", SHADER_IN)
@@ -167,7 +171,7 @@ def _variable(
             variable.interpolation = f"INTERP_MODE_{interpolation}"
     if context.program.stage == "FRAGMENT" and built_in in ("PrimitiveId", "Layer", "ViewportIndex"):
         variable.interpolation = "INTERP_MODE_FLAT"
-    if "Offset" in decorations and mode == SHADER_OUT:
+    if "Offset" in decorations and "XfbBuffer" in decorations and mode == SHADER_OUT:
         context.captured[variable] = decorations
     return context.declare(variable)
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from nirsat.engine.ir import flags
 from nirsat.engine.spirv.binary import Instruction
 from nirsat.engine.spirv.context import Context, Handler, Table, Value
-from nirsat.engine.spirv.grammar import bits_of, name_of
+from nirsat.engine.spirv.enumerants import supported_bits
+from nirsat.engine.spirv.grammar import name_of
 from nirsat.engine.spirv.refusal import unsupported
 
 HANDLERS: Table[Handler] = Table()
@@ -33,9 +34,13 @@ def scope(context: Context, id_: int) -> str:
     return SCOPES[name]
 
 
-def semantics(context: Context, id_: int) -> tuple[list[str], int]:
-    """NIR's words for the ordering, and the modes that it applies to."""
-    names, modes = bits_of("MemorySemantics", context.number(id_)), 0
+def semantics_named(context: Context, id_: int) -> list[str]:
+    return supported_bits("MemorySemantics", context.number(id_))
+
+
+def ordering(names: list[str]) -> tuple[list[str], int]:
+    """NIR's words for these semantics, and the modes that they apply to."""
+    modes = 0
     for name in names:
         modes |= MEMORIES.get(name, 0)
     return [word for word, orders in ORDERS.items() if any(name in orders for name in names)], modes
@@ -59,12 +64,14 @@ def workgroup_barrier(context: Context, modes: int) -> None:
 
 @HANDLERS("OpMemoryBarrier")
 def _memory_barrier(context: Context, instruction: Instruction) -> None:
-    barrier(context, "NONE", scope(context, instruction[0]), *semantics(context, instruction[1]))
+    order, modes = ordering(semantics_named(context, instruction[1]))
+    barrier(context, "NONE", scope(context, instruction[0]), order, modes)
 
 
 @HANDLERS("OpControlBarrier")
 def _control_barrier(context: Context, instruction: Instruction) -> None:
-    memory_scope, (order, modes) = scope(context, instruction[1]), semantics(context, instruction[2])
+    memory_scope = scope(context, instruction[1])
+    order, modes = ordering(semantics_named(context, instruction[2]))
     if context.program.stage in ("TESS_CTRL", "TASK", "MESH"):  # there it also orders the outputs
         order, modes = list(dict.fromkeys(["ACQ", "REL", *order])), modes | flags.SHADER_OUT
         memory_scope = "WORKGROUP" if memory_scope in ("SUBGROUP", "INVOCATION") else memory_scope

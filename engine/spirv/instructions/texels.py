@@ -10,8 +10,8 @@ from nirsat.engine.ir.types import Opaque
 from nirsat.engine.spirv.binary import Instruction
 from nirsat.engine.spirv.cfg import derefs
 from nirsat.engine.spirv.context import Context, Value, as_list, as_ssa
-from nirsat.engine.spirv.grammar import bits_of
-from nirsat.engine.spirv.refusal import Refusal, unsupported
+from nirsat.engine.spirv.enumerants import supported_bits
+from nirsat.engine.spirv.refusal import Refusal
 from nirsat.engine.spirv.types import Image, SpirvType, opaque_type
 
 # The ids that follow each image operand.
@@ -43,8 +43,9 @@ def _deref(context: Context, value: Value, type_: SpirvType) -> Instr:
     if isinstance(handle.type, Opaque):
         return handle
     deref = derefs.cast(context.builder, handle, modes, opaque_type(type_))
-    if handle in context.non_uniform:
-        context.non_uniform.add(deref)
+    context.carry(
+        deref, context.carried.get(handle, 0) | context.orderings.get(flags.IMAGE, 0) & flags.VOLATILE
+    )
     return deref
 
 
@@ -59,10 +60,8 @@ def handle_of(context: Context, value: Value, type_: SpirvType) -> Handle:
 
 def image_operands(instruction: Instruction, start: int) -> Operands:
     found: Operands = {}
-    names = bits_of("ImageOperands", instruction[start]) if len(instruction.operands) > start else []
+    names = supported_bits("ImageOperands", instruction[start]) if len(instruction.operands) > start else []
     for name in names:
-        if name not in OPERAND_COUNTS:
-            raise unsupported(f"the image operand {name}")
         found[name] = tuple(instruction[start + 1 + k] for k in range(OPERAND_COUNTS[name]))
         start += OPERAND_COUNTS[name]
     return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 from nirsat.engine.ir.program import Index, Instr, Kind
 from nirsat.engine.spirv.binary import Instruction
 from nirsat.engine.spirv.cfg import derefs
-from nirsat.engine.spirv.context import Context, Handler, Table, Value, as_list, as_ssa
+from nirsat.engine.spirv.context import NON_UNIFORM, Context, Handler, Table, Value, as_list, as_ssa
 from nirsat.engine.spirv.instructions import images
 from nirsat.engine.spirv.instructions.texels import (
     Handle,
@@ -40,7 +40,8 @@ def _texture(
     shape: tuple[int, int], options: tuple[str, ...] = (),
 ) -> Instr:  # fmt: skip
     derefs_ = {"texture": handle.deref} | ({"sampler": handle.sampler} if handle.sampler else {})
-    options += tuple(f"{role} non-uniform" for role, deref in derefs_.items() if deref in context.non_uniform)
+    varying = (role for role, deref in derefs_.items() if context.carried.get(deref, 0) & NON_UNIFORM)
+    options += tuple(f"{role} non-uniform" for role in varying)
     sources = {f"{role}_deref": deref for role, deref in derefs_.items()} | sources
     indices: dict[str, Index] = {
         "dest_type": dest_type, "sources": ",".join(sources), "options": ", ".join([*options, handle.dim]),
@@ -58,6 +59,9 @@ def _sample(context: Context, instruction: Instruction) -> Value:
     name, result = instruction.name, texel_result(context, instruction)
     handle = handle_of(context, *context.lookup(instruction[0]))
     operands = image_operands(instruction, 3 if "Dref" in name or "Gather" in name else 2)
+    for operand in ("VolatileTexel", "MakeTexelVisible"):  # NIR's texture instructions have no access flags
+        if operand in operands:
+            raise unsupported(f"the image operand {operand} on a sampled image")
     sources = _sources(context, instruction, handle.image, operands)
     options: tuple[str, ...] = ()
     if "Gather" in name:
@@ -89,6 +93,8 @@ def _sources(
         sources["comparator"] = context.ssa(instruction[2])
     for operand, ids in operands.items():
         sources |= {role: context.ssa(id_) for role, id_ in zip(SOURCES.get(operand, ()), ids, strict=False)}
+    if "ConstOffset" in operands:
+        sources["offset"] = context.known(sources["offset"])
     return sources
 
 
@@ -102,11 +108,11 @@ def _texel_centres(context: Context, image: Image, coordinate: Instr) -> Instr:
 def _gather_options(context: Context, instruction: Instruction, operands: Operands) -> tuple[str, ...]:
     component = 0 if "Dref" in instruction.name else context.number(instruction[2])
     offsets = operands.get("ConstOffsets") or operands.get("Offsets") or ()
-    return f"{component} (gather_component)", *(_gather_offsets(context.value(id_)) for id_ in offsets)
+    return f"{component} (gather_component)", *(_gather_offsets(context, id_) for id_ in offsets)
 
 
-def _gather_offsets(value: Value) -> str:
-    offsets = [as_ssa(offset) for offset in as_list(value, 4)]
+def _gather_offsets(context: Context, id_: int) -> str:
+    offsets = [context.known(as_ssa(offset)) for offset in as_list(context.value(id_), 4)]
     if any(offset.kind is not Kind.CONST or offset.components != 2 for offset in offsets):
         raise unsupported("a gather whose offsets are not four constant pairs")
     pairs = (f"({derefs.signed(offset, 0)}, {derefs.signed(offset, 1)})" for offset in offsets)

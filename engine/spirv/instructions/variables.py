@@ -36,7 +36,8 @@ def _variable(context: Context, instruction: Instruction) -> Value:
     mode, access = context.mode_of(storage), access_of(decorations)
     if storage == "UniformConstant" and type_.without_arrays().is_handle:
         handle = resources.handle(context, context.name_of(instruction), type_, decorations)
-        return Pointer(context.root_of(handle), type_, storage)  # the variable holds the access flags
+        # Lowering adds the variable's other flags. This one must keep an unused load until then.
+        return Pointer(context.root_of(handle), type_, storage, access=access & flags.VOLATILE)
     if context.is_kernel and storage in ("UniformConstant", "CrossWorkgroup"):
         return Pointer(_program_scope(context, instruction, type_, storage), type_, storage, access=access)
     if mode == flags.FUNCTION_TEMP:
@@ -91,15 +92,15 @@ def _program_scope(context: Context, instruction: Instruction, type_: SpirvType,
     else:
         initial = context.null(type_)
     variable = Variable(name, context.mode_of(storage), context.in_memory(type_, storage))
-    variable.initializer = _constant(initial, type_)
+    variable.initializer = _constant(context, initial, type_)
     return context.root_of(context.declare(variable, context.alignment(instruction)))
 
 
-def _constant(value: Value, type_: SpirvType) -> Constant:
+def _constant(context: Context, value: Value, type_: SpirvType) -> Constant:
     if type_.is_composite:
         members = as_list(value, type_.length)
-        return tuple(_constant(member, type_.member(index)) for index, member in enumerate(members))
-    leaf = as_ssa(value)
+        return tuple(_constant(context, member, type_.member(index)) for index, member in enumerate(members))
+    leaf = context.known(as_ssa(value))
     if leaf.kind not in (Kind.CONST, Kind.UNDEF) or (leaf.bits, leaf.components) != type_.shape:
         raise unsupported("an initialiser that holds an address or a computed value")
     return leaf.values or (0,) * leaf.components

@@ -84,6 +84,7 @@ class Descriptors:
         return self.device.create(
             self.owner, "Sampler", magFilter=filter_, minFilter=filter_, addressModeU=mode, addressModeV=mode,
             addressModeW=mode, unnormalizedCoordinates=not sampler.normalized,
+            borderColor=named("BORDER_COLOR", sampler.border),
         )  # fmt: skip
 
     def _image(self, texels: Texels, offset: int, type_: str) -> Any:

@@ -21,6 +21,13 @@ _EXTENSION_FEATURES = {
     "VK_EXT_shader_atomic_float2": vk.VkPhysicalDeviceShaderAtomicFloat2FeaturesEXT,
     "VK_EXT_shader_image_atomic_int64": vk.VkPhysicalDeviceShaderImageAtomicInt64FeaturesEXT,
 }
+# Extensions with one feature, and their structure's type. Such structures differ in nothing else, and Python's
+# bindings know only the first.
+_SINGLE_FEATURES = {
+    "VK_KHR_shader_subgroup_uniform_control_flow": ("shaderSubgroupUniformControlFlow", 1000323000),
+    "VK_KHR_shader_maximal_reconvergence": ("shaderMaximalReconvergence", 1000434000),
+    "VK_KHR_shader_float_controls2": ("shaderFloatControls2", 1000528000),
+}
 
 
 def _choose() -> Any:
@@ -60,7 +67,13 @@ class Device:
             vk.VkPhysicalDeviceVulkan12Features(),
             *(_EXTENSION_FEATURES[name]() for name in self.extensions),
         ]
-        vk.lib.vkGetPhysicalDeviceFeatures2(physical, chained(features))
+        singles = {
+            feature: vk.VkPhysicalDeviceShaderSubgroupUniformControlFlowFeaturesKHR(sType=type_)
+            for name, (feature, type_) in _SINGLE_FEATURES.items()
+            if name in offered
+        }
+        self.extensions += [name for name in _SINGLE_FEATURES if name in offered]
+        vk.lib.vkGetPhysicalDeviceFeatures2(physical, chained([*features, *singles.values()]))
         # The fields below point into these, so they must live on.
         self._properties = [
             vk.VkPhysicalDeviceProperties2(),
@@ -76,6 +89,7 @@ class Device:
             for name in dir(structure)
             if getattr(structure, name) == vk.VK_TRUE
         }
+        self.has |= {feature for feature, each in singles.items() if each.shaderSubgroupUniformControlFlow}
         if "bufferDeviceAddress" not in self.has:
             raise Failed(f"{self.name} lacks bufferDeviceAddress")
         self._open(features[0])

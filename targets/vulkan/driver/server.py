@@ -30,7 +30,7 @@ def _answers() -> Iterator[object]:
     device = Device()
     arena = Arena(device)
     dispatcher = Dispatcher(device, arena)
-    yield About(device.name, device.subgroups.subgroupSize)
+    yield About(device.name, device.subgroups.subgroupSize, frozenset(device.has))
     for request in requests():
         if isinstance(request, Reserve):
             yield arena.reserve(request.size)
