@@ -12,6 +12,7 @@ from nirsat.engine.ir.program import Instr, Kind, Program
 from nirsat.engine.ir.types import Opaque, Type, without_arrays
 
 IMAGE_FORMATS = ("index", "bindless")
+GENERIC_FORMATS = {32: "30bit_generic", 64: "62bit_generic"}  # by the width of a pointer
 _RESOURCE_FORMATS = {"image": IMAGE_FORMATS, "texture": ("deref", "index")}
 
 
@@ -43,7 +44,7 @@ def default_formats(stage: str, pointer_bits: int, has_generic: bool) -> dict[st
     )
     chosen |= dict.fromkeys(("global", "constant"), f"{pointer_bits}bit_global")
     if has_generic:
-        chosen |= dict.fromkeys(("global", "shared", "temp"), "62bit_generic" if wide else "30bit_generic")
+        chosen |= dict.fromkeys(("global", "shared", "temp"), GENERIC_FORMATS[pointer_bits])
     return chosen | {"image": "index"}
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from types import MappingProxyType
 
 from nirsat.engine.errors import NirsatError
@@ -48,8 +48,9 @@ def place_variables(
     program: Program,
     layouts: Mapping[str, str] = MappingProxyType({}),
     alignments: Mapping[Variable, int] | None = None,
+    nonzero: Container[Variable] = (),
 ) -> None:
-    """Gives an offset to each variable that needs and lacks one.
+    """Gives an offset to each variable that needs and lacks one. Those of `nonzero` do not get 0.
 
     The header's sizes of shared, scratch and other memory grow to hold every variable.
     """
@@ -67,7 +68,10 @@ def place_variables(
         if unplaced and _is_half_lowered(program, unplaced, word):
             end = max(end, stated_size)
         overlaid = modes == SHARED and "shared_memory_explicit_layout" in program.info
+        if unplaced and unplaced[0] in nonzero:  # another may fill the gap
+            unplaced.sort(key=lambda variable: variable in nonzero)
         for variable in unplaced:
+            end = max(end, variable in nonzero)
             size, alignment = size_and_alignment(variable.type, chosen)
             alignment = max(alignment, (alignments or {}).get(variable, 1))
             variable.driver_location = 0 if overlaid else round_up(end, alignment)

@@ -209,7 +209,8 @@ class Context:
 
     def null(self, type_: SpirvType) -> Value:
         def zero(leaf: SpirvType) -> Instr:
-            format_ = self.format_of(MODES.get(leaf.storage, 0))
+            # For a kernel, see null_pointers.py.
+            format_ = None if self.is_kernel else self.format_of(MODES.get(leaf.storage, 0))
             return self.builder.shaped(format_.null if format_ else 0, *leaf.shape)
 
         return self.build(type_, zero)

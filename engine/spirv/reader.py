@@ -26,6 +26,7 @@ from nirsat.engine.spirv.context import Context
 from nirsat.engine.spirv.grammar import name_of
 from nirsat.engine.spirv.instructions import resources
 from nirsat.engine.spirv.module import Module
+from nirsat.engine.spirv.null_pointers import place_clear_of_null
 from nirsat.engine.spirv.origins import origins
 from nirsat.engine.spirv.refusal import Refusal, unsupported
 from nirsat.engine.spirv.specialise import OpenConstants, spec_ids, specialised
@@ -100,7 +101,10 @@ def _read_entry_point(context: Context, declarations: list[Instruction], entry_p
     locations.assign_locations(program, int(context.settings["clip_distances"]))
     locations.record_feedback(program, context.captured)
     resources.number_handles(program, int(context.settings["unbounded_descriptors"]))
-    place_variables(program, alignments=context.builder.variable_alignments)
+    if context.is_kernel:
+        place_clear_of_null(context, context.module.functions[entry_point[1]].parameters)
+    else:
+        place_variables(program, alignments=context.builder.variable_alignments)
     validate(program, ops)
 
 

@@ -43,7 +43,7 @@ def _launch_notes(interface: Interface, body: Code) -> Iterator[str]:
     for (descriptor_set, binding), entries in interface.descriptors.items():
         span = f"entry {entries[0]}" if len(entries) == 1 else f"entries {entries[0]} to {entries[-1]}"
         yield f"// Descriptor {span}: set {descriptor_set}, binding {binding}."
-    if SHARED in body.symbols and interface.takes_shared:
+    if interface.takes_shared and (SHARED in body.symbols or interface.shared):
         yield f"// Dynamic shared memory: {interface.shared} bytes, and then any local arguments."
         yield f"// A local argument is its offset there, as a {interface.program.formats['shared']} pointer."
     elif SHARED in body.symbols and interface.shared_is_dynamic:

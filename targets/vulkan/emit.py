@@ -7,7 +7,8 @@ from dataclasses import asdict
 from typing import Any
 
 from nirsat.engine.errors import NirsatError
-from nirsat.engine.ir.interface import header_number
+from nirsat.engine.ir.flags import SHARED
+from nirsat.engine.ir.interface import header_number, memory_size
 from nirsat.engine.ir.modes import ASSUMED_CONSTANTS, DEVICE_WIDE, FLOAT_WIDTHS, VOLATILE_ATOMICS
 from nirsat.engine.ir.program import Instr, Program
 from nirsat.engine.language.library import Library
@@ -17,7 +18,7 @@ from nirsat.targets.vulkan.flow import Flow
 from nirsat.targets.vulkan.handles import Handles
 from nirsat.targets.vulkan.images import Images
 from nirsat.targets.vulkan.invocations import Invocations
-from nirsat.targets.vulkan.launch import Launch
+from nirsat.targets.vulkan.launch import Launch, Shared
 from nirsat.targets.vulkan.loop_watch import LoopWatch, has_loops
 from nirsat.targets.vulkan.memory import Memory
 from nirsat.targets.vulkan.modes import Modes
@@ -97,6 +98,10 @@ def _encode(
     modes.write()
     binary = module.finish(described.entry)
     add_requirements(described, module)
+    if not described.shared and "has_variable_shared_mem" in info and (own := memory_size(program, SHARED)):
+        described.shared = Shared(
+            own, 4, None
+        )  # never accessed, but it keeps local arguments off the null pointer
     size = header_number(program, "min_subgroup_size")
     if described.subgroup_operations and size and size == header_number(program, "max_subgroup_size"):
         described.subgroup_size = size
