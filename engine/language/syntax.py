@@ -11,7 +11,7 @@ from typing import NamedTuple
 import lark
 
 from nirsat import grammar
-from nirsat.engine.cache import cached
+from nirsat.engine.cache import cached, code_digest
 from nirsat.engine.errors import NirsatError, Source
 
 MAX_NESTING = 60
@@ -57,7 +57,7 @@ def parse_rules(source: Source) -> tuple[Syntax, ...]:
     text = source.text or ""
     if len(text) > MAX_CHARACTERS:
         raise NirsatError(f"a rule file may have {MAX_CHARACTERS:,} characters at most", source.at(0))
-    return cached("rules", _grammar() + text, lambda: _parse(source))
+    return cached("rules", code_digest("language/syntax.py") + _grammar() + text, lambda: _parse(source))
 
 
 @functools.cache
