@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple, TypeAlias
 
@@ -15,6 +15,7 @@ from nirsat.engine.spirv.cfg.builder import Builder
 from nirsat.engine.spirv.cfg.graph import reverse_postorder
 from nirsat.engine.spirv.cfg.ssa import Register
 from nirsat.engine.spirv.context import ORDERING, Context, Value, access_of, as_list, as_ssa
+from nirsat.engine.spirv.growing import is_open_array
 from nirsat.engine.spirv.instructions import copies, memory, pointers
 from nirsat.engine.spirv.limits import MAX_CALL_DEPTH
 from nirsat.engine.spirv.module import BasicBlock, SpirvFunction, check_decorations
@@ -126,9 +127,21 @@ class Call:
         for phi in block.phis:
             context.locals[phi.result] = self._read(self._phi(phi).slots), context.result(phi)
         *body, last = block.body
-        for instruction in body:
+        for instruction in self._with_copies(body) if context.constants.ids else body:
             self._translate(instruction)
         self._leave(label, last)
+
+    def _with_copies(self, body: list[Instruction]) -> list[Instruction]:
+        """A load and a store of an array whose length is open become one copy. Such a value cannot be held."""
+        found: list[Instruction] = []
+        for each in body:
+            load = found[-1] if found and found[-1].name == "OpLoad" and not found[-1].operands[1:] else None
+            is_pair = load and each.name == "OpStore" and each.operands[1:] == (load.result,)
+            if load and is_pair and is_open_array(self.context, self.context.result(load)):
+                found[-1] = replace(each, name="OpCopyMemory", operands=(each[0], load[0]))
+            else:
+                found.append(each)
+        return found
 
     def _leave(self, label: int, last: Instruction) -> None:
         context, builder = self.context, self.builder

@@ -107,6 +107,8 @@ class Context:
     orderings: dict[int, int] = field(default_factory=dict)  # by mode: the flags that any pointer may need
     beyond: dict[Instr, int] = field(default_factory=dict)  # what a built-in gives past its last dimension
     captured: dict[Variable, Decorations] = field(default_factory=dict)  # outputs with transform feedback
+    growth: dict[int, Instr] = field(default_factory=dict)  # by mode: see growing.py
+    shifts: dict[Variable, Instr] = field(default_factory=dict)  # the growth before each of those arrays
     print_formats: dict[str, int] = field(default_factory=dict)
     float_flags: frozenset[str] = frozenset()  # of every float operation
 
@@ -204,6 +206,7 @@ class Context:
 
     def check_size(self, type_: SpirvType) -> None:
         self.builder.spend(1)
+        self.constants.use(type_.id)
         if type_.parts > MAX_VALUE_PARTS:
             raise Refusal(f"a value has more parts than the limit of {MAX_VALUE_PARTS}")
 

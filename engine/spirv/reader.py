@@ -24,6 +24,7 @@ from nirsat.engine.spirv.cfg.builder import Builder
 from nirsat.engine.spirv.cfg.fold import fold
 from nirsat.engine.spirv.context import Context
 from nirsat.engine.spirv.grammar import name_of
+from nirsat.engine.spirv.growing import state_growth
 from nirsat.engine.spirv.instructions import resources
 from nirsat.engine.spirv.module import Module
 from nirsat.engine.spirv.null_pointers import place_clear_of_null
@@ -77,9 +78,8 @@ def read_spirv(
         return program
 
     if open_ids:
-        with contextlib.suppress(
-            NirsatError
-        ):  # what is refused may lie in a branch that the defaults rule out
+        # What is refused may lie in a branch that the defaults rule out.
+        with contextlib.suppress(NirsatError):
             return read(OpenConstants(module, open_ids, assumes_all=False))
     return read(OpenConstants(module, open_ids, assumes_all=True))
 
@@ -131,8 +131,11 @@ def _entry_body(context: Context, entry_point: Instruction) -> Body:
     if function is None or not function.blocks:
         raise Refusal("its function is not defined")
     arguments = kernel_arguments(context, function.parameters) if context.is_kernel else []
+    if context.constants.ids:
+        context.builder.end_prologue()
     Call(context, function, None, [entry_point[1]]).run(arguments)
     context.builder.line = entry_point.position
+    state_growth(context)
     return passes.finish(context.builder, is_kernel=context.is_kernel)
 
 
@@ -155,7 +158,13 @@ def _keep_used_variables(context: Context) -> None:
         is_argument = context.is_kernel and variable.location is not None
         is_buffer = variable.mode in (flags.UBO, flags.SSBO)
         is_bound = is_buffer and (variable.descriptor or (0, variable.binding)) in descriptors
-        if variable in used or is_argument or is_bound or variable in context.captured:
+        if (
+            variable in used
+            or is_argument
+            or is_bound
+            or variable in context.captured
+            or variable in context.shifts
+        ):
             kept = program.entry.locals if variable.mode == flags.FUNCTION_TEMP else program.variables
             kept.append(variable)
         if variable in used and variable.mode == flags.PUSH_CONST:

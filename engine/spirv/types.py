@@ -55,6 +55,7 @@ class SpirvType:
     components: int = 1
     members: tuple[SpirvType, ...] = ()  # an array, matrix or vector has its element here, once
     length: int = 0  # of elements, columns or members; 0 if sized at run time
+    length_id: int = 0  # the constant that gives an array its length
     storage: str = ""
     pointee: int = 0
     image: Image | None = None
@@ -100,6 +101,7 @@ class Types:
         undefined: Callable[[int], Exception],
         on_use: Callable[[int], None],
     ) -> None:
+        """`on_use` hears of each type whose size now matters."""
         self.module = module
         self._pointer_bits = pointer_bits
         self._pointer_shape = pointer_shape
@@ -110,7 +112,6 @@ class Types:
     def __getitem__(self, id_: int) -> SpirvType:
         if id_ not in self._declared:
             raise self._undefined(id_)
-        self._on_use(id_)
         return self._declared[id_]
 
     def pointee(self, pointer: SpirvType) -> SpirvType:
@@ -123,6 +124,8 @@ class Types:
         id_ = instruction.result or instruction[0]
         check_decorations(self.module.decorations.get(id_, {}))
         declared = self._read(instruction, id_, number)
+        for member in declared.members:
+            self._on_use(member.id)
         if declared.members:
             declared.depth = 1 + max(member.depth for member in declared.members)
             declared.size = 1 + sum(member.size for member in declared.members)
@@ -162,7 +165,13 @@ class Types:
                 length = number(instruction[1]) if kind == "Array" else 0
                 if kind == "Array" and not 0 < length < MAX_MEMORY:
                     raise Refusal(f"an array cannot have {length} elements")
-                return SpirvType(id_, "Array", members=(self[instruction[0]],), length=length)
+                return SpirvType(
+                    id_,
+                    "Array",
+                    members=(self[instruction[0]],),
+                    length=length,
+                    length_id=length and instruction[1],
+                )
             case "Struct":
                 members = tuple(self[member] for member in instruction.operands)
                 return SpirvType(id_, kind, members=members, length=len(members))
@@ -202,6 +211,7 @@ class Types:
 
     def nir(self, type_: SpirvType, layout: str) -> Type:
         """The layout is EXPLICIT, BARE, or the name of a rule that computes one."""
+        self._on_use(type_.id)
         key = type_.id, layout
         if key not in self._nir:
             if layout in (EXPLICIT, BARE):

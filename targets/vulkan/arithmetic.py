@@ -7,7 +7,7 @@ from nirsat.engine.ir.program import Instr
 from nirsat.targets.vulkan.module import WIDEST_VECTOR, Base, Module
 from nirsat.targets.vulkan.values import Encoder, Typed, Values
 
-_ON_INTEGERS = {
+ON_INTEGERS = {
     "iadd": "OpIAdd", "isub": "OpISub", "imul": "OpIMul", "ineg": "OpSNegate", "iabs": "SAbs",
     "isign": "SSign",
     "imin": "SMin", "imax": "SMax", "umin": "UMin", "umax": "UMax",
@@ -44,7 +44,7 @@ _TO_FLOATS = {
     **{f"u2f{bits}": "OpConvertUToF" for bits in WIDTHS[2:]},
     **{f"i2f{bits}": "OpConvertSToF" for bits in WIDTHS[2:]},
 }  # fmt: skip
-_ON_BOOLEANS = {
+ON_BOOLEANS = {
     "iand": "OpLogicalAnd", "ior": "OpLogicalOr", "ixor": "OpLogicalNotEqual", "inot": "OpLogicalNot",
     "ieq": "OpLogicalEqual", "ine": "OpLogicalNotEqual",
 }  # fmt: skip
@@ -52,7 +52,7 @@ _HIGH_PRODUCTS = {"umul_high": "OpUMulExtended", "imul_high": "OpSMulExtended"}
 
 # Each operation's opcode, and the types of its operands and of its result.
 _GROUPS: list[tuple[dict[str, str], Base, Base]] = [
-    (_ON_INTEGERS, "uint", "uint"),
+    (ON_INTEGERS, "uint", "uint"),
     (_ON_FLOATS, "float", "float"),
     (_FROM_FLOATS, "float", "uint"),
     (_TO_FLOATS, "uint", "float"),
@@ -96,7 +96,7 @@ class Arithmetic:
             return self._copy(instr)
         operands = [self.values.get(src, takes) for src in instr.srcs]
         if instr.srcs[0].bits == 1:
-            return Typed(self.module.compute(_ON_BOOLEANS[instr.op], self.values.type_of(instr), *operands))
+            return Typed(self.module.compute(ON_BOOLEANS[instr.op], self.values.type_of(instr), *operands))
         return Typed(plain(self.module, instr.op, instr, *operands), "uint" if instr.bits == 1 else gives)
 
     def _high_product(self, instr: Instr) -> Typed:

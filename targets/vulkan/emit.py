@@ -35,8 +35,8 @@ def emit(program: Program, library: Library) -> bytes:
     if assumed := program.info.get(ASSUMED_CONSTANTS):
         options = " ".join(f"--spec {each}" for each in assumed.split(", "))
         raise NirsatError(
-            "cannot lower for target vulkan: a specialisation constant decides what must be known here, such as "
-            f"the length of an array, so the host could no longer set it; pass its value (the default is {options})",
+            "cannot lower for target vulkan: a specialisation constant decides what must be known here, such as a "
+            f"struct's size, so the host could no longer set it; pass its value (the default is {options})",
             program.source.at(0),
         )
     return encode(program, library)[0]

@@ -13,6 +13,7 @@ from nirsat.targets.declared import Unencodable, initial_content
 from nirsat.targets.vulkan.atomics import Atomics
 from nirsat.targets.vulkan.block import LaunchBlock
 from nirsat.targets.vulkan.buffers import Buffers
+from nirsat.targets.vulkan.growth import grown_length
 from nirsat.targets.vulkan.launch import Launch, Shared
 from nirsat.targets.vulkan.module import DEVICE_SCOPE, bit_set
 from nirsat.targets.vulkan.values import Encoder, Typed, Values, has_access
@@ -51,6 +52,7 @@ class Memory:
             **dict.fromkeys(_LOADS, self._load),
             **dict.fromkeys(_STORES, self._store),
             **dict.fromkeys(_ATOMICS, self._atomic),
+            "grow_memory": lambda instr: None,  # it counts where the memory is declared
             **self.buffers.encoders(),
             **self.block.encoders(),
         }
@@ -149,7 +151,10 @@ class Memory:
             spec_id = self.launch.free_ids(1)[0] if self.program.stage == "KERNEL" else None
             self.launch.shared = Shared(size, bits // 8, spec_id)
             words = self.launch.shared.words_for(size)
-            length = module.number(words) if spec_id is None else module.specializable(spec_id, words)
+            if spec_id is None:
+                length = grown_length(module, self.program, flags.SHARED, words, bits // 8)
+            else:
+                length = module.specializable(spec_id, words)
             self._arrays["shared"] = module.variable(
                 "Workgroup", module.array(module.type("uint", bits), length), "shared"
             )
@@ -160,9 +165,12 @@ class Memory:
     def _private(self, space: str) -> int:
         if space not in self._arrays:
             module = self.module
-            content = initial_content(self.program, flags.TEMP if space == "scratch" else flags.CONSTANT)
+            memory = flags.TEMP if space == "scratch" else flags.CONSTANT
+            content = initial_content(self.program, memory)
             words = [word for (word,) in struct.iter_unpack("<I", content + bytes(-len(content) % 4))] or [0]
-            array = module.array(module.type("uint", 32), module.number(len(words)))
+            array = module.array(
+                module.type("uint", 32), grown_length(module, self.program, memory, len(words), 4)
+            )
             if any(words):
                 initializer = module.declare_value("OpConstantComposite", array, *map(module.number, words))
             else:

@@ -175,6 +175,10 @@ class Module:
             self._declared[key] = result
         return self._declared[key]
 
+    def specialized(self, opcode: str, type_: int, *operands: int) -> int:
+        """An operation on specialisation constants, which the driver works out when the host has set them."""
+        return self.declare_value("OpSpecConstantOp", type_, NUMBERS["Op"][opcode], *operands)
+
     def variable(self, storage: str, type_: int, name: str = "", *initializer: int) -> int:
         section, result = "locals" if storage == "Function" else "globals", self.fresh()
         pointer = self.pointer(storage, type_)

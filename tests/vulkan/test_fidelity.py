@@ -112,9 +112,43 @@ def test_a_constant_with_a_value_is_gone():
     assert not Written(shader(TUNABLE), parameters={"specialisable": 0}).decorated("SpecId")
 
 
+GROWING = """layout(local_size_x_id = 0) in;
+    layout(constant_id = 1) const int ROWS = 3;
+    layout(constant_id = 2) const uint PART = 2;
+    layout(binding = 0) buffer B { uint v[]; };
+    shared uint grid[ROWS][gl_WorkGroupSize.x];
+    shared uint single;
+    shared uvec3 parts[(gl_WorkGroupSize.x + PART - 1) / PART][2];
+    uint total(inout uint own[ROWS]) { uint sum = 0; for (int r = 0; r < ROWS; r++) sum += own[r]++; return sum; }
+    void main() {
+        uint k = gl_LocalInvocationIndex, own[ROWS], fixed_[2] = {v[k], 5};
+        single = 1000000;
+        for (int r = 0; r < ROWS; r++) grid[r][k] = 10 * k + r;
+        if (k % PART == 0) parts[k / PART][1] = uvec3(0, 0, 10000 * k);
+        barrier();
+        for (int r = 0; r < ROWS; r++) own[r] = grid[r][gl_WorkGroupSize.x - 1 - k];
+        v[k] = total(own) + own[ROWS - 1] + parts[k / PART][1].z + single + fixed_[~v[k] & 1];
+    }"""
+
+
+@pytest.mark.parametrize(("size", "rows", "part"), [(1, 3, 2), (1, 1, 1), (9, 7, 1), (16, 2, 5)])
+def test_shared_and_private_arrays_grow_and_shrink_with_their_constants(size, rows, part):
+    source, args = shader(GROWING), [storage("u32", [0] * size)]
+    assert sorted(Written(source).decorated("SpecId")) == [(0,), (1,), (2,)]
+    expected = [
+        (rows + 1) * 10 * (size - 1 - k) + sum(range(rows + 1)) + 10000 * (k - k % part) + 1000005
+        for k in range(size)
+    ]
+    assert specialised(source, args, {0: size, 1: rows, 2: part}) == [expected]
+    if (size, rows, part) == (1, 3, 2):
+        assert final(source, {"groups": [1], "args": args}, "interpreter", target="vulkan") == [expected]
+        assert nirsat.check(source, target="vulkan", inputs=4)
+
+
 MUST_BE_KNOWN = {
-    "shared": "shared uint tile[N + 1]; void main() { tile[v[0]] = 4; v[1] = tile[v[0]]; }",
-    "private": "void main() { uint own[N]; own[v[0]] = 4; v[1] = own[v[0]]; }",
+    "struct": "struct S { uint w[N]; }; shared S s; void main() { s.w[v[0]] = 4; v[1] = s.w[v[0]]; }",
+    "initialiser": """#extension GL_EXT_null_initializer : require
+        shared uint a[N] = {}; void main() { v[1] = a[v[0]] + 4; }""",
     "member": "layout(binding = 0) buffer C { uint w[N]; }; void main() { w[1] = 4; }",
     "a refused branch": """#extension GL_AMD_gcn_shader : require
         void main() { v[1] = 4; if (N == 3) v[1] = uint(cubeFaceIndexAMD(vec3(v[0]))); }""",

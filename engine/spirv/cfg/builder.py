@@ -38,7 +38,7 @@ class Builder:
     ) -> None:
         self.ops, self.fold, self.fuses_mad = ops, fold, fuses_mad
         self.graph = Graph()
-        self.graph.entry = self.block = self.graph.add_block()
+        self.graph.entry = self.block = self.prologue = self.graph.add_block()
         self.registers = Registers(self.undefined)
         self.line = 0
         self.float_flags: frozenset[str] = frozenset()
@@ -222,6 +222,17 @@ class Builder:
 
     def write(self, register: Register, value: Instr) -> None:
         self.emit(self.registers.write(register, self.shaped(value, register.bits, register.components)))
+
+    def end_prologue(self) -> None:
+        self.prologue, self.block = self.block, self.new_block()
+        self.graph.succs[self.prologue] = [self.block]
+
+    @contextmanager
+    def in_prologue(self) -> Iterator[None]:
+        """Appends to a block that comes after the module's constants and before all of its code."""
+        block, self.block = self.block, self.prologue
+        yield
+        self.block = block
 
     @contextmanager
     def only_if(self, condition: Instr) -> Iterator[None]:

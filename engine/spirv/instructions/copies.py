@@ -8,6 +8,7 @@ from nirsat.engine.spirv.binary import Instruction
 from nirsat.engine.spirv.cfg import derefs
 from nirsat.engine.spirv.cfg.builder import Builder
 from nirsat.engine.spirv.context import Context, Handler, Pointer, Table
+from nirsat.engine.spirv.growing import is_open_array
 from nirsat.engine.spirv.instructions.memory import (
     MAX_UNROLLED,
     load,
@@ -16,6 +17,7 @@ from nirsat.engine.spirv.instructions.memory import (
     store,
     store_deref,
 )
+from nirsat.engine.spirv.instructions.pointers import index_into
 
 HANDLERS: Table[Handler] = Table()
 
@@ -34,7 +36,17 @@ def _copy(context: Context, instruction: Instruction) -> None:
         alignment = min(writing.alignment, reading.alignment)
         copy_bytes(context, target, source, context.ssa(instruction[2]), alignment)
     else:
+        copy(context, target, source)
+
+
+def copy(context: Context, target: Pointer, source: Pointer) -> None:
+    """An array whose length the host may set is copied by a loop."""
+    if not is_open_array(context, source.pointee):
         store(context, target, load(context, source))
+        return
+    b = context.builder
+    with b.counting(b.constant(32, 0), b.resize(context.ssa(source.pointee.length_id), 32)) as index:
+        copy(context, index_into(context, target, index), index_into(context, source, index))
 
 
 def copy_bytes(context: Context, target: Pointer, source: Pointer, size: Instr, alignment: int) -> None:

@@ -18,6 +18,7 @@ from nirsat.engine.spirv.context import (
     as_ssa,
 )
 from nirsat.engine.spirv.grammar import NUMBERS
+from nirsat.engine.spirv.growing import growing_root
 from nirsat.engine.spirv.instructions import memory, resources, stage_io
 from nirsat.engine.spirv.instructions.sync import workgroup_barrier
 from nirsat.engine.spirv.refusal import Refusal, unsupported
@@ -34,6 +35,8 @@ def _variable(context: Context, instruction: Instruction) -> Value:
     if context.is_kernel and "BuiltIn" in decorations:  # some compilers put them in constant or global memory
         storage = "Input"
     mode, access = context.mode_of(storage), access_of(decorations)
+    if not (root := growing_root(context, context.name_of(instruction), type_, storage)):
+        context.constants.use(type_.id)
     if storage == "UniformConstant" and type_.without_arrays().is_handle:
         handle = resources.handle(context, context.name_of(instruction), type_, decorations)
         # Lowering adds the variable's other flags. This one must keep an unused load until then.
@@ -42,7 +45,7 @@ def _variable(context: Context, instruction: Instruction) -> Value:
         return Pointer(_program_scope(context, instruction, type_, storage), type_, storage, access=access)
     if mode == flags.FUNCTION_TEMP:
         access &= flags.VOLATILE
-    pointer = Pointer(_root(context, instruction, type_, storage), type_, storage, access=access)
+    pointer = Pointer(root or _root(context, instruction, type_, storage), type_, storage, access=access)
     if len(instruction.operands) > 1 and _is_own(context, instruction, mode):
         _initialise(context, pointer, instruction[1])
     return pointer
