@@ -149,11 +149,12 @@ class Handles:
         )
         is_float = _texel_of(access) == "float"
 
-        def fit(variable: Variable) -> tuple[bool, bool]:
+        def fit(variable: Variable) -> tuple[int, bool, bool]:
+            """An array without a length ends where the next variable begins."""
             name = _type_name(variable)
             has_shape = dim in name and ("Array" in name) == is_array
             has_texels = variable.format == access.indices["format"] and name.startswith("image") == is_float
-            return has_shape, has_texels
+            return variable.binding, has_shape, has_texels
 
         number, images = access.number("first"), variables_in(self.program, flags.IMAGE)
         candidates = [variable for variable in images if number in image_numbers(variable)]

@@ -252,6 +252,16 @@ def test_a_buffer_stays_read_only_and_push_constants_keep_their_range():
     assert final(source, {"groups": [1], "args": args})[1] == [103]
 
 
+def test_an_array_without_a_length_does_not_swallow_the_next_binding():
+    source = shader("""#extension GL_EXT_nonuniform_qualifier : require
+        layout(binding = 0, r32ui) uniform uimage2D all[]; layout(binding = 1, r32ui) uniform uimage2D one;
+        void main() { uvec4 v = imageLoad(all[gl_WorkGroupID.x], ivec2(0)); imageStore(one, ivec2(0), v + 1); }""")
+    assert [(each["name"], each["count"]) for each in Written(source).launch["descriptors"]] == [
+        ("all", 0),
+        ("one", 1),
+    ]
+
+
 def test_hlsl_registers_of_three_classes_are_three_descriptors():
     text = """StructuredBuffer<uint> src : register(t0); RWStructuredBuffer<uint> dst : register(u0);
         cbuffer Knobs : register(b0) { uint gain; }; [numthreads(1, 1, 1)] void main() { dst[0] = src[1] * gain; }"""
