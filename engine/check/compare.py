@@ -1,7 +1,6 @@
-"""Whether one run's visible effects refine another's.
+"""Where one run's visible effects fail to refine another's.
 
-Between two events, only the bytes that changed count, so a store may be split, merged or widened.
-Atomic and volatile accesses must all still happen, in their order. There may be more of them.
+Between two events, only the bytes that changed count, so a plain store may be split, merged or widened.
 """
 
 from __future__ import annotations
@@ -12,32 +11,30 @@ from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import NamedTuple
 
+from nirsat.engine.check.wording import Byte, event_in_words, place_in_words
 from nirsat.engine.interpreter import Outcome
 from nirsat.engine.interpreter.effects import Effect, End, Event, Ordered
 from nirsat.engine.interpreter.floats import QUIET_NAN, decoder
-from nirsat.engine.interpreter.machine import MEMORY_NAMES, OUTPUTS
-from nirsat.engine.interpreter.stage_io import CELL, SLOT, VERTEX
-from nirsat.engine.ir.flags import MODES, SHARED, flag_names
+from nirsat.engine.interpreter.machine import MEMORY_NAMES
+from nirsat.engine.ir.flags import ACCESS, SHARED, VOLATILE, flag_names
 from nirsat.engine.ir.integers import mask
 
+_ATOMIC = ACCESS["atomic"]
 
-class _Byte(NamedTuple):
-    object: str
-    offset: int
 
-    def scalar(self, size: int) -> list[_Byte]:
-        """The bytes of the aligned scalar that this one is part of, lowest first."""
-        start = self.offset - self.offset % size
-        return [_Byte(self.object, offset) for offset in range(start, start + size)]
+class Difference(NamedTuple):
+    text: str
+    byte: Byte | None = None  # if it lies in a value, and not in what happens
+    ends: tuple[Effect | None, Effect | None] = (None, None)  # A's and B's effects by which it has come about
 
 
 @dataclass(slots=True)
 class _Stretch:
     """The effects from one event to the next."""
 
-    before: dict[_Byte, int] = field(default_factory=dict)
-    after: dict[_Byte, int] = field(default_factory=dict)
-    ordered: list[tuple[str, _Byte]] = field(default_factory=list)
+    before: dict[Byte, int] = field(default_factory=dict)
+    after: dict[Byte, int] = field(default_factory=dict)
+    ordered: list[Ordered] = field(default_factory=list)
     end: Event | End | None = None
 
 
@@ -49,89 +46,148 @@ def _stretches(effects: list[Effect]) -> Iterator[_Stretch]:
             yield stretch
             stretch = _Stretch()
         elif isinstance(effect, Ordered):
-            offsets = range(effect.offset, effect.offset + effect.size)
-            stretch.ordered += [(effect.kind, _Byte(effect.object, offset)) for offset in offsets]
+            stretch.ordered.append(effect)
         else:
             for offset, (old, new) in enumerate(zip(effect.old, effect.new, strict=True), effect.offset):
-                byte = _Byte(effect.object, offset)
+                byte = Byte(effect.object, offset)
                 stretch.before.setdefault(byte, old)
                 stretch.after[byte] = new
 
 
-def difference(a: Outcome, b: Outcome) -> str | None:
-    """The first thing that B does differently, in words. A ran to its end."""
+def differences(a: Outcome, b: Outcome, keeps_payloads: bool = False) -> Iterator[Difference]:
+    """All that B does differently, up to where the two part ways. A ran to its end.
+
+    `keeps_payloads`: no float operation of A passes a NaN's bits on, so any but the computed NaN is plain data.
+    """
     if b.stop:
-        return f"A {'is defined' if b.stop.reason == 'undefined' else 'ends'}, but for B: {b.stop}"
-    if a.effects == b.effects:
-        return None
+        yield Difference(f"A {'is defined' if b.stop.reason == 'undefined' else 'ends'}, but for B: {b.stop}")
+    if b.stop or a.effects == b.effects:
+        return
     for left, right in zip_longest(_stretches(a.effects), _stretches(b.effects), fillvalue=_Stretch()):
+        ends = left.end, right.end
         if left.end != right.end:
-            return f"A reaches {_event(left.end)} where B reaches {_event(right.end)}"
-        if found := _other_bytes(left, right) or _other_order(left, right):
-            return f"{found} (before {_event(left.end)})"
-    return None
+            yield Difference(
+                f"A reaches {event_in_words(left.end)} where B reaches {event_in_words(right.end)}",
+                None,
+                ends,
+            )
+            return
+        for found in _other_bytes(left, right, keeps_payloads), _other_order(left.ordered, right.ordered):
+            for each in found:
+                text = f"{each.text} (before {event_in_words(left.end)})"
+                yield Difference(text, each.byte, each.ends if each.ends[0] else ends)
+
+
+def difference(a: Outcome, b: Outcome) -> str | None:
+    """The first, in words."""
+    return next((each.text for each in differences(a, b)), None)
+
+
+def by_invocation(outcome: Outcome) -> Outcome:
+    """With each invocation's effects together, as if none had ever had to wait."""
+    ends = [start for _, start in outcome.turns[1:]] + [len(outcome.effects)]
+    turns = sorted((who, start, end) for (who, start), end in zip(outcome.turns, ends, strict=False))
+    return replace(
+        outcome, effects=[effect for _, start, end in turns for effect in outcome.effects[start:end]]
+    )
 
 
 def outside_shared_memory(outcome: Outcome) -> Outcome:
     name = MEMORY_NAMES[SHARED]
     kept = [e for e in outcome.effects if isinstance(e, Event | End) or e.object != name]
-    return replace(outcome, effects=kept)
+    return replace(outcome, effects=kept, accesses=[x for x in outcome.accesses if x.object != name])
 
 
-def _other_bytes(a: _Stretch, b: _Stretch) -> str | None:
+def _other_bytes(a: _Stretch, b: _Stretch, keeps_payloads: bool) -> Iterator[Difference]:
     for byte, old in (a.before | b.before).items():
-        if a.after.get(byte, old) != b.after.get(byte, old) and not _are_nans(a, b, byte):
+        if a.after.get(byte, old) != b.after.get(byte, old) and not are_nans(
+            a.after, b.after, byte, keeps_payloads
+        ):
             word = byte.scalar(4)
-            return f"at {_place(word[0])}, A {_wrote(a, word)} and B {_wrote(b, word)}"
-    return None
+            text = f"at {place_in_words(word[0])}, A {_wrote(a.after, word)} and B {_wrote(b.after, word)}"
+            yield Difference(text, byte)
 
 
-def _are_nans(a: _Stretch, b: _Stretch, byte: _Byte) -> bool:
+def are_nans(a: dict[Byte, int], b: dict[Byte, int], byte: Byte, keeps_payloads: bool = False) -> bool:
     """Memory has no types, so one of the two must be the NaN that arithmetic gives, with either sign."""
     for bits, quiet in QUIET_NAN.items():
         whole = byte.scalar(bits // 8)
-        if all(part in a.after and part in b.after for part in whole):
-            both = [int.from_bytes(bytes(side.after[part] for part in whole), "little") for side in (a, b)]
-            is_computed = any(x & mask(bits - 1) == quiet for x in both)
+        if all(part in a and part in b for part in whole):
+            both = [int.from_bytes(bytes(side[part] for part in whole), "little") for side in (a, b)]
+            is_computed = any(x & mask(bits - 1) == quiet for x in both[: 2 - keeps_payloads])
             if is_computed and all(math.isnan(decoder(bits)(x)) for x in both):
                 return True
     return False
 
 
-def _other_order(a: _Stretch, b: _Stretch) -> str | None:
-    remaining = iter(b.ordered)
-    for kind, byte in a.ordered:
-        # An atomic is at least as strong as a volatile access.
-        if not any(other in ((kind, byte), ("atomic", byte)) for other in remaining):
-            return f"A's {kind} at {_place(byte)} is missing from B, or out of order"
-    return None
-
-
-def _event(event: Event | End | None) -> str:
-    if event is None:
-        return "nothing more"
-    if isinstance(event, End):
-        return f"the end of invocation {event.invocation} of workgroup {event.group}"
-    details = ", ".join(map(_detail, event.details))
-    return f"{event.name} ({details})" if details else event.name
-
-
-def _detail(detail: object) -> str:
-    """An index with its name, or an operand's lanes."""
-    if isinstance(detail, tuple) and detail and isinstance(detail[0], str):
-        name, value = detail
-        return f"{name}={flag_names(value, MODES) if name == 'mem_modes' else value}"
-    return str(detail)
-
-
-def _place(byte: _Byte) -> str:
-    name, offset = byte
-    if name != OUTPUTS:
-        return f"byte {offset} of {name}"
-    index, within = divmod(offset, VERTEX)
-    return f"output location {within // SLOT}, component {within % SLOT // CELL}, index {index}"
-
-
-def _wrote(stretch: _Stretch, word: list[_Byte]) -> str:
-    digits = "".join(f"{stretch.after[byte]:02x}" if byte in stretch.after else ".." for byte in word[::-1])
+def _wrote(written: dict[Byte, int], word: list[Byte]) -> str:
+    digits = "".join(f"{written[byte]:02x}" if byte in written else ".." for byte in word[::-1])
     return f"writes 0x{digits}" if digits.strip(".") else "writes nothing"
+
+
+def _other_order(a: list[Ordered], b: list[Ordered]) -> Iterator[Difference]:
+    """B has each of A's atomic and volatile scalars, whole and in order, and no other that anyone could notice."""
+    position, own = 0, {byte for access in a for byte in _bytes_of(access)}
+    for wanted in [*a, None]:
+        while position < len(b) and not (wanted and _parts(wanted, b, position)):
+            if _is_noticeable(extra := b[position], own):
+                missing = f"A has {_in_words(wanted)}" if wanted else "A has no further one"
+                yield Difference(f"B has {_in_words(extra)} where {missing}")
+                return
+            position += 1
+        if wanted is None:
+            return
+        if not (parts := _parts(wanted, b, position)):
+            yield Difference(f"{_in_words(wanted)} in A is missing from B, or is split or out of order")
+            return
+        position += len(parts)
+        yield from _other_data(wanted, parts)
+
+
+def _parts(wanted: Ordered, b: list[Ordered], position: int) -> list[Ordered]:
+    """The accesses from this one on that do what one of A's does. Usually there is one."""
+    parts: list[Ordered] = []
+    reached, end = wanted.offset, wanted.offset + wanted.size
+    for part in b[position : position + wanted.size]:
+        is_alike = part.action == wanted.action and not wanted.flags & ~part.flags
+        # An update is one step whatever it stands for, and an atomic access is as strong as a volatile one.
+        is_stronger = part.flags & _ATOMIC and part.action in (wanted.action, "update")
+        # Where there are only words, a narrower scalar is accessed through the one that holds it.
+        may_be_wider = part.flags & _ATOMIC or wanted.size < 4
+        is_inside = wanted.offset <= part.offset and part.offset + part.size <= end
+        if not ((is_alike or is_stronger) and part.object == wanted.object and (is_inside or may_be_wider)):
+            break
+        if not part.offset <= reached < part.offset + part.size or part.size < min(wanted.grain, wanted.size):
+            break
+        parts.append(part)
+        if (reached := part.offset + part.size) >= end:
+            return parts
+    return []
+
+
+def _is_noticeable(extra: Ordered, own: set[Byte]) -> bool:
+    """An atomic may do the work of a plain access, or read before it updates."""
+    if extra.flags & VOLATILE:
+        return True
+    return extra.action == "store" and not own.isdisjoint(_bytes_of(extra))
+
+
+def _other_data(wanted: Ordered, parts: list[Ordered]) -> Iterator[Difference]:
+    """Others may see each value, even one that is then overwritten."""
+    left = dict(zip(_bytes_of(wanted), wanted.data, strict=False))
+    right = {byte: x for part in parts for byte, x in zip(_bytes_of(part), part.data, strict=False)}
+    for byte, value in left.items():
+        if right.get(byte) != value and not are_nans(left, right, byte):
+            scalar = list(left)
+            text = f"in {_in_words(wanted)}, A {_wrote(left, scalar)} and B {_wrote(right, scalar)}"
+            yield Difference(text, byte, (wanted, parts[-1]))
+
+
+def _bytes_of(access: Ordered) -> list[Byte]:
+    return [Byte(access.object, offset) for offset in range(access.offset, access.offset + access.size)]
+
+
+def _in_words(access: Ordered) -> str:
+    kind = flag_names(access.flags, ACCESS).replace("|", " ")
+    place = place_in_words(Byte(access.object, access.offset))
+    return f"the {kind} {access.action} of {access.size} bytes at {place}"

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import math
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from random import Random
 from typing import NamedTuple
 
 from nirsat.engine.check.lazy import Key, LazyObject
+from nirsat.engine.check.numbers import edgy_float, edgy_integer
 from nirsat.engine.check.roles import Lane, Roles
 from nirsat.engine.check.scenes import POINTEE_KINDS
 from nirsat.engine.interpreter.binding import ALIGNMENT, Binding
-from nirsat.engine.interpreter.floats import encoder
+from nirsat.engine.interpreter.floats import FRACTION_BITS, encoder
 from nirsat.engine.interpreter.machine import MEMORY_NAMES
 from nirsat.engine.interpreter.memory import Object
 from nirsat.engine.ir.flags import ACCESS, CONSTANT, GLOBAL, SHADER_OUT, SHARED, TEMP
@@ -19,11 +21,12 @@ from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Instr
 
 _NO_ALIASES = ACCESS["restrict"] | ACCESS["reorderable"] | ACCESS["readonly"]
-_SPECIAL_FLOATS = (0.0, -0.0, 1.0, -1.0, 0.5, 1e4, math.inf)
+_TAME_FLOATS = (0.0, -0.0, 1.0, -1.0, 0.5, 1e4)
 
 # The chance that a value is of this kind.
 _COMPARED_POINTER, _COMPARED_INTEGER = 0.25, 0.4  # one that the program compares it with
 _SPECIAL_FLOAT, _SIGNED_FLOAT = 0.03, 0.25  # the second includes the first
+_LONG_FLOAT = 0.5  # it has all its digits, so that arithmetic on it rounds
 
 # The small integers that steer a program, from most to least likely to keep it defined.
 PALETTES = (
@@ -53,6 +56,7 @@ class Cell(NamedTuple):
     size: int
     reader: Instr
     is_float: bool = False
+    lane: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,13 +64,24 @@ class Style:
     palette: tuple[int, ...] = (0,)
     daring: float = 0  # how often to try a boundary, a null or a barely aligned pointer
     plain: bool = False  # zero even for values that steer nothing
+    edgy: float = 0  # how often data is a boundary, a special float, or next to other data
+    tame: bool = False  # only floats that every device computes with alike
 
 
 class Contents:
-    """`kept` are cells of an earlier input, to be used again where the program reads them."""
+    """`kept` are cells of an earlier input, to be used again where the program reads them.
+
+    `first` is another program's, on the same input: this one then adds only what that did not read.
+    """
 
     def __init__(
-        self, roles: Roles, random: Random, style: Style, kept: dict[Key, Cell], makes_shared: bool = True
+        self,
+        roles: Roles,
+        random: Random,
+        style: Style,
+        kept: dict[Key, Cell],
+        makes_shared: bool = True,
+        first: Contents | None = None,
     ) -> None:
         preset = (TEMP, CONSTANT, GLOBAL) if makes_shared else (TEMP, CONSTANT, GLOBAL, SHARED)
         self.left_alone = {MEMORY_NAMES[memory] for memory in preset}  # the program gives these their content
@@ -75,21 +90,51 @@ class Contents:
         self.cells: dict[Key, Cell] = {}
         self.objects: dict[str, LazyObject] = {}
         self.binding: Binding | None = None
+        self.first = first
+        self._earlier: defaultdict[tuple[int, bool], list[int]] = defaultdict(list)  # by width and sort
+        self._counts: Counter[Lane] = Counter()
         self._pointed = [cell.value.arg for cell in kept.values() if isinstance(cell.value, Target)]
 
     def make_object(self, name: str, mode: int, size: int) -> Object:
         if mode == SHADER_OUT or name in self.left_alone:
             return Object(name, mode, size)
-        self.objects[name] = LazyObject(name, mode, size, self.content)
+        self.objects[name] = LazyObject(
+            name, mode, size, self.content, self.first.objects.get(name) if self.first else None
+        )
         return self.objects[name]
+
+    def has_strayed(self) -> bool:
+        """Whether it has gone beyond the part of a buffer that the first program used, where a case ends it."""
+        assert self.first is not None
+        for name, own in self.objects.items():
+            if own.mode in POINTEE_KINDS and own.known and name.startswith("argument"):
+                used = self.first.objects[name].known
+                if not used or min(own.known) < min(used) or max(own.known) > max(used):
+                    return True
+        return False
+
+    @cached_property
+    def _kept_in_order(self) -> dict[Lane, list[Cell]]:
+        found = defaultdict(list)
+        for cell in self.kept.values():
+            found[cell.reader, cell.lane].append(cell)
+        return found
+
+    def _moved(self, lane: Lane) -> Cell | None:
+        """What this load read at this point before, so that a number follows when its address changes."""
+        earlier, count = self._kept_in_order.get(lane, ()), self._counts[lane]
+        return earlier[count] if count < len(earlier) and isinstance(earlier[count].value, int) else None
 
     def content(self, key: Key, size: int, lane: Lane, room: int) -> bytes:
         """From `size` to `room` bytes: a pointer may be wider than the load of its first half."""
         assert self.binding is not None
-        cell = self.kept.get(key)
+        cell = self.kept.get(key) or (self._moved(lane) if self.kept else None)
         if cell is None or not size <= cell.size <= room:
             cell = self._pointer(lane, size, room) or self._scalar(lane, size)
+        elif (cell.reader, cell.lane) != lane:
+            cell = Cell(cell.value, cell.size, lane[0], cell.is_float, lane[1])
         self.cells[key] = cell
+        self._counts[lane] += 1
         if isinstance(cell.value, Target):
             return self.binding.pointer(*cell.value)
         return cell.value.to_bytes(cell.size, "little")
@@ -109,7 +154,9 @@ class Contents:
         if not size <= width <= room:
             return None
         if lane in self.roles.compared and (self.style.plain or random.random() > 1 - _COMPARED_POINTER):
-            return Cell(random.choice(self.roles.compared[lane]) & mask(8 * width), width, lane[0])
+            return Cell(
+                random.choice(self.roles.compared[lane]) & mask(8 * width), width, lane[0], False, lane[1]
+            )
         arg = min(pools[memory], key=self._pointed.count)
         # From the middle on, so that negative indices work, and apart from other pointers into the object.
         offset = args[arg].count // 1024 * (512 + self._pointed.count(arg) % 256)
@@ -119,28 +166,35 @@ class Contents:
             if memory == GLOBAL and not any(i.number("access") & _NO_ALIASES for i in self.roles.instrs):
                 arg = random.choice((arg, random.choice(pools[memory])))
         self._pointed.append(arg)
-        return Cell(Target(arg, offset), width, lane[0])
+        return Cell(Target(arg, offset), width, lane[0], False, lane[1])
 
     def _scalar(self, lane: Lane, size: int) -> Cell:
         bits, steers = 8 * size, lane[0] in self.roles.steering
         is_float = bits > 8 and self.roles.is_float(lane)
+        random, earlier = self.random if steers else self.noise, self._earlier[bits, is_float]
+        is_edgy = self.style.edgy and self.noise.random() < self.style.edgy
         if self.style.plain:
             value = 0
         elif is_float:
-            value = encoder(bits)(self._real(self.random if steers else self.noise))
+            is_wild = is_edgy and not self.style.tame
+            value = edgy_float(bits, self.noise, earlier) if is_wild else self._real(bits, random)
         elif steers:
             value = self._integer(lane, bits) & mask(bits)
         else:
-            value = self.noise.getrandbits(bits)
-        return Cell(value, size, lane[0], is_float)
+            value = edgy_integer(bits, random, earlier) if is_edgy else random.getrandbits(bits)
+        earlier.append(value)
+        return Cell(value, size, lane[0], is_float, lane[1])
 
-    def _real(self, random: Random) -> float:
+    def _real(self, bits: int, random: Random) -> int:
         roll = random.random()
         if roll > 1 - _SPECIAL_FLOAT - self.style.daring / 4:
-            return random.choice(_SPECIAL_FLOATS)
+            return encoder(bits)(random.choice(_TAME_FLOATS))
         if roll > 1 - _SIGNED_FLOAT:
-            return random.randrange(-2048, 2048) / 256
-        return random.randrange(1, 1024) / 1024 * max(1, random.choice(self.style.palette))
+            real = random.randrange(-2048, 2048) / 256
+        else:
+            real = random.randrange(1, 1024) / 1024 * max(1, random.choice(self.style.palette))
+        is_long = real and not self.style.tame and random.random() < _LONG_FLOAT
+        return encoder(bits)(real) | (random.getrandbits(FRACTION_BITS[bits] * 3 // 4) if is_long else 0)
 
     def _integer(self, lane: Lane, bits: int) -> int:
         random = self.random

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
+from nirsat.engine.check.pair import Pair
 from nirsat.engine.check.transcript import slot_argument
-from nirsat.engine.interpreter import Argument, Case, Outcome
+from nirsat.engine.interpreter import Argument, Case
+from nirsat.engine.interpreter.binding import View
 from nirsat.engine.interpreter.effects import Write, writes_among
 from nirsat.engine.interpreter.machine import MEMORY_NAMES, OUTPUTS, RING
 from nirsat.engine.interpreter.stage_io import SLOT
@@ -14,18 +15,33 @@ from nirsat.engine.ir.flags import SHARED
 from nirsat.engine.ir.integers import divide_up
 
 
-def with_expectations(case: Case, run_a: Callable[[Case], Outcome], b: Outcome, with_shared: bool) -> Case:
+def with_expectations(case: Case, pair: Pair, steps: int) -> Case:
     """Expects, wherever either program writes, what A leaves there."""
-    writes = writes_among(run_a(case).effects + b.effects)
-    case = replace(case, args=[replace(argument, expect={}) for argument in case.args])
-    _add_views(case, writes, with_shared)
-    for argument, view in zip(case.args, run_a(case).views, strict=True):
+    left = pair.a.run(case, steps)
+    right = pair.b.run(case, pair.steps_of_b(left))
+    writes = writes_among(left.effects + right.effects)
+    args = [_exact(*each, writes) for each in zip(case.args, left.views, right.views, strict=True)]
+    case = replace(case, args=args, seed=case.seed if left.invented or right.invented else None)
+    _add_views(case, writes, pair.sees_shared)
+    for argument, view in zip(case.args, pair.a.run(case, steps).views, strict=True):
         for write in writes:
             if view and write.object == view.object.name:
                 span = range(write.offset, write.offset + len(write.new))
                 for position in view.covering(span, argument.count):
                     argument.expect[position] = argument.number(view.element(position))
     return case
+
+
+def _exact(argument: Argument, left: View | None, right: View | None, writes: list[Write]) -> Argument:
+    """As integers, if floats would hide the difference: to `run`, the two zeros are equal, and so are all NaNs."""
+    argument = replace(argument, expect={})
+    if argument.type[0] != "f" or argument.kind == "image" or not (left and right):
+        return argument
+    spans = (range(x.offset, x.offset + len(x.new)) for x in writes if x.object == left.object.name)
+    positions = {position for span in spans for position in left.covering(span, argument.count)}
+    patterns = [(left.element(position), right.element(position)) for position in positions]
+    is_hidden = any(x != y and not abs(argument.number(x) - argument.number(y)) > 0 for x, y in patterns)
+    return replace(argument, type=f"u{argument.bits}") if is_hidden else argument
 
 
 def _add_views(case: Case, writes: list[Write], with_shared: bool) -> None:

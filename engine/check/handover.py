@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 
-from nirsat.engine.check.compare import difference
+from nirsat.engine.check.compare import Difference, are_nans, differences
+from nirsat.engine.check.wording import Byte
 from nirsat.engine.interpreter import Outcome
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.effects import Effect, End, Event, Write, is_barrier
@@ -22,7 +24,6 @@ from nirsat.engine.ir.slots import LEVEL_COUNTS, OUTER_LEVELS, PATCH0, is_per_pa
 MAX_LANES = 256  # of a workgroup
 _MOST_PATCHES = 20
 _PATCH_SLOTS = 32
-_Bytes = dict[tuple[str, int], int]
 
 
 def draw_pipeline(program: Program, random: Random) -> dict[str, Lanes]:
@@ -42,7 +43,7 @@ def draw_pipeline(program: Program, random: Random) -> dict[str, Lanes]:
     }
 
 
-def patch_difference(a: Outcome, b: Outcome, outputs: PlacedSlots) -> str | None:
+def patch_differences(a: Outcome, b: Outcome, outputs: PlacedSlots) -> Iterator[Difference]:
     """For a control shader, whose outputs nothing outside the patch sees until all of it has ended.
 
     Each byte that A leaves in shared memory or a ring, B must leave too. B may use other shared memory and
@@ -50,19 +51,23 @@ def patch_difference(a: Outcome, b: Outcome, outputs: PlacedSlots) -> str | None
     that the tessellator will discard. `outputs` are A's, just after its run.
     """
     if b.stop or a.effects == b.effects:
-        return difference(a, b)
+        yield from differences(a, b)
+        return
     left, right = _left_behind(a), _left_behind(b)
-    for (name, offset), byte in left.items():
-        found = right.get((name, offset))
-        if found != byte and not (found is None and name.startswith(RING) and _is_discarded(outputs)):
+    for place, byte in left.items():
+        found, (name, offset) = right.get(place), place
+        is_spared = found is None and name.startswith(RING) and _is_discarded(outputs)
+        if found != byte and not (is_spared or are_nans(left, right, place)):
             other = "nothing" if found is None else f"{found:#04x}"
-            return f"at byte {offset} of {name}, A leaves {byte:#04x} and B leaves {other}"
-    if stray := _first_stray(right.keys() - left.keys(), outputs):
+            yield Difference(f"at byte {offset} of {name}, A leaves {byte:#04x} and B leaves {other}", place)
+    if stray := _first_stray({*right} - {*left}, outputs):
         name, offset = stray
-        return f"B writes byte {offset} of {name}, which is no output of this patch"
+        yield Difference(
+            f"B writes byte {offset} of {name}, which is no output of this patch", Byte(name, offset)
+        )
     if sum(map(is_barrier, b.effects)) < sum(map(is_barrier, a.effects)):
-        return "B passes fewer barriers than A"
-    return difference(without_handover(a), without_handover(b))
+        yield Difference("B passes fewer barriers than A")
+    yield from differences(without_handover(a), without_handover(b))
 
 
 def is_handed_over(effect: Effect) -> bool:
@@ -72,9 +77,9 @@ def is_handed_over(effect: Effect) -> bool:
     )
 
 
-def _left_behind(outcome: Outcome) -> _Bytes:
+def _left_behind(outcome: Outcome) -> dict[Byte, int]:
     return {
-        (effect.object, offset): byte
+        Byte(effect.object, offset): byte
         for effect in outcome.effects
         if isinstance(effect, Write) and is_handed_over(effect)
         for offset, byte in enumerate(effect.new, effect.offset)
@@ -94,7 +99,7 @@ def _is_discarded(outputs: PlacedSlots) -> bool:
     return not all(decoder(32)(int.from_bytes(cell, "little")) > 0 for cell in cells)
 
 
-def _first_stray(extra: set[tuple[str, int]], outputs: PlacedSlots) -> tuple[str, int] | None:
+def _first_stray(extra: set[Byte], outputs: PlacedSlots) -> tuple[str, int] | None:
     """Of the bytes that only B writes, the first in an output ring that is no cell of this patch."""
     places = [locator.place for locator in outputs.locators if locator.place.memory != SHARED]
     rings = {f"{RING}{place.buffer}" for place in places}

@@ -16,7 +16,6 @@ from nirsat.engine.interpreter import Case, Interpreter, Outcome
 from nirsat.engine.interpreter.memory import PAGE, Object
 from nirsat.engine.interpreter.outcome import LASTING
 from nirsat.engine.ir.flags import GLOBAL, SHARED
-from nirsat.engine.ir.program import Program
 from nirsat.engine.language.library import Library
 
 _LEFTOVERS = (0, 0x12)  # what unset shared memory holds, beside the interpreter's own
@@ -55,8 +54,8 @@ def _distance(a: int, b: int) -> int:
 
 
 class Latitude:
-    def __init__(self, program: Program, library: Library) -> None:
-        self.interpreter = Interpreter(program, library)
+    def __init__(self, interpreter: Interpreter, library: Library) -> None:
+        self.interpreter, program = interpreter, interpreter.program
         self.float_widths = {
             instr.bits for instr in program.instrs()
             if (op := library.ops.get(instr.op)) and op.result and op.result.is_float

@@ -1,4 +1,4 @@
-"""Objects that get their content when it is first read, and copies of what they came to hold."""
+"""Objects that get their content when it is first read."""
 
 from __future__ import annotations
 
@@ -22,11 +22,18 @@ MakeContent: TypeAlias = Callable[[Key, int, Lane, int], bytes]
 
 
 class LazyObject(Object):
-    def __init__(self, name: str, mode: int, size: int, content: MakeContent) -> None:
+    """`first` is the object of an earlier run on the same input. What that came to hold is here from the start."""
+
+    def __init__(
+        self, name: str, mode: int, size: int, content: MakeContent, first: LazyObject | None
+    ) -> None:
         super().__init__(name, mode, size)
         self.content = content
         self.known: set[int] = set()  # the bytes that have been read or written
         self.made: list[tuple[int, bytes]] = []
+        for offset, data in first.made if first else ():
+            self.known.update(range(offset, offset + len(data)))
+            super().preset(offset, data)
 
     def read(self, offset: int, size: int, reader: Reader | None = None) -> bytearray:
         if reader and not self.known.issuperset(range(offset, offset + size)):
@@ -42,7 +49,7 @@ class LazyObject(Object):
     def preset(self, offset: int, data: bytes) -> None:
         if self.mode != UNIFORM:  # a scene's scalar arguments are still to be chosen
             self.known.update(range(offset, offset + len(data)))
-        super().preset(offset, data)
+            super().preset(offset, data)
 
     def _fill(self, start: int, size: int, lane: Lane) -> None:
         ahead = range(start, min(start + _WIDEST_POINTER, self.size))
@@ -52,26 +59,6 @@ class LazyObject(Object):
             self.made.append((start, data))
             self.known.update(range(start, start + len(data)))
             self.overwrite(start, data)
-        elif size > 1:
+        elif size > 1 and not self.known.issuperset(range(start, start + size)):
             for byte in range(start, start + size):
                 self._fill(byte, 1, lane)
-
-
-class Twin(Object):
-    """Holds from the start what a lazy object came to hold, and notes reads outside all that was used."""
-
-    def __init__(self, lazy: LazyObject, size: int) -> None:
-        super().__init__(lazy.name, lazy.mode, size)
-        self.low, self.high = min(lazy.known, default=0), max(lazy.known, default=-1) + 1
-        self.strayed = False
-        for offset, data in lazy.made:
-            super().preset(offset, data)
-
-    def read(self, offset: int, size: int, reader: Reader | None = None) -> bytearray:
-        if offset < self.low or offset + size > self.high:
-            self.strayed = True
-        return super().read(offset, size)
-
-    def preset(self, offset: int, data: bytes) -> None:
-        if self.mode != UNIFORM:
-            super().preset(offset, data)

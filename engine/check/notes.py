@@ -5,31 +5,22 @@ A note never changes the verdict: the difference is real, but may be one that th
 
 from __future__ import annotations
 
-from nirsat.engine.check.pair import Pair
-from nirsat.engine.interpreter import Interpreter, Outcome
+from nirsat.engine.interpreter import Case
 from nirsat.engine.ir.flags import IMAGE, UNIFORM
 from nirsat.engine.ir.interface import variables_in
-from nirsat.engine.ir.ops import OpTable
-from nirsat.engine.ir.program import Kind, Program
+from nirsat.engine.ir.program import Program
 
 _GLOBAL_OFFSET = "load_base_global_invocation_id"
-_EXACT = ("fneg", "fabs", "fmin", "fmax", "fsat")  # they do not round
-_SAME_ROUNDING = {"fsub": "fadd"}
 
 
-def notes_on(pair: Pair, left: Outcome, right: Outcome, ops: OpTable) -> list[str]:
-    """For the outcomes of a shrunk case, in which what is not 0 matters."""
-    a, b = pair.a.program, pair.b.program
-    notes = [note for note in (_global_offset(a, b, left), _numbering(a, b)) if note]
-    # Either of those may send the two down different paths, and so through different float operations.
-    if not notes and (rounding := _floats(pair, left, right, ops)):
-        return [rounding]
-    return notes
+def notes_on(a: Program, b: Program, case: Case) -> list[str]:
+    """For a shrunk case, in which what is not 0 matters."""
+    return [note for note in (_global_offset(a, b, case), _numbering(a, b)) if note]
 
 
-def _global_offset(a: Program, b: Program, outcome: Outcome) -> str | None:
+def _global_offset(a: Program, b: Program, case: Case) -> str | None:
     in_a, in_b = (any(instr.op == _GLOBAL_OFFSET for instr in program.instrs()) for program in (a, b))
-    if in_a == in_b or not any(outcome.case.global_offset):
+    if in_a == in_b or not any(case.global_offset):
         return None
     reads, ignores = ("A", "B") if in_a else ("B", "A")
     return (
@@ -50,22 +41,3 @@ def _numbering(a: Program, b: Program) -> str | None:
                     f"has the number {variable.binding} instead of its binding {binding}"
                 )
     return None
-
-
-def _floats(pair: Pair, left: Outcome, right: Outcome, ops: OpTable) -> str | None:
-    in_a, in_b = _rounding_operations(pair.a, left, ops), _rounding_operations(pair.b, right, ops)
-    if in_a == in_b or right.stop:
-        return None
-    sides = (("A", in_a - in_b), ("B", in_b - in_a))
-    own = "; ".join(f"only {side} ran {', '.join(sorted(names))}" for side, names in sides if names)
-    return f"floats are compared bit for bit, and the two may round differently: {own}"
-
-
-def _rounding_operations(interpreter: Interpreter, outcome: Outcome, ops: OpTable) -> set[str]:
-    return {
-        _SAME_ROUNDING.get(instr.op, instr.op)
-        for block in outcome.reached
-        for instr in interpreter.blocks[block].instrs
-        if instr.kind is Kind.ALU and instr.op not in _EXACT
-        if (op := ops.get(instr.op)) and op.result and op.result.is_float
-    }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,13 +14,16 @@ from nirsat.engine.check.latitude import ANY_VALUE, Latitude, differing_words, f
 from nirsat.engine.check.races import Races
 from nirsat.engine.check.report import Report
 from nirsat.engine.check.search import Search
+from nirsat.engine.check.sharpening import Sharpening
 from nirsat.engine.check.whole_scenes import WholeScenes, has_subgroups
 from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter import Case, Outcome
 from nirsat.engine.interpreter.case_files import print_cases
+from nirsat.engine.interpreter.dependence import Source
 from nirsat.engine.interpreter.devices import DeviceFault, Dispatch
 from nirsat.engine.interpreter.effects import writes_among
 from nirsat.engine.interpreter.grid import DEFAULT_SUBGROUP, fixed_workgroup
+from nirsat.engine.interpreter.reliance import named
 from nirsat.engine.ir.program import Program
 from nirsat.engine.language.library import Library
 
@@ -52,25 +56,41 @@ class _Prediction(NamedTuple):
 
 
 class _DeviceCheck:
-    def __init__(self, source: Program, library: Library, dispatch: Dispatch) -> None:
-        self.dispatch, self.latitude = dispatch, Latitude(source, library)
+    def __init__(self, made: Inputs, library: Library, dispatch: Dispatch) -> None:
+        self.made, self.dispatch, self.latitude = made, dispatch, Latitude(made.interpreter, library)
         self.races = Races(self.latitude.interpreter)
-        self.coverage = Coverage(self.latitude.interpreter, library.ops)
-        self.report = Report(accesses=self.coverage.accesses)
+        self.coverage = Coverage(made)
+        self.report = Report()
         self.obstacles: Counter[str] = Counter()  # why inputs could not be compared
         self.work = 0
         self.compared = False
 
-    def run(self, search: Search, inputs: int) -> Report:
-        report = self.report
+    def _trials(self, inputs: int, seed: int) -> Iterator[Trial]:
+        """Half of them reach the code, and half take its choices to their edges."""
+        search = Search(self.made, seed, _STEPS)
         for trial in search.trials():
+            yield trial
+            if 2 * self._spent() >= inputs and search.defined:
+                break
+        sharpening = Sharpening(self.made, None, search.defined, seed, search.steps)
+        sharpening.remaining = inputs // 2
+        yield from sharpening.trials()
+
+    def _spent(self) -> int:
+        return max(self.report.inputs, self.work // _WORK_PER_INPUT)
+
+    def run(self, inputs: int, seed: int) -> Report:
+        report = self.report
+        for trial in self._trials(inputs, seed):
             report.inputs += 1
             if prediction := self._predict(trial):
                 self._compare(prediction)
-            if report.verdict == "no":
-                return report
-            if max(report.inputs, self.work // _WORK_PER_INPUT) >= inputs:
+            if report.verdict == "no" or self._spent() >= inputs:
                 break
+        extent = report.ran["A"] = self.coverage.extent()
+        report.accesses, report.accesses_run = extent.accesses, extent.accesses_run
+        if report.verdict == "no":
+            return report
         if not report.defined:
             report.reason = f"no input could be compared. For example:\n{self.obstacles.most_common(1)[0][0]}"
         elif not self.compared:
@@ -86,6 +106,11 @@ class _DeviceCheck:
         outcome = trial.outcome if trial.outcome.stop else self.races.run(_for_a_device(trial.case()), _STEPS)
         if outcome.stop:
             self.obstacles[str(outcome.stop)] += 1
+            return None
+        if outcome.invented:
+            sources = frozenset(Source(each.name, each.instr) for each in outcome.invented)
+            names = named(sources, self.made.interpreter.program, self.made.interpreter.library)
+            self.obstacles[f"the interpreter cannot compute {', '.join(names)}"] += 1
             return None
         self.work += outcome.instructions * len(self.latitude.disturbed)
         contents = final_bytes(outcome)
@@ -105,7 +130,7 @@ class _DeviceCheck:
             self.obstacles[refusal.message] += 1
             return
         report.defined += 1
-        report.accesses_run = self.coverage.add(prediction.outcome)
+        self.coverage.add(prediction.outcome)
         self.compared = self.compared or prediction.is_telling()
         for position, (left, right) in enumerate(zip(prediction.contents, found, strict=True)):
             if not (left and right):
@@ -129,7 +154,7 @@ def check_device(
         return Report(reason="each device has its own way to divide a workgroup of this shape into subgroups")
     made = Inputs(source, library, whole=True)
     made.scenes = WholeScenes(source, made.roles, made.interpreter.codecs, subgroup_size)
-    return _DeviceCheck(source, library, dispatch).run(Search(made, seed, _STEPS), inputs)
+    return _DeviceCheck(made, library, dispatch).run(inputs, seed)
 
 
 def _expecting(case: Case, position: int, at: int, content: bytes) -> Case:

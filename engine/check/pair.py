@@ -2,63 +2,54 @@
 
 from __future__ import annotations
 
-from nirsat.engine.check.compare import difference, outside_shared_memory
-from nirsat.engine.check.handover import patch_difference
-from nirsat.engine.check.inputs import Trial
-from nirsat.engine.interpreter import Case, Interpreter, Outcome
+from collections.abc import Iterator
+
+from nirsat.engine.check.compare import Difference, by_invocation, differences, outside_shared_memory
+from nirsat.engine.check.handover import patch_differences
+from nirsat.engine.check.promises import broken_promises, has_flags, may_pick_by_turns
+from nirsat.engine.interpreter import Interpreter, Outcome
 from nirsat.engine.interpreter.effects import End, is_barrier
 from nirsat.engine.ir.flags import SHADER_OUT, SHARED
 from nirsat.engine.ir.interface import variables_in
 from nirsat.engine.ir.program import Program
 from nirsat.engine.ir.types import size_of
-from nirsat.engine.language.library import Library
 from nirsat.engine.steps import SLOWDOWN
-
-_SPARE_STEPS = 20_000
 
 
 class Pair:
     """Two programs that run on the same cases. B takes its address formats from A."""
 
-    def __init__(self, a: Interpreter, b: Program, library: Library) -> None:
-        self.a, self.b = a, Interpreter(b, library, a.program)
-        self.sees_shared = shares_layout(a.program, b)
+    def __init__(self, a: Interpreter, b: Interpreter) -> None:
+        self.a, self.b = a, b
+        self.sees_shared = shares_layout(a.program, b.program)
+        self.spare_steps = 20_000  # it grows once B has turned out to be merely slow
+        self._keeps_payloads = not any(instr.op in ("fneg", "fabs") for instr in a.program.instrs())
+        self._by_turns = may_pick_by_turns(a.program, b.program)
+        if has_flags(a.program) or has_flags(b.program):
+            a.note_accesses()
+            b.note_accesses()
 
-    def run(self, case: Case, steps: int) -> tuple[Outcome, Outcome] | None:
-        """None if A is not defined on the case, or does not end."""
-        left = self.a.run(case, steps)
-        return None if left.stop else (left, self.b.run(case, _steps_of_b(left)))
-
-    def repeat(self, trial: Trial, steps: int) -> tuple[Outcome, bool]:
-        """B on the input that A has just run, and whether it differs. Only the written case decides that."""
-        left = trial.outcome
-        right, strayed = trial.repeat(self.b, _steps_of_b(left))
-        if (strayed or self.compare(left, right)) and self.difference(trial.case(), steps):
-            return right, True
-        is_exposed = right.effects != left.effects and trial.expose(right)
-        return right, is_exposed and bool(self.difference(trial.case(), steps))
+    def steps_of_b(self, left: Outcome) -> int:
+        return SLOWDOWN * left.steps + self.spare_steps
 
     def shows_something(self, left: Outcome) -> bool:
         """Whether a run of A had an effect that B could have got wrong."""
         effects = left.effects if self.sees_shared else outside_shared_memory(left).effects
         return not all(isinstance(effect, End) or is_barrier(effect) for effect in effects)
 
-    def difference(self, case: Case, steps: int) -> str | None:
-        outcomes = self.run(case, steps)
-        return outcomes and self.compare(*outcomes)
-
-    def compare(self, left: Outcome, right: Outcome) -> str | None:
-        """For the outcomes of the last `run`."""
+    def differences(self, left: Outcome, right: Outcome) -> Iterator[Difference]:
+        """`left` is from the case that A was last bound to."""
         outputs = (self.a.placed or {}).get(SHADER_OUT)
         if outputs and self.a.program.stage == "TESS_CTRL":
-            return patch_difference(left, right, outputs)
+            yield from patch_differences(left, right, outputs)
+            return
+        if not right.stop and [who for who, _ in left.turns] != [who for who, _ in right.turns]:
+            left, right = by_invocation(left), by_invocation(right)  # one has a subgroup operation more, say
         if not self.sees_shared:
             left, right = outside_shared_memory(left), outside_shared_memory(right)
-        return difference(left, right)
-
-
-def _steps_of_b(left: Outcome) -> int:
-    return SLOWDOWN * left.steps + _SPARE_STEPS
+        yield from differences(left, right, self._keeps_payloads)
+        if not right.stop:
+            yield from broken_promises(left, right, self._by_turns)
 
 
 def shares_layout(a: Program, b: Program) -> bool:

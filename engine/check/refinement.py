@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable, Iterator
 
 from nirsat.engine.check.blame import blame
 from nirsat.engine.check.coverage import Coverage, has_effects
 from nirsat.engine.check.expectations import with_expectations
-from nirsat.engine.check.inputs import Inputs, Trial
+from nirsat.engine.check.inputs import Inputs, Subject, Trial
+from nirsat.engine.check.judge import Finding, Grade, Judge, has_undefined_values
 from nirsat.engine.check.notes import notes_on
 from nirsat.engine.check.pair import Pair, shares_layout
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report
 from nirsat.engine.check.search import Search
+from nirsat.engine.check.sharpening import Sharpening
 from nirsat.engine.check.shrink import shrink
 from nirsat.engine.errors import NirsatError, Source
 from nirsat.engine.interpreter import Interpreter
@@ -20,12 +23,14 @@ from nirsat.engine.interpreter.grid import fixed_workgroup
 from nirsat.engine.ir.program import Program
 from nirsat.engine.language.library import Library
 from nirsat.engine.pipeline import Lowerer
-from nirsat.engine.steps import DEFAULT_STEPS
+from nirsat.engine.steps import DEFAULT_STEPS, SLOWDOWN
 
-# A check ends early once its inputs have executed this many of A's instructions, on average, each.
+# Each half of a check ends early once its inputs have executed this many instructions of A, on average, each.
 _WORK_PER_INPUT = 1_000
 _CHEAPER_IF_UNDEFINED = 3  # B does not run then
-_PATIENCE = 4  # times as much is tried while nothing has been compared, or new code is still being reached
+_PATIENCE = (
+    6  # times as much is tried while nothing has been compared, or something new is still within reach
+)
 
 
 def require_alike(a: Program, b: Program) -> None:
@@ -37,57 +42,121 @@ def require_alike(a: Program, b: Program) -> None:
             raise NirsatError(f"its {what} is {right}, and {a.source.name} has {left}", b.source.at(0))
 
 
+class _Check:
+    def __init__(self, a: Program, b: Program, library: Library, seed: int) -> None:
+        self.a, self.b = Inputs(a, library, whole=not shares_layout(a, b)), Subject(b, library, a)
+        self.a.scenes.displaces = _reads_descriptor_offsets(b)
+        self.pair = Pair(self.a.interpreter, self.b.interpreter)
+        self.judge, self.search, self.seed = Judge(self.pair), Search(self.a, seed), seed
+        self.coverage = {"A": Coverage(self.a), "B": Coverage(self.b)}
+        self.report = Report()
+        self.compared = not has_effects(a, library.ops)
+        self.stops: Counter[str] = Counter()
+        self.found: tuple[Finding, Trial] | None = None  # the most telling so far
+        self.work = 0
+
+    def run(self, inputs: int) -> Report:
+        """The first half of the inputs depend on A alone, so `executed` compares any two lowerings of A."""
+        report, search, half = self.report, self.search, (inputs + 1) // 2
+
+        def is_reaching() -> bool:
+            is_fruitful = report.inputs - search.last_gain < min(inputs, report.inputs) // 3
+            return is_fruitful or not (self.compared and report.defined)
+
+        for trial in self._limited(search.trials(), half, is_reaching, lambda: search.steering.work):
+            if trial.second:
+                by_a, by_b = report.executed
+                report.executed = by_a + trial.outcome.instructions, by_b + trial.second.outcome.instructions
+        if not self._is_settled():
+            self._sharpen(inputs - half or 1)
+        return self._concluded()
+
+    def _sharpen(self, inputs: int) -> None:
+        scenes = self.a.scenes
+        scenes.serve(self.b.roles.instrs, fills=has_undefined_values(self.b.interpreter.program))
+        sharpening = Sharpening(self.a, self.b, self.search.defined, self.seed, self.search.steps)
+        sharpening.remaining, start = inputs, self.judge.work
+
+        def more_work() -> int:
+            return sharpening.steering.work + (self.judge.work - start) // 2
+
+        for _ in self._limited(sharpening.trials(), inputs, lambda: sharpening.is_fruitful, more_work):
+            sharpening.remaining = max(inputs // 2, sharpening.remaining - 1)
+
+    def _limited(
+        self,
+        trials: Iterator[Trial],
+        inputs: int,
+        is_fruitful: Callable[[], bool],
+        more_work: Callable[[], int],
+    ) -> Iterator[Trial]:
+        """Compares the programs on each trial, for as long as it pays."""
+        work = self.work
+        for count, trial in enumerate(trials, 1):
+            self._compare(trial)
+            yield trial
+            done = max(count, (self.work - work + more_work()) // _WORK_PER_INPUT)
+            if self._is_settled() or done >= inputs * (_PATIENCE if is_fruitful() else 1):
+                return
+
+    def _is_settled(self) -> bool:
+        return self.found is not None and self.found[0].grade is Grade.PLAIN
+
+    def _compare(self, trial: Trial) -> None:
+        left, report = trial.outcome, self.report
+        report.inputs += 1
+        if left.stop:
+            self.work += left.instructions // _CHEAPER_IF_UNDEFINED
+            self.stops[str(left.stop)] += 1
+            return
+        contents, right = self.a.repeat(trial, self.b, self.pair.steps_of_b(left))
+        self.work += max(
+            left.instructions, right.instructions // SLOWDOWN * 8 * (right.steps > SLOWDOWN * left.steps)
+        )
+        # Only the written case decides, since it leaves out the parts of buffers that A does not use.
+        is_suspect = contents.has_strayed() or any(self.pair.differences(left, right))
+        finding = self.judge.finding(trial.case(), self.search.steps) if is_suspect else None
+        if finding and finding.grade is Grade.ARBITRARY:
+            self.stops["what it does depends on an undefined value"] += 1
+            return
+        report.defined += 1
+        self.coverage["A"].add(left)
+        self.coverage["B"].add(right)
+        self.compared = self.compared or self.pair.shows_something(left)
+        if finding and (self.found is None or finding.grade > self.found[0].grade):
+            self.found = finding, trial
+
+    def _concluded(self) -> Report:
+        report = self.report
+        report.ran = {name: coverage.extent() for name, coverage in self.coverage.items()}
+        report.accesses, report.accesses_run = report.ran["A"].accesses, report.ran["A"].accesses_run
+        if self.found and self.found[0].grade > Grade.OPEN:
+            self._refute(*self.found)
+        elif self.found:
+            report.reason = self.found[0].text
+        elif not report.defined:
+            report.reason = f"A was defined on no input. For example:\n{self.stops.most_common(1)[0][0]}"
+        elif not self.compared:
+            report.reason = "no defined input made A do anything visible"
+        else:
+            report.verdict = "yes"
+        return report
+
+    def _refute(self, finding: Finding, trial: Trial) -> None:
+        report, pair, steps = self.report, self.pair, self.search.steps
+        self.judge.is_patient = False
+        finding = shrink(self.a, self.b, self.judge, trial, finding, steps)
+        report.verdict, report.reason, report.endless_after = "no", finding.text, finding.endless_after
+        # Either of those causes may send the two down different paths, and so through different float operations.
+        report.notes = notes_on(pair.a.program, pair.b.program, finding.case) or finding.notes
+        report.case = print_cases([with_expectations(finding.case, pair, steps)])
+
+
 def check_refinement(
     a: Program, b: Program, library: Library, *, inputs: int = DEFAULT_INPUTS, seed: int = 0
 ) -> Report:
-    """The inputs depend on A and the seed alone, so `executed` compares any two lowerings of A."""
     require_alike(a, b)
-    source = Inputs(a, library, whole=not shares_layout(a, b))
-    source.scenes.displaces = _reads_descriptor_offsets(b)
-    pair, search = Pair(source.interpreter, b, library), Search(source, seed)
-    coverage = Coverage(source.interpreter, library.ops)
-    report = Report(accesses=coverage.accesses)
-    compared = not has_effects(a, library.ops)
-    stops: Counter[str] = Counter()
-    work = 0
-    for trial in search.trials():
-        left = trial.outcome
-        report.inputs += 1
-        if left.stop:
-            work += left.instructions // _CHEAPER_IF_UNDEFINED
-            stops[str(left.stop)] += 1
-        else:
-            work += left.instructions
-            report.defined += 1
-            report.accesses_run = coverage.add(left)
-            right, differs = pair.repeat(trial, search.steps)
-            if differs:
-                return _refuted(report, pair, source, trial, search.steps)
-            by_a, by_b = report.executed
-            report.executed = by_a + left.instructions, by_b + right.instructions
-            compared = compared or pair.shows_something(left)
-        is_fruitful = report.inputs - search.last_gain < min(inputs, report.inputs) // 3
-        allowed = inputs * (_PATIENCE if is_fruitful or not (compared and report.defined) else 1)
-        if max(report.inputs, work // _WORK_PER_INPUT) >= allowed:
-            break
-    if not report.defined:
-        report.reason = f"A was defined on no input. For example:\n{stops.most_common(1)[0][0]}"
-    elif not compared:
-        report.reason = "no defined input made A do anything visible"
-    else:
-        report.verdict = "yes"
-    return report
-
-
-def _refuted(report: Report, pair: Pair, source: Inputs, trial: Trial, steps: int) -> Report:
-    case = shrink(source, trial, lambda case: bool(pair.difference(case, steps)))
-    outcomes = pair.run(case, steps)
-    assert outcomes is not None
-    left, right = outcomes
-    report.verdict, report.reason = "no", pair.compare(left, right) or ""
-    report.notes = notes_on(pair, left, right, source.roles.ops)
-    report.case = print_cases([with_expectations(case, pair.a.run, right, pair.sees_shared)])
-    return report
+    return _Check(a, b, library, seed).run(inputs)
 
 
 def _reads_descriptor_offsets(program: Program) -> bool:
@@ -108,8 +177,14 @@ def check_lowering(
     report = check_refinement(source, lowered, library, inputs=inputs, seed=seed)
     if report.case:
         case, a = parse_cases(Source("the difference", report.case))[0], Interpreter(source, library)
-        rules = blame(lowerer, source, lambda b: bool(Pair(a, b, library).difference(case, DEFAULT_STEPS)))
-        report.rules = {rule.name: str(rule.place) for rule in rules}
-        if rules:
+
+        def differs(b: Program) -> bool:
+            judge = Judge(Pair(a, Interpreter(b, library, source)))
+            judge.is_patient = False
+            finding = judge.finding(case, DEFAULT_STEPS)
+            return finding is not None and finding.grade > Grade.OPEN
+
+        report.rules = {rule.name: str(rule.place) for rule in blame(lowerer, source, differs)}
+        if report.rules:
             report.notes = []  # they are guesses at the cause, which is now known
     return report

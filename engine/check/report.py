@@ -7,6 +7,36 @@ from typing import Literal
 
 DEFAULT_INPUTS = 200
 
+_PLACES_SHOWN = 6
+
+
+@dataclass(slots=True)
+class Extent:
+    """How much of one program ran on the defined inputs."""
+
+    instructions: int = 0
+    instructions_run: int = 0
+    accesses: int = 0  # the instructions that access memory, stage I/O or images
+    accesses_run: int = 0
+    comparisons: int = 0
+    comparisons_turned: int = 0  # those that came out both true and false
+    not_run: list[str] = field(default_factory=list)  # places
+    one_sided: list[str] = field(
+        default_factory=list
+    )  # the places of the comparisons that ran and never turned
+
+    def lines(self, name: str) -> list[str]:
+        summary = f"{name}: {self.instructions_run} of {self.instructions} instructions ran"
+        if self.comparisons:
+            summary += f", and {self.comparisons_turned} of {self.comparisons} comparisons went both ways"
+        lists = ("did not run", self.not_run), ("went one way", self.one_sided)
+        return [summary, *(f"    {what}: {_listed(places)}" for what, places in lists if places)]
+
+
+def _listed(places: list[str]) -> str:
+    rest = len(places) - _PLACES_SHOWN
+    return ", ".join(places[:_PLACES_SHOWN]) + f", and {rest} more" * (rest > 0)
+
 
 @dataclass(slots=True)
 class Report:
@@ -18,11 +48,12 @@ class Report:
     defined: int = 0  # the inputs on which A is defined and ends
     accesses: int = 0  # A's instructions that access memory, stage I/O or images
     accesses_run: int = 0  # those that a defined input reached
-    executed: tuple[int, int] = (0, 0)  # the instructions that A and B executed on the defined inputs
+    executed: tuple[int, int] = (0, 0)  # the instructions that A and B executed, on inputs that A alone chose
     case: str | None = None  # a case file that shows the difference
-    endless_after: int | None = None  # if B never ends on that case: steps that are enough for A
+    endless_after: int | None = None  # if B does not end on that case: steps that are enough for A
     rules: dict[str, str] = field(default_factory=dict)  # those at fault, with their places
     notes: list[str] = field(default_factory=list)  # what may explain the difference
+    ran: dict[str, Extent] = field(default_factory=dict)  # of "A" and of "B", where the interpreter ran them
 
     def __bool__(self) -> bool:
         return self.verdict == "yes"
@@ -38,4 +69,6 @@ class Report:
             f"{self.defined} of {self.inputs} inputs were defined; "
             f"{self.accesses_run} of {self.accesses} memory accesses ran{share}"
         )
+        if self.verdict != "no":  # then the search has stopped early, and what it left out says nothing
+            lines += [line for name, extent in self.ran.items() for line in extent.lines(name)]
         return "\n".join(lines)

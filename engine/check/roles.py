@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import TypeAlias
 
+from nirsat.engine.interpreter import registers
 from nirsat.engine.interpreter.closure import closure
+from nirsat.engine.interpreter.footprints import touched_modes
 from nirsat.engine.interpreter.machine import memory_of
 from nirsat.engine.ir.flags import GLOBAL, SHARED, SSBO, TEMP, UBO
 from nirsat.engine.ir.formats import pointer_bits
@@ -21,16 +23,17 @@ INTEGER_TESTS = ("ieq", "ine", "ilt", "ige", "ult", "uge")
 _RESIZES = {f"{kind}{bits}" for kind in ("u2u", "i2i") for bits in (8, 16, 32, 64)}
 _MAX_TERMS = 32
 _PAYLOADS = ("value", "data")
-_LOWERED_MEMORIES = {"shared": SHARED, "scratch": TEMP}
+_SIZES = {"get_ssbo_size": SSBO, "get_ubo_size": UBO}
 
 
 class Roles:
     def __init__(self, program: Program, ops: OpTable) -> None:
         self.ops = ops
         self.instrs = list(program.instrs())
+        self._homes = {instr: _home(instr, ops) for instr in self.instrs}
         self._stored: dict[object, list[Instr]] = {}  # the values that go into each variable or memory
         for instr in self.instrs:
-            if (value := self._operand(instr, "value")) and (home := _home(instr)):
+            if (value := self._operand(instr, "value")) and (home := self._homes[instr]):
                 self._stored.setdefault(home, []).append(value)
         self.pointers: dict[Lane, int] = {}  # the modes that each may point into; by its lowest lane
         # In a lowered kernel, a loaded value this wide that is added to an offset unscaled is a pointer.
@@ -52,22 +55,17 @@ class Roles:
         return [source for source in instr.srcs if source not in payloads]
 
     def buffer_index(self, instr: Instr) -> tuple[int, Instr] | None:
-        """The memory and the index of the buffer that a lowered access names."""
-        memory = next((modes for word, modes in (("ubo", UBO), ("ssbo", SSBO)) if word in instr.op), None)
-        index = self._operand(instr, "index")
-        return (memory, index) if memory and index else None
+        """The memory and the index of the buffer that a lowered access names, or that is measured."""
+        memory = _SIZES.get(instr.op) or touched_modes(instr, self.ops)
+        index = self._operand(instr, "index") if memory in (UBO, SSBO) else None
+        return (memory, index) if index else None
 
     def slice(self, results: Iterable[Instr]) -> set[Instr]:
         """Everything that these values are computed from, also through private and shared memory."""
         return closure(results, self._sources)
 
     def _sources(self, instr: Instr) -> list[Instr]:
-        return instr.srcs + self._stored.get(_home(instr), []) if instr.bits else instr.srcs
-
-    def loads_behind(self, value: Instr) -> set[Instr]:
-        """Those that the value is a plain copy of."""
-        lanes = ((value, lane) for lane in range(value.components))
-        return {instr for lane in lanes for instr, _ in self._origins(lane) if instr.srcs}
+        return instr.srcs + self._stored.get(self._homes[instr], []) if instr.bits else instr.srcs
 
     def is_float(self, lane: Lane) -> bool:
         instr, _ = lane
@@ -77,6 +75,8 @@ class Roles:
         return lane in self.floats or str(instr.indices.get("dest_type")).startswith("float")
 
     def _operand(self, instr: Instr, name: str) -> Instr | None:
+        if instr.op in registers.STORES:
+            return instr.srcs[0] if name == "value" else None
         op = self.ops.get(instr.op) if instr.kind is Kind.INTRINSIC else None
         pairs = zip(op.operands, instr.srcs, strict=False) if op else ()
         return next((source for operand, source in pairs if operand.name == name), None)
@@ -86,7 +86,7 @@ class Roles:
             self._note_pointer(instr.srcs[0], instr.number("modes"))
         elif address := self._operand(instr, "address"):
             self._note_pointer(address, GLOBAL)
-        elif (memory := _lowered_memory(instr)) and (offset := self._operand(instr, "offset")):
+        elif (memory := _own_memory(instr, self.ops)) and (offset := self._operand(instr, "offset")):
             for load, lane in self._origins((offset, 0), _through_narrowing):
                 if load.bits == self._offset_bits and load.srcs:
                     self.pointers[load, lane] = self.pointers.get((load, lane), 0) | memory
@@ -116,7 +116,7 @@ class Roles:
             instr, lane = here
             if instr.kind in (Kind.INTRINSIC, Kind.TEX):
                 yield here
-                stored = self._stored.get(_home(instr), ())
+                stored = self._stored.get(self._homes[instr], ())
                 pending += [
                     (x, lane) for x in stored if (x.bits, x.components) == (instr.bits, instr.components)
                 ]
@@ -124,21 +124,25 @@ class Roles:
                 pending += _copied_from(here) or (further(here) if further else [])
 
 
-def _lowered_memory(access: Instr) -> int | None:
-    return next((_LOWERED_MEMORIES[word] for word in access.op.split("_") if word in _LOWERED_MEMORIES), None)
-
-
-def _home(access: Instr) -> object:
-    """The private or shared variable that is accessed, or that memory if no variable is known."""
+def _home(access: Instr, ops: OpTable) -> object:
+    """The register or the private or shared variable that is accessed, or that memory if no variable is known."""
     if access.kind is not Kind.INTRINSIC:
         return None
+    if access.op in registers.LOADS + registers.STORES:
+        return access.srcs[access.op in registers.STORES]
     if not access.srcs or access.srcs[0].kind is not Kind.DEREF:
-        return _lowered_memory(access)
+        return _own_memory(access, ops)
     deref = access.srcs[0]
     while deref.srcs and deref.srcs[0].kind is Kind.DEREF:
         deref = deref.srcs[0]
     modes = deref.number("modes")
     return deref.var or memory_of(modes) if modes & (TEMP | SHARED) else None
+
+
+def _own_memory(access: Instr, ops: OpTable) -> int | None:
+    """Private or shared memory, if it reaches only that."""
+    modes = touched_modes(access, ops)
+    return next((memory for memory in (TEMP, SHARED) if modes and not modes & ~memory), None)
 
 
 def _copied_from(here: Lane) -> list[Lane]:

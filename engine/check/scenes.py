@@ -21,19 +21,45 @@ from nirsat.engine.interpreter.placed import MAX_PATCH_VERTICES
 from nirsat.engine.interpreter.pointers import Codecs
 from nirsat.engine.interpreter.resources import MAX_DESCRIPTORS, descriptor_memory
 from nirsat.engine.interpreter.samplers import ADDRESSING, FILTERS
-from nirsat.engine.interpreter.system import STATED
+from nirsat.engine.interpreter.subgroups import COLLECTIVES
 from nirsat.engine.interpreter.texels import has_float_texels, texel_type
 from nirsat.engine.ir.flags import CONSTANT, GLOBAL, IMAGE, SHARED, SSBO, TEMP, UBO
+from nirsat.engine.ir.formats import pointer_bits
 from nirsat.engine.ir.interface import footprint, header_number, memory_size, parameters, variables_in
 from nirsat.engine.ir.program import Instr, Kind, Program, Variable
 from nirsat.engine.ir.types import Opaque, image_dim, without_arrays
 
 POINTEE_KINDS = {GLOBAL: "buffer", CONSTANT: "constant", SHARED: "local", TEMP: "private"}
 
+MOST_INVOCATIONS = 1024
 _ARRAY_DESCRIPTORS = 8  # bound where the index is not constant
 _MAX_IMAGES = 64  # bound of one array
 _FLAT_SIZES = ((1,), (2,), (4,), (8,), (16,), (32,), (64,), (256,), (2, 2))
 _DEEP_SIZES = ((8, 8), (16, 4), (4, 2, 2), (4, 4, 4))  # of workgroups with room along several axes
+_SUBGROUP_SIZES = (32, 32, 64, 64, 8, 4, 16, 128)
+_FILLS = (0, 0, 0xCD, 0xFF)  # for undefined values
+_MOST_IDS = 1 << 31  # along one axis of a dispatch
+_MOST_LATER_GROUPS = 0xFFFF  # along y and z
+
+
+def _floats_to(highest: float) -> range:
+    return range(encoder(32)(highest) + 1)
+
+
+# What a pipeline may give the system values that a case states, as bit patterns.
+_BOUNDS = {
+    **dict.fromkeys(("vertex_id", "instance_id", "primitive_id", "draw_id"), range(1 << 31)),
+    **dict.fromkeys(("vertex_id_zero_base", "first_vertex", "base_vertex", "base_instance"), range(1 << 30)),
+    **dict.fromkeys(("point_coord", "sample_pos", "tess_coord", "frag_coord"), _floats_to(1)),
+    **dict.fromkeys(("tess_level_inner", "tess_level_outer"), _floats_to(64)),
+    **dict.fromkeys(("front_face", "helper_invocation"), range(2)),
+    **dict.fromkeys(("sample_id", "frag_shading_rate"), range(16)),
+    "view_index": range(32),
+    "layer_id": range(2048),
+    "sample_mask_in": range(1 << 16),
+    "patch_vertices_in": range(1, MAX_PATCH_VERTICES + 1),
+}
+_PIXELS = _floats_to(16384)
 _LARGEST_BUFFER = (1 << 32) - 4096  # leaves room for a descriptor's offset
 
 
@@ -54,6 +80,16 @@ class Scenes:
     def __init__(self, program: Program, roles: Roles, codecs: Codecs, in_pipeline: bool = False) -> None:
         self.program, self.roles, self.codecs, self.in_pipeline = program, roles, codecs, in_pipeline
         self.displaces = False  # whether a descriptor's own offset may be other than 0
+        self.is_movable = not in_pipeline  # whether ids and system values may be changed one by one
+        self.runs_whole = in_pipeline  # whether all of a workgroup must run
+        self.is_tame = False  # whether floats must be ordinary numbers
+        self.needs_company = False  # whether a result may depend on a subgroup's other invocations
+        self.splits_vertex_id = False
+        self.most_invocations = MOST_INVOCATIONS  # in a workgroup of variable size
+        self.most_offset = _MOST_IDS if pointer_bits(program) < 64 else 1 << 62
+        self._fills = False
+        self._systems: dict[str, Instr] = {}
+        self.serve(roles.instrs, fills=False)
         self.parameters = parameters(program)
         self.descriptors = self._descriptors()
         self.measures_buffers = any(
@@ -68,9 +104,28 @@ class Scenes:
             for _ in range(min(MAX_POINTEES, sum(bool(modes & memory) for modes in roles.pointers.values())))
         ]
 
+    def serve(self, instrs: list[Instr], fills: bool) -> None:
+        """Later scenes also vary what these instructions read. With `fills`, undefined values are not always 0."""
+        self._fills = fills
+        self._systems |= {
+            x.op.removeprefix("load_"): x for x in instrs if x.op.startswith("load_") and not x.srcs
+        }
+        self.needs_company |= any(instr.op in COLLECTIVES for instr in instrs)
+        self.splits_vertex_id = not {"vertex_id_zero_base", "first_vertex"}.isdisjoint(self._systems)
+
+    def most_groups(self, axis: int, size: int) -> int:
+        return _MOST_IDS // size if axis == 0 else min(_MOST_LATER_GROUPS, _MOST_IDS // size)
+
+    def bounds_of(self, name: str, axis: int = 0) -> range | None:
+        """Of a system value that a case states."""
+        if name == "invocation_id" and self.program.stage == "GEOMETRY":
+            return range(header_number(self.program, "invocations") or 1)
+        return _PIXELS if name == "frag_coord" and axis < 2 else _BOUNDS.get(name)
+
     def draw(self, random: Random, invocations: int, far: bool = False) -> Case:
         """At most `invocations` of a workgroup will run. `far` avoids the first along each axis."""
         case = Case(seed=random.randrange(1 << 16), system=self._system(random))
+        case.undefined = random.choice(_FILLS) if self._fills else 0
         self._dispatch(case, random, invocations, far or random.random() > 0.8)
         if self.in_pipeline:  # an invocation may hand over what another of its patch wrote
             case.system, case.only_invocations = case.system | draw_pipeline(self.program, random), None
@@ -157,6 +212,9 @@ class Scenes:
             favoured = (total - 1, min(3, total - 1)) if far else (0, 0, 1, total - 1)
             draws = (random.choice((*favoured, *(random.randrange(total),) * 4)) for _ in range(invocations))
             case.only_invocations = sorted(set(draws))
+            if self.needs_company and random.random() < 0.6:  # neighbours, so that they share a subgroup
+                first = case.only_invocations[0] // invocations * invocations
+                case.only_invocations = list(range(first, min(total, first + invocations)))
 
     def _workgroups(self, case: Case, size: tuple[int, ...], random: Random, far: bool) -> None:
         """The grid, and the one or two of its workgroups that run."""
@@ -164,7 +222,10 @@ class Scenes:
         if far:
             groups = tuple(random.randint(3, 8) for _ in range(3))
         if random.random() > 0.9:
-            groups = (random.choice((0xFFFF, 100)), *groups[1:])
+            axis = random.choice((0, random.randrange(len(groups))))
+            most = self.most_groups(axis, (*size, 1, 1)[axis])
+            wide = random.choice((100, min(most, 0xFFFF), 1 + random.randrange(most)))
+            groups = (*groups[:axis], wide, *groups[axis + 1 :])
         size = (*size, 1, 1)[: len(groups)]
         first = (0,) * len(groups)
         last = tuple(random.choice((0, count - 1, random.randrange(count))) for count in groups)
@@ -173,26 +234,30 @@ class Scenes:
             case.only_groups = [tuple(random.randrange(1, count) for count in groups)]
         if self.program.stage == "KERNEL":
             case.local_size, case.global_size = size, tuple(map(operator.mul, groups, size))
-            case.global_offset = tuple(random.choice((0, 5 if far else 0, 0, 5)) for _ in groups)
+            offset = (
+                5 if random.random() < 0.85 else random.randrange(self.most_offset) >> random.randrange(32)
+            )
+            case.global_offset = tuple(random.choice((0, offset if far else 0, 0, offset)) for _ in groups)
         else:
             case.local_size, case.groups = () if fixed_workgroup(self.program) else size, groups
-        case.subgroup_size = nearest_subgroup_size(self.program, random.choice((32, 64, 8)))
+        case.subgroup_size = nearest_subgroup_size(self.program, random.choice(_SUBGROUP_SIZES))
 
     def _system(self, random: Random) -> dict[str, tuple[int, ...]]:
         system: dict[str, tuple[int, ...]] = {}
-        for instr in self.roles.instrs:
-            name = instr.op.removeprefix("load_")
-            if name == "invocation_id" and self.program.stage == "GEOMETRY":
-                system[name] = (random.randrange(header_number(self.program, "invocations") or 1),)
-            elif name == "patch_vertices_in":
-                system[name] = (random.randint(1, MAX_PATCH_VERTICES),)
-            elif name in STATED and instr.components > 1:
-                scale = random.choice((2, 16, 256)) if name == "frag_coord" else 1
-                numbers = (scale * random.randrange(256) / 256 for _ in range(instr.components))
+        for name, instr in self._systems.items():
+            if (bounds := self.bounds_of(name)) is None:
+                continue
+            if instr.components > 1:
+                scale = random.choice((2, 16, 256, 4096)) if name == "frag_coord" else 1
+                numbers = (scale ** (k < 2) * random.randrange(256) / 256 for k in range(instr.components))
                 system[name] = tuple(map(encoder(32), numbers))
-            elif name in STATED:
-                usual = random.randrange(2 if instr.bits == 1 else random.choice((2, 4, 64)))
-                system[name] = (random.choice((usual, usual, *self.roles.compared.get((instr, 0), ()))),)
+            else:
+                usual = random.choice(bounds[: random.choice((2, 4, 64, 64, len(bounds)))])
+                compared = [x for x in self.roles.compared.get((instr, 0), ()) if x in bounds]
+                system[name] = (random.choice((usual, usual, *compared)),)
+        if self.splits_vertex_id and "vertex_id" in system:  # it follows from its two parts
+            system.setdefault("vertex_id_zero_base", (system["vertex_id"][0] // 2,))
+            del system["vertex_id"]
         return system
 
     def _parameter(self, position: int, random: Random) -> Argument:

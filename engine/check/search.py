@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from random import Random
 from typing import TypeVar
 
 from nirsat.engine.check.contents import PALETTES, RICH_PALETTES, Cell, Style, Target
-from nirsat.engine.check.goals import last_operands
 from nirsat.engine.check.inputs import Inputs, Trial
 from nirsat.engine.check.lazy import Key
-from nirsat.engine.check.secant import Secant
+from nirsat.engine.check.steering import Steering
 from nirsat.engine.interpreter import Case
-from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Instr
 
 _FIRST_STEPS = 12_000
@@ -24,13 +23,12 @@ _ARITHMETIC_ATTEMPTS = 4
 _ALL = 64  # readers to draw again: as good as all
 _OPENING = (3, 4, 1, 6, 0, 5, 7, 2)  # the palettes of the first inputs
 _ALIGNED = ((0,), (0, 16), (16, 32, 48, 64))  # palettes for offsets and strides in bytes
-_TURNS = 6  # comparisons that one attempt may turn on its way to a block
-_GUESSES = 4  # for each
+_TURNS = 4  # branches that one attempt may turn on its way to a block
 _MOST_MATCHES = 150
-_MANY_MATCHES = 8  # an input with more is worth building on
+_EDGY = (0, 0, 0, 0.1, 0.5)  # the share of an input's data that lies at edges
 
 # One roll picks the kind of the next input.
-_MEND_BELOW, _MATCH_ABOVE, _FRESH_ABOVE = 0.4, 0.85, 0.88
+_MEND_BELOW, _FRESH_ABOVE = 0.4, 0.88
 # The chances of the other choices.
 _AIMS_AT_BLOCK, _AIMS_AT_ARITHMETIC = 0.6, 0.5  # of those that the roll leaves
 _MENDS_OFFSETS_FIRST = 0.4
@@ -44,13 +42,14 @@ class Search:
     def __init__(self, inputs: Inputs, seed: int, steps: int = _FIRST_STEPS) -> None:
         self.inputs, self.goals, self.roles = inputs, inputs.goals, inputs.roles
         self.random = Random(seed)
+        self.steering = Steering(inputs, self.random)
         self.steps = steps  # that a run may take
         self.tried = 0
         self.last_gain = 0  # how many had been tried when one last achieved something new
         self.covered: set[int] = set()  # blocks, by defined inputs
         self._told: set[Instr] = set()  # the arithmetic that has had telling operands
         self._entered: set[int] = set()  # by any input
-        self._defined: list[Trial] = []  # each of which achieved something new
+        self.defined: list[Trial] = []  # each of which achieved something new
         self._undefined: Trial | None = None  # the last that did, if it is still worth mending
         self._attempts: Counter[int | Instr] = Counter()
         self._runaways = 0
@@ -59,16 +58,14 @@ class Search:
         """Without end. Each has just run when it is yielded."""
         for palette in _OPENING:
             yield self._fresh(PALETTES[palette])
-        if self._defined:
-            yield from self._matching(self._defined[0])
+        if self.defined:
+            yield from self._matching(self.defined[0])
         while True:
             roll = self.random.random()
             if self._undefined and roll < _MEND_BELOW:
                 yield self._mended(self._undefined)
-            elif not self._defined or roll > _FRESH_ABOVE:
+            elif not self.defined or roll > _FRESH_ABOVE:
                 yield self._fresh(self.random.choice(PALETTES + RICH_PALETTES))
-            elif roll > _MATCH_ABOVE and self.goals.matches:
-                yield from self._matching(self.random.choice(self._defined))
             elif self._chance(_AIMS_AT_BLOCK) and (block := self._unentered_block()) is not None:
                 yield from self._entering(block)
             elif self._chance(_AIMS_AT_ARITHMETIC) and (instr := self._bland_arithmetic()):
@@ -81,8 +78,10 @@ class Search:
 
     def _run(self, scene: Case | None, style: Style, kept: dict[Key, Cell], few: bool = False) -> Trial:
         """Without a scene, one is drawn."""
+        few = few or (not self.defined and self.tried % 2 == 1)  # invocations may be in each other's way
         invocations = 1 if few else self.random.choice((1, 1, 2, 2, 4, 4, 8, 32))
         scene = scene or self.inputs.scenes.draw(self.random, invocations)
+        style = replace(style, edgy=self.random.choice(_EDGY) if self.tried else 0)
         trial = self.inputs.trial(scene, self.random, style, kept, self.steps)
         self._learn(trial)
         return trial
@@ -93,7 +92,7 @@ class Search:
         if stop is None:
             telling = self.goals.telling(trial.outcome)
             if not (reached <= self.covered and telling <= self._told):
-                self._defined.append(trial)
+                self.defined.append(trial)
                 self.last_gain = self.tried
             self.covered |= reached
             self._told |= telling
@@ -108,7 +107,7 @@ class Search:
             self._undefined = None
 
     def _unentered_block(self) -> int | None:
-        graph = self.goals.graph
+        graph = self.inputs.graph
         reached = (block for block in graph.branch if graph.order[block] in self.covered)
         sides = (graph.order[side] for block in reached for side in graph.succs[block])
         return self._neglected([side for side in sides if side not in self.covered], _BLOCK_ATTEMPTS)
@@ -128,7 +127,7 @@ class Search:
 
     def _through(self, block: int) -> Trial:
         """A defined trial that ran the block, most likely a late one."""
-        fitting = [trial for trial in self._defined if trial.outcome.hits[block]]
+        fitting = [trial for trial in self.defined if trial.outcome.hits[block]]
         return fitting[max(self.random.randrange(len(fitting)) for _ in range(2))]
 
     def _without(self, trial: Trial, readers: set[Instr], count: int, pointers: float) -> dict[Key, Cell]:
@@ -142,7 +141,7 @@ class Search:
 
     def _fresh(self, palette: tuple[int, ...]) -> Trial:
         return self._run(
-            None, Style(palette, daring=self.random.choice((0, 0, 0.05)) if self._defined else 0), {}
+            None, Style(palette, daring=self.random.choice((0, 0, 0.05)) if self.defined else 0), {}
         )
 
     def _mended(self, trial: Trial) -> Trial:
@@ -161,10 +160,10 @@ class Search:
 
     def _entering(self, goal: int) -> Iterator[Trial]:
         """Makes for one side of a branch that has been reached."""
-        graph, random = self.goals.graph, self.random
+        graph, random = self.inputs.graph, self.random
         before = graph.idom[graph.blocks[goal]]
         trial = self._through(graph.order[before])
-        if self._chance(_REDRAWS_BEFORE_STEERING) or not self._levers(trial, self.goals.tests[before]):
+        if self._chance(_REDRAWS_BEFORE_STEERING) and self._attempts[goal] > 1:
             readers = self.roles.slice([graph.branch[before].condition])
             kept = self._without(trial, readers, random.choice((0, 1, 1, 2, 4, _ALL)), pointers=0.8)
             style = Style(random.choice(PALETTES), daring=random.choice((0, 0, 0.3)))
@@ -187,61 +186,30 @@ class Search:
 
     def _matching(self, trial: Trial) -> Iterator[Trial]:
         """Gives loads the values that they are compared with, for as long as that leads to further ones."""
-        settled: set[Key] = set()
+        start, settled = trial, set[Key]()
         for _ in range(_MOST_MATCHES):
-            wanted, cells = self.goals.mismatches(trial.outcome), trial.contents.cells
-            changes = {
-                key: cell._replace(value=wanted[cell.reader, cell.value] & mask(8 * cell.size))
-                for key, cell in cells.items()
-                if isinstance(cell.value, int) and (cell.reader, cell.value) in wanted and key not in settled
-            }
-            if trial.outcome.stop or not changes:
+            plan = self.steering.matching(trial, self.steps, settled)
+            if plan is None:
                 break
-            settled |= changes.keys()
-            yield (trial := self._run(trial.scene, trial.contents.style, cells | changes))
-        if len(settled) > _MANY_MATCHES and not trial.outcome.stop:
-            self._defined.append(trial)
-
-    def _levers(self, trial: Trial, tests: Iterable[Instr]) -> list[tuple[Instr, Key]]:
-        """The comparisons that ran, each with the last number of each load that it depends on."""
-        last = {cell.reader: key for key, cell in trial.contents.cells.items() if isinstance(cell.value, int)}
-        levers = []
-        for test in tests:
-            if test in trial.outcome.probes:
-                readers = self.roles.slice([test])
-                levers += [(test, key) for reader, key in last.items() if reader in readers]
-        return levers
+            yield (following := self._run(plan.scene, trial.contents.style, plan.cells))
+            if following.outcome.stop:
+                break
+            trial = following
+        if trial is not start and trial not in self.defined:
+            self.defined.append(trial)
 
     def _steering(self, trial: Trial, goal: int) -> Iterator[Trial]:
-        """Turns the branches that stand between a run and a block, one number at a time."""
+        """Turns the branches that stand between a run and a block."""
         for _ in range(_TURNS):
-            tests = self.goals.obstacles(trial.outcome, goal)
-            if trial.outcome.hits[goal] or not (levers := self._levers(trial, tests)):
+            plan = None if trial.outcome.hits[goal] else self.steering.toward(trial, goal, self.steps)
+            if plan is None:
                 break
-            test, key = self.random.choice(levers)
-            start, cells = trial, trial.contents.cells
-            if self._chance():  # a vector's other lanes, and earlier iterations
-                key = self.random.choice([k for k, x in cells.items() if _is_like(x, cells[key])])
-            secant = Secant(test, last_operands(trial.outcome, test), cells[key], self.random)
-            style = Style(trial.contents.style.palette)
-            for _ in range(_GUESSES):
-                yield (trial := self._run(start.scene, style, cells | {key: secant.guess()}))
-                if test not in trial.outcome.probes:
-                    trial = start if self._chance() else trial
-                    break
-                if trial.outcome.hits[goal] or not secant.learn(last_operands(trial.outcome, test)):
-                    break
-            else:
-                trial = start
+            yield (trial := self._run(plan.scene, Style(trial.contents.style.palette), plan.cells))
 
     def _pushed(self) -> Trial:
         """Takes an index, offset or pointer of a defined input to a boundary."""
-        trial, steering = self.random.choice(self._defined), self.roles.steering
+        trial, steering = self.random.choice(self.defined), self.roles.steering
         kept = self._without(trial, steering, self.random.choice((1, 1, 2)), pointers=0.5)
         kept = {key: cell for key, cell in kept.items() if cell.reader in steering}
         style = Style(trial.contents.style.palette, daring=0.6)
         return self._run(trial.scene if self._chance(_KEEPS_SCENE["pushing"]) else None, style, kept)
-
-
-def _is_like(cell: Cell, other: Cell) -> bool:
-    return cell.reader is other.reader and isinstance(cell.value, int)

@@ -8,32 +8,37 @@ from dataclasses import replace
 from random import Random
 
 from nirsat.engine.check.contents import Cell, Style
-from nirsat.engine.check.inputs import Inputs, Trial
+from nirsat.engine.check.inputs import Inputs, Subject, Trial
+from nirsat.engine.check.judge import Finding, Judge
 from nirsat.engine.check.lazy import Key
 from nirsat.engine.interpreter import Case
-from nirsat.engine.interpreter.effects import End
+from nirsat.engine.interpreter.system import STATED
 
 _MAX_ATTEMPTS = 300
-_MAX_WORK = 400_000  # executed instructions
+_MAX_WORK = 1_000_000  # executed instructions
 
 
 class _Shrinker:
-    def __init__(self, inputs: Inputs, trial: Trial, differs: Callable[[Case], bool]) -> None:
-        self.inputs, self.best, self.differs = inputs, trial, differs
-        self.steps = 2 * trial.outcome.steps + 1000
-        self.attempts = self.work = 0
+    def __init__(
+        self, a: Inputs, b: Subject, judge: Judge, trial: Trial, finding: Finding, steps: int
+    ) -> None:
+        self.a, self.b, self.judge, self.best, self.finding = a, b, judge, trial, finding
+        self.steps = min(steps, 2 * trial.outcome.steps + 1000)
+        self.attempts, self.limit = 0, judge.work + _MAX_WORK
 
     def attempt(self, scene: Case, changes: dict[Key, Cell]) -> bool:
-        if self.attempts > _MAX_ATTEMPTS or self.work > _MAX_WORK:
+        if self.attempts > _MAX_ATTEMPTS or self.judge.work > self.limit:
             return False
-        trial = self.inputs.trial(
-            scene, Random(0), Style(plain=True), self.best.contents.cells | changes, self.steps
-        )
+        trial = self.a.trial(scene, Random(0), Style(plain=True), self.best.cells | changes, self.steps)
         self.attempts += 1
-        self.work += trial.outcome.instructions
-        if trial.outcome.stop or not self.differs(trial.case()):
+        self.judge.work += trial.outcome.instructions
+        if trial.outcome.stop:
             return False
-        self.best = trial
+        self.a.repeat(trial, self.b, self.judge.pair.steps_of_b(trial.outcome))
+        finding = self.judge.finding(trial.case(), self.steps)
+        if finding is None or finding.grade < self.finding.grade:
+            return False
+        self.best, self.finding = trial, finding
         return True
 
     def simplify_scene(self, simpler: Callable[[Trial], Iterator[Case]]) -> None:
@@ -42,7 +47,7 @@ class _Shrinker:
             pass
 
     def set_cells(self, keys: list[Key], simpler: Callable[[int], int]) -> bool:
-        cells = self.best.contents.cells
+        cells = self.best.cells
         changes = {
             key: cell._replace(value=simpler(cell.value))
             for key in keys
@@ -52,13 +57,13 @@ class _Shrinker:
 
     def zero(self) -> None:
         """Whole ranges first, then their halves."""
-        pending = [[key for key, cell in self.best.contents.cells.items() if cell.value]]
+        pending = [[key for key, cell in self.best.cells.items() if cell.value]]
         for keys in pending:
             if not self.set_cells(keys, lambda value: 0) and len(keys) > 1:
                 pending += keys[: len(keys) // 2], keys[len(keys) // 2 :]
 
     def lessen(self) -> None:
-        for key, cell in list(self.best.contents.cells.items()):
+        for key, cell in list(self.best.cells.items()):
             if not cell.is_float and not self.set_cells([key], lambda value: min(value, 1)):
                 while self.set_cells([key], lambda value: value // 2):
                     pass
@@ -66,7 +71,7 @@ class _Shrinker:
 
 def _fewer_invocations(trial: Trial) -> Iterator[Case]:
     scene = trial.scene
-    ran = sorted({effect.invocation for effect in trial.outcome.effects if isinstance(effect, End)})
+    ran = sorted({end.invocation for end in trial.outcome.ends})
     if len(scene.only_groups or ()) > 1:
         yield from (replace(scene, only_groups=[group]) for group in scene.only_groups or ())
     if len(ran) > 1:
@@ -82,6 +87,11 @@ def _smallest_grid(scene: Case) -> Case:
     return replace(scene, groups=groups)
 
 
+def _drawn(scene: Case) -> list[tuple[str, tuple[int, ...]]]:
+    """The system values that may be 0."""
+    return [(name, lanes) for name, lanes in scene.system.items() if STATED.get(name) == 0]
+
+
 def _simpler_scenes(trial: Trial) -> Iterator[Case]:
     scene = trial.scene
     if scene.only_groups:
@@ -93,6 +103,8 @@ def _simpler_scenes(trial: Trial) -> Iterator[Case]:
     yield replace(scene, global_offset=())
     yield replace(scene, subgroup_size=0)
     yield replace(scene, seed=0)
+    yield replace(scene, undefined=0)
+    yield from (replace(scene, system={**scene.system, name: (0,) * len(x)}) for name, x in _drawn(scene))
     yield replace(scene, args=[replace(argument, offset=0) for argument in scene.args])
     for most in (64, 1024, 1 << 16):
         args = [
@@ -102,10 +114,10 @@ def _simpler_scenes(trial: Trial) -> Iterator[Case]:
         yield replace(scene, args=args)
 
 
-def shrink(inputs: Inputs, trial: Trial, differs: Callable[[Case], bool]) -> Case:
-    shrinker = _Shrinker(inputs, trial, differs)
+def shrink(a: Inputs, b: Subject, judge: Judge, trial: Trial, finding: Finding, steps: int) -> Finding:
+    shrinker = _Shrinker(a, b, judge, trial, finding, steps)
     shrinker.simplify_scene(_fewer_invocations)
     shrinker.simplify_scene(_simpler_scenes)
     shrinker.zero()
     shrinker.lessen()
-    return shrinker.best.case()
+    return shrinker.finding

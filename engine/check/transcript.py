@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from nirsat.engine.check.contents import Cell, Contents, Target
+from nirsat.engine.check.lazy import Key
 from nirsat.engine.check.scenes import POINTEE_KINDS
 from nirsat.engine.interpreter import Argument, Case
 from nirsat.engine.interpreter.binding import ALIGNMENT, MEMORY_VIEWS, OWN_OBJECTS, SLOT_VIEWS, Binding
 from nirsat.engine.interpreter.cases import StoredPointer
+from nirsat.engine.interpreter.floats import decoder, encoder
 from nirsat.engine.interpreter.stage_io import CELL, SLOT, VERTEX
 from nirsat.engine.ir.flags import UNIFORM
 from nirsat.engine.ir.integers import mask, round_up
@@ -23,13 +25,15 @@ _Moved = dict[
 _VECTOR = 16  # bytes; a widened access may reach to the next multiple
 
 
-def written_down(contents: Contents, binding: Binding) -> Case:
+def written_down(all_cells: dict[Key, Cell], contents: Contents, binding: Binding) -> Case:
+    """`contents` are A's, which say how much of each buffer exists."""
     by_object: defaultdict[str, _Cells] = defaultdict(dict)
-    for key, cell in contents.cells.items():
+    for key, cell in all_cells.items():
         by_object[key.object][key.offset] = cell
     parts, moved = _scene_arguments(contents, binding, by_object)
     views = [(Argument(kind), binding.memories[memory]) for kind, memory in MEMORY_VIEWS.items()]
     views += [(Argument("ring", binding=number), ring) for number, ring in binding.rings.items()]
+    views.append((Argument("invented"), binding.machine.results))
     for argument, memory in views:
         if cells := by_object[memory.name]:
             parts.append((replace(argument, count=_end(cells)), cells))
@@ -43,7 +47,12 @@ def _scene_arguments(
     contents: Contents, binding: Binding, by_object: defaultdict[str, _Cells]
 ) -> tuple[list[tuple[Argument, _Cells]], _Moved]:
     """An object that only pointers reach is cut to its used part, or left out if none points to it."""
-    targets = [cell.value for cell in contents.cells.values() if isinstance(cell.value, Target)]
+    targets = [
+        cell.value
+        for cells in by_object.values()
+        for cell in cells.values()
+        if isinstance(cell.value, Target)
+    ]
     parts: list[tuple[Argument, _Cells]] = []
     moved: _Moved = {}
     for position, (argument, view) in enumerate(zip(binding.case.args, binding.views, strict=True)):
@@ -69,7 +78,7 @@ def _scene_arguments(
 
 
 def _within(cells: _Cells, start: int, size: int) -> _Cells:
-    return {at - start: cell for at, cell in cells.items() if start <= at < start + size}
+    return {at - start: cell for at, cell in cells.items() if start <= at <= start + size - cell.size}
 
 
 def _end(cells: _Cells) -> int:
@@ -102,8 +111,14 @@ def _element_type(size: int, cells: _Cells) -> str:
     """The widest that tiles the object and its numbers, so that a saved case reads well."""
     numbers = {at: cell for at, cell in cells.items() if isinstance(cell.value, int)}
     unit = math.gcd(8 if numbers else 4, size, *numbers, *(cell.size for cell in numbers.values()))
-    is_float = numbers and all(cell.is_float and cell.size == unit for cell in numbers.values())
+    is_float = numbers and all(_reads_back(cell, unit) for cell in numbers.values())
     return f"{'f' if is_float else 'u'}{8 * unit}"
+
+
+def _reads_back(cell: Cell, unit: int) -> bool:
+    """Whether it is a float that JSON can hold: there, all NaNs are one."""
+    bits, pattern = 8 * unit, cell.value
+    return cell.is_float and cell.size == unit and pattern == encoder(bits)(decoder(bits)(pattern))  # type: ignore[arg-type]
 
 
 def _slot_arguments(kind: str, cells: _Cells, moved: _Moved) -> Iterator[Argument]:

@@ -31,6 +31,7 @@ class WholeScenes(Scenes):
     def __init__(self, program: Program, roles: Roles, codecs: Codecs, subgroup_size: int) -> None:
         super().__init__(program, roles, codecs)
         self.subgroup_size = subgroup_size
+        self.is_movable, self.runs_whole, self.is_tame = False, True, True
 
     def draw(self, random: Random, invocations: int, far: bool = False) -> Case:
         case = super().draw(random, invocations, far)

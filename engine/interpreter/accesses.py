@@ -34,7 +34,7 @@ def _misaligned(offset: int, align_mul: int, align_offset: int) -> Undefined:
 
 
 def read(machine: Machine, site: Site) -> Callable[[Lanes, Lanes], Lanes]:
-    memory, spaces, access = _memory(site), _spaces(machine, site), site.number("access")
+    memory, spaces, manner = _memory(site), _spaces(machine, site), site.manner()
     lanes, reader = lanes_format(site.bits, site.components), Reader(site.instr, site.bits // 8)
     align_mul, align_offset = site.number("align_mul") or 1, site.number("align_offset")
     low, extent = site.number("range_base"), site.number("range")
@@ -51,14 +51,14 @@ def read(machine: Machine, site: Site) -> Callable[[Lanes, Lanes], Lanes]:
                 raise Undefined(
                     f"the load promised the {extent} bytes from {low}, and reads {lanes.size} at {within}"
                 )
-        return lanes.unpack(machine.load(space, offset, lanes.size, access, reader))
+        return lanes.unpack(machine.load(space, offset, lanes.size, manner, reader))
 
     return run
 
 
 def write(machine: Machine, site: Site) -> Callable[[Lanes, Lanes, Lanes], None]:
     (bits, components), wrmask = site.width(0), site.number("wrmask")
-    memory, spaces, access = _memory(site), _spaces(machine, site), site.number("access")
+    memory, spaces, manner = _memory(site), _spaces(machine, site), site.manner()
     pack, unit = lanes_format(bits, components).pack, bits // 8
     align_mul, align_offset = site.number("align_mul") or 1, site.number("align_offset")
     pieces = [(lane * unit, (lane + 1) * unit) for lane in range(components) if wrmask >> lane & 1]
@@ -70,7 +70,7 @@ def write(machine: Machine, site: Site) -> Callable[[Lanes, Lanes, Lanes], None]
             raise _misaligned(at[0], align_mul, align_offset)
         space, data = spaces(memory, buffer[0]), pack(*value)
         for start, end in pieces:
-            machine.store(space, at[0] + start, data[start:end], access)
+            machine.store(space, at[0] + start, data[start:end], manner, unit)
 
     return run
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.derefs import Addressing, Load, Pointer, Store, Subscript, bad_index, mover
+from nirsat.engine.interpreter.effects import Manner
 from nirsat.engine.interpreter.machine import MEMORY_NAMES, Machine, Site, Width, memory_of, stored_true
 from nirsat.engine.interpreter.memory import Reader, Space, Undefined, lanes_format, scalar_size
 from nirsat.engine.interpreter.pointers import Codecs
@@ -222,7 +223,7 @@ class Addressed(Addressing):
             return unit, [_Piece(0, components, 0)]
         return unit, [_Piece(lane, 1, lane * stride) for lane in range(components) if wrmask >> lane & 1]
 
-    def load(self, type_: Type, width: Width, access: int, site: Site) -> Load:
+    def load(self, type_: Type, width: Width, manner: Manner, site: Site) -> Load:
         bits, components = width
         unit, pieces = self._pieces(type_, width, mask(components))
         reads = [(past, count * unit, Reader(site.instr, unit, lane)) for lane, count, past in pieces]
@@ -232,7 +233,7 @@ class Addressed(Addressing):
             data = b""
             for past, size, reader in reads:
                 place = locate(pointer, past, size, unit)
-                data += load(*place, size, access, reader) if place else bytes(size)
+                data += load(*place, size, manner, reader) if place else bytes(size)
             return unpack(data)
 
         def load_booleans(pointer: Pointer) -> Lanes:
@@ -240,7 +241,7 @@ class Addressed(Addressing):
 
         return load_lanes if bits > 1 else load_booleans
 
-    def store(self, type_: Type, width: Width, wrmask: int, access: int) -> Store:
+    def store(self, type_: Type, width: Width, wrmask: int, manner: Manner) -> Store:
         unit, pieces = self._pieces(type_, width, wrmask)
         pack, locate, store = lanes_format(unit * 8, width[1]).pack, self.locate, self.machine.store
 
@@ -248,7 +249,7 @@ class Addressed(Addressing):
             data = pack(*lanes)
             for lane, count, past in pieces:
                 if place := locate(pointer, past, count * unit, unit):
-                    store(*place, data[lane * unit : (lane + count) * unit], access)
+                    store(*place, data[lane * unit : (lane + count) * unit], manner, unit)
 
         def store_booleans(pointer: Pointer, lanes: Lanes) -> None:
             true = stored_true(self._memory_at(pointer))
@@ -292,7 +293,7 @@ class Addressed(Addressing):
 
     def memcpy(self, of: Addressed, site: Site) -> Callable[[Pointer, Pointer, Lanes], None]:
         machine, reader = self.machine, Reader(site.instr, 4)
-        src_access, dst_access = site.number("src_access"), site.number("dst_access")
+        src_access, dst_access = site.manner("src_access").moved(1), site.manner("dst_access").moved(1)
 
         def memcpy(target: Pointer, source: Pointer, count: Lanes) -> None:
             size = count[0]
@@ -304,7 +305,7 @@ class Addressed(Addressing):
                     raise Undefined("the two sides of a memcpy overlap")
                 data = machine.load(*at, piece, src_access, reader) if at else b"\0"
                 if to:
-                    machine.store(*to, bytes(data), dst_access)
+                    machine.store(*to, bytes(data), dst_access, 4)
 
         return memcpy
 

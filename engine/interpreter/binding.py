@@ -10,8 +10,8 @@ from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.cases import Argument, Case
 from nirsat.engine.interpreter.images import encoding_of
 from nirsat.engine.interpreter.interface import Declared, image_numbers
-from nirsat.engine.interpreter.machine import MEMORY_NAMES, RING, SLOT_NAMES, SYSTEM, Machine
-from nirsat.engine.interpreter.memory import Object, Space, lanes_format
+from nirsat.engine.interpreter.machine import MEMORY_NAMES, RESULTS, RING, SLOT_NAMES, SYSTEM, Machine
+from nirsat.engine.interpreter.memory import PAGE, Object, Space, lanes_format
 from nirsat.engine.interpreter.placed import PlacedSlots, pipeline_defaults
 from nirsat.engine.interpreter.pointers import FIRST_FREE_ADDRESS, WIDE_WINDOWS, Codec, Codecs
 from nirsat.engine.interpreter.resources import descriptor_number
@@ -92,7 +92,7 @@ class Binding:
         placed: Mapping[int, PlacedSlots] | None = None,
     ) -> None:
         self.machine, self.declared, self.codecs = machine, declared, codecs
-        self.case, self.make, self.placed = case, make, placed
+        self.case, self._make, self.placed = case, make, placed
         self.rings: dict[int, Object] = {}
         self.interface, self.parameters = declared.interface, declared.parameters
         self.pointed_at = {stored.arg for argument in case.args for stored in argument.pointers}
@@ -101,14 +101,26 @@ class Binding:
         self.views: list[View | None] = []
         machine.reset()
         machine.system, machine.seed = case.system, case.seed
+        machine.undefined = int.from_bytes(bytes([case.undefined]) * 8, "little")
+        machine.results = self.make(RESULTS, 0, machine.results.size)
+        self._adopt(machine.registers)
         for memory in declared.sizes:
             self._add_memory(memory)
         for mode, name in SLOT_NAMES.items():
-            machine.slots[mode] = make(name, mode, MAX_ARRAYED * VERTEX)
+            machine.slots[mode] = self.make(name, mode, MAX_ARRAYED * VERTEX)
         if placed is not None:
             machine.slots |= placed
             machine.system, machine.ring = pipeline_defaults(self.interface) | case.system, self.ring
         self._add_arguments()
+
+    def make(self, name: str, mode: int, size: int) -> Object:
+        return self._adopt(self._make(name, mode, size))
+
+    def _adopt(self, made: Object) -> Object:
+        made.transfers, self.machine.modes[made.name] = self.machine.transfers, made.mode
+        if made.private and self.case.undefined:
+            made.blank = bytearray([self.case.undefined]) * PAGE
+        return made
 
     def _add_arguments(self) -> None:
         """All get their addresses before any is filled, since one may hold a pointer to a later one."""
@@ -182,6 +194,8 @@ class Binding:
         elif argument.kind in SLOT_VIEWS:
             start = argument.index * VERTEX + argument.location * SLOT
             view = View(self.machine.slots[SLOT_VIEWS[argument.kind]], start, max(unit, CELL), unit)
+        elif argument.kind == "invented":
+            view = View(self.machine.results, 0, unit, unit)
         elif argument.kind == "ring":
             view = View(self.ring(argument.binding), 0, unit, unit)
         elif argument.kind == "image":

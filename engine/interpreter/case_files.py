@@ -18,9 +18,11 @@ from nirsat.engine.interpreter.json_nodes import JsonNode, parse_json
 from nirsat.engine.interpreter.resources import MAX_BINDINGS, MAX_DESCRIPTORS, MAX_SETS
 from nirsat.engine.interpreter.samplers import ADDRESSING, FILTERS
 from nirsat.engine.interpreter.stage_io import MAX_ARRAYED, MAX_SLOTS
+from nirsat.engine.ir.flags import ADDRESSED_MODES
 from nirsat.engine.ir.formats import parse_formats
 from nirsat.engine.ir.slots import SLOTS
 
+VERSION = 2
 MAX_LISTED = 1 << 20  # longer content is written by position
 
 _CONTENT = ("type", "count", "values", "expect", "tolerance", "pointers")
@@ -30,6 +32,7 @@ _KEYS = {
     "push": _CONTENT,
     "shared": _CONTENT,
     "payload": _CONTENT,
+    "invented": ("type", "count", "values"),
     "buffer": ("address", *_CONTENT),
     "constant": ("address", *_CONTENT),
     "local": ("address", *_CONTENT),
@@ -46,6 +49,7 @@ _KEYS = {
 }
 _REQUIRED = ("type", "extent", "arg", "location")  # of the kinds that have them
 _CASE_KEYS = (*Case.__slots__, "passes_if_idle")  # the last is a remark that some generators of cases add
+_ALWAYS_SAVED = {*ADDRESSED_MODES, "image"}
 _LOWEST = -(1 << 63)  # of a signed number
 
 
@@ -58,7 +62,13 @@ def parse_cases(source: Source) -> list[Case]:
     cases = root.members(required=["cases"])["cases"]
     if not cases.items():
         raise cases.error("there is no case")
-    return [_case(node, position) for position, node in enumerate(cases.items())]
+    found = [_case(node, position) for position, node in enumerate(cases.items())]
+    if "version" not in root.value:
+        for case in found:
+            # `check` once left a seed of 0 out. Its files are known by naming the entry and every format.
+            if case.seed is None and case.entry and parse_formats(case.formats).keys() >= _ALWAYS_SAVED:
+                case.seed = 0
+    return found
 
 
 def _case(node: JsonNode, position: int) -> Case:
@@ -76,6 +86,7 @@ def _case(node: JsonNode, position: int) -> Case:
         "only_invocations": lambda n: sorted({item.integer() for item in n.items()}),
         "system": lambda n: {name: _system_value(item) for name, item in n.members().items()},
         "seed": JsonNode.integer,
+        "undefined": lambda n: n.integer(0, 256),
     }
     given: dict[str, Any] = {
         key: readers[key](x) for key, x in node.members(_CASE_KEYS).items() if key in readers
@@ -181,7 +192,7 @@ def elements_json(elements: Mapping[int, Number], count: int) -> object:
 
 def print_cases(cases: Sequence[Case], **header: object) -> str:
     """One line for each argument."""
-    opening = json.dumps({**header, "cases": []}).removesuffix("]}")
+    opening = json.dumps({"version": VERSION, **header, "cases": []}).removesuffix("]}")
     return opening + "\n" + ",\n".join(map(_print_case, cases)) + "\n]}\n"
 
 

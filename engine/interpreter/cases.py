@@ -99,4 +99,5 @@ class Case:
     only_groups: list[tuple[int, ...]] | None = None
     only_invocations: list[int] | None = None
     system: dict[str, tuple[int, ...]] = field(default_factory=dict)
-    seed: int = 0  # of invented results
+    seed: int | None = None  # asks for invented results, and selects them
+    undefined: int = 0  # the byte that undefined values and uninitialised private memory are made of

@@ -14,8 +14,9 @@ from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter import alu
 from nirsat.engine.interpreter.derefs import Deref
 from nirsat.engine.interpreter.machine import Site, Width
+from nirsat.engine.interpreter.tracing import Tracer
 from nirsat.engine.interpreter.values import NOTHING, Value, literal
-from nirsat.engine.ir.program import Index, Instr, Kind
+from nirsat.engine.ir.program import Block, Index, Instr, Kind
 from nirsat.engine.language import terms
 from nirsat.engine.language.library import Library
 
@@ -46,11 +47,14 @@ def _meaning(
 class Code:
     """One function. A subclass adds the operations that need a machine, through `builtin`."""
 
+    tracer: Tracer | None = None
+
     def __init__(self, library: Library) -> None:
         self.library = library
         self.lines: list[str] = []
         self.origins: list[Instr] = []  # of each line
         self.instr = Instr(Kind.UNDEF, "undefined", [])
+        self.site = Site(self.instr.op, (), 0, 0, {}, self.instr)
         self._globals: dict[str, Any] = {}
         self._bound: dict[int, str] = {}
         self._locals = 0
@@ -89,8 +93,14 @@ class Code:
         self.line(f"{result.packed} = {expression}" if result.lanes else expression)
         return result
 
-    def call(self, function: object, *arguments: str) -> str:
+    def call(self, function: Any, *arguments: str) -> str:
+        if self.tracer:
+            function = self.tracer.around(self.site, function)
         return f"{self.bind(function)}({', '.join(arguments)})"
+
+    def condition(self, lane: str, site: Site | Block) -> str:
+        """What to write after `if`."""
+        return f"{self.bind(self.tracer.branch(site))}({lane})" if self.tracer else lane
 
     def on_values(self, function: object, site: Site, operands: Sequence[Operand]) -> Value:
         """Calls a function that takes and gives tuples of lanes."""
@@ -117,6 +127,7 @@ class Code:
         operands = [x if k in derefs else self.value(x) for k, x in enumerate(operands)]
         widths = tuple((x.bits, len(x.lanes)) if isinstance(x, Value) else None for x in operands)
         site = Site(name, widths, *width, {**op.indices, **indices} if op else indices, self.instr)
+        self.site = site
         if name == "mov":
             return operands[0]
         if op and op.has_meaning:
@@ -140,7 +151,8 @@ class Code:
         function = alu.lanewise(site.op, values[0].bits)
         result = self.fresh(site.bits, site.components)
         for lane, *arguments in zip(result.lanes, *(value.lanes for value in values), strict=True):
-            self.line(f"{lane} = {self.call(function, *arguments)}")
+            called = self.tracer.arithmetic(site, function) if self.tracer else function
+            self.line(f"{lane} = {self.bind(called)}({', '.join(arguments)})")
         return result
 
     def sequence(self, sequence: terms.Sequence, names: Mapping[str, Operand]) -> Operand:
@@ -150,6 +162,7 @@ class Code:
             if isinstance(step.action, terms.Branch):
                 result: Operand = self.fresh(*_width(step.result.shape if step.result else None))
                 condition = self.value(self.term(step.action.condition, scope, done)).lanes[0]
+                condition = self.condition(condition, self.site)
                 for header, arm in (f"if {condition}", step.action.then), ("else", step.action.otherwise):
                     with self.under(header):
                         given = self.sequence(arm, scope)

@@ -6,7 +6,7 @@ loops and branches may nest.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Generator, Sequence
+from collections.abc import Callable, Container, Generator, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -18,9 +18,11 @@ from nirsat.engine.interpreter.memory import OutOfFuel
 from nirsat.engine.interpreter.operations import Operations
 from nirsat.engine.interpreter.pointers import Codecs
 from nirsat.engine.interpreter.subgroups import COLLECTIVES, Active, Collective
+from nirsat.engine.interpreter.tracing import Tracer
 from nirsat.engine.interpreter.unused import unused_subgroup_work
 from nirsat.engine.interpreter.values import NOTHING, Value, literal, tuple_of
 from nirsat.engine.ir.cfg import FlowGraph, first_block
+from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Block, Instr, Kind, Loop, Program
 from nirsat.engine.language.library import Library
 
@@ -48,36 +50,49 @@ class Compiled:
     start: Callable[[list[int]], Thread]  # takes a counter for each block
     blocks: list[Block]
     origins: list[Instr]  # of each line of the function's body
+    counters: Callable[[Instr], list[tuple[Loop, str]]]  # the loops round it, with the locals that count them
 
 
-def compile_program(
-    program: Program, library: Library, machine: Machine, codecs: Codecs, watched: Container[Instr]
-) -> Compiled:
-    compiler = _Compiler(program, library, machine, codecs, watched)
-    try:
-        return compiler.function()
-    except NirsatError as error:
-        instr = compiler.instr
-        if error.place and error.place.source.shipped:  # in the operation's meaning, which its user never saw
-            shapes = ", ".join(f"{src.bits}x{src.components}" for src in instr.srcs)
-            message = f"the interpreter has no meaning for {instr.op} with operands of the shapes {shapes}"
-            raise NirsatError(f"{message} ({error.message})", program.place(instr)) from None
-        raise NirsatError(error.message, error.place or program.place(instr)) from None
+class Watched(NamedTuple):
+    operands: Container[Instr] = ()  # an outcome's `probes` have these, for each time that they ran
+    tests: Container[Instr] = ()  # an outcome's `decided` has the results that these gave
 
 
-class _Compiler(Operations):
+class Compiler(Operations):
     def __init__(
-        self, program: Program, library: Library, machine: Machine, codecs: Codecs, watched: Container[Instr]
+        self,
+        program: Program,
+        library: Library,
+        machine: Machine,
+        codecs: Codecs,
+        watched: Watched,
+        tracer: Tracer | None,
     ) -> None:
         super().__init__(program, library, machine, codecs)
         self.graph = FlowGraph(program.entry.body or [])
         self.block = self.graph.blocks[0]
-        self.results: dict[Instr, Operand] = {}
+        self.results: MutableMapping[Instr, Operand] = {}
         self.iterations: dict[Loop, str] = {}  # the local that counts them
+        self.empty_loops: dict[Instr, Block] = {}
         self.skipped = unused_subgroup_work(self.graph, library.ops)
-        self.watched = watched
+        self.watched, self.tracer = watched, tracer
 
-    def function(self) -> Compiled:
+    def compiled(self) -> Compiled:
+        try:
+            return self._function()
+        except NirsatError as error:
+            instr, place = self.instr, self.program.place(self.instr)
+            if (
+                error.place and error.place.source.shipped
+            ):  # in the operation's meaning, which its user never saw
+                shapes = ", ".join(f"{src.bits}x{src.components}" for src in instr.srcs)
+                message = (
+                    f"the interpreter has no meaning for {instr.op} with operands of the shapes {shapes}"
+                )
+                raise NirsatError(f"{message} ({error.message})", place) from None
+            raise NirsatError(error.message, error.place or place) from None
+
+    def _function(self) -> Compiled:
         live = [block for block in self.graph.blocks if block in self.graph.reachable]
         for block in live:
             for phi in block.instrs:
@@ -92,7 +107,11 @@ class _Compiler(Operations):
                         with self.under(f"if at == {self.graph.order[block]}"):
                             self._block(block)
         self.line("yield")  # never reached: it makes a generator of a program that does not wait
-        return Compiled(self.finish("hits"), self.graph.blocks, self.origins)
+        return Compiled(self.finish("hits"), self.graph.blocks, self.origins, self._counters)
+
+    def _counters(self, instr: Instr) -> list[tuple[Loop, str]]:
+        homes = (b for b in self.graph.blocks if instr in b.instrs or b is self.empty_loops.get(instr))
+        return [(loop, self.iterations[loop]) for block in homes for loop in self.graph.loops[block]]
 
     def _block(self, block: Block) -> None:
         self.block = block
@@ -101,10 +120,15 @@ class _Compiler(Operations):
             self.instr = instr
             if instr.kind not in (Kind.PHI, Kind.JUMP):
                 self.results[instr] = self._instruction(instr)
+            if instr in self.watched.tests:
+                for lane in self._value_of(instr).lanes:
+                    self.line(f"{self.bind(self.machine)}.decided.add(({self.bind(instr)}, {lane}))")
+            if instr.kind is Kind.PHI and instr in self.watched.operands:
+                self._probe(instr, [self.results[instr]])
         successors = self.graph.succs[block]
         if branch := self.graph.branch.get(block):
             then, otherwise = successors
-            with self.under(f"if {self._value_of(branch.condition).lanes[0]}"):
+            with self.under(f"if {self.condition(self._value_of(branch.condition).lanes[0], block)}"):
                 self._edge(then)
             with self.under("else"):
                 self._edge(otherwise)
@@ -120,8 +144,8 @@ class _Compiler(Operations):
         phis = [instr for instr in target.instrs if instr.kind is Kind.PHI]
         if phis:
             sources = [self._value_of(phi.srcs[(phi.preds or []).index(self.block)]) for phi in phis]
-            targets = ",".join(lane for phi in phis for lane in self._value_of(phi).lanes)
-            self.line(f"{targets} = {','.join(lane for source in sources for lane in source.lanes)}")
+            targets = tuple_of(lane for phi in phis for lane in self._value_of(phi).lanes)
+            self.line(f"{targets} = {self.chosen([lane for source in sources for lane in source.lanes])}")
         self.line(f"at = {self.graph.order[target]}")
         loop = next((loop for loop in self.graph.loops[target] if first_block(loop.body) is target), None)
         if loop is None:
@@ -132,16 +156,31 @@ class _Compiler(Operations):
         else:
             self._repeat(loop, target)
 
+    def chosen(self, lanes: list[str]) -> str:
+        """The values that a path gives its phis."""
+        return tuple_of(lanes)
+
+    def _probe(self, instr: Instr, operands: Sequence[Operand]) -> None:
+        seen = tuple_of(x.packed if isinstance(x, Value) else (0,) for x in operands)
+        self.line(f"{self.bind(self.machine)}.probes[{self.bind(instr)}].append({seen})")
+
     def _repeat(self, loop: Loop, target: Block) -> None:
         """A back edge, which pays for the instructions that are the loop's own."""
         machine, loops = self.bind(self.machine), self.graph.loops[target]
         own = self.graph.blocks[self.graph.order[target] : self.graph.order[self.block] + 1]
         steps = 1 + sum(len(block.instrs) for block in own if self.graph.loops[block] == loops)
-        self.instr = next((instr for block in own for instr in block.instrs), self.instr)
+        inside = (instr for block in own if self.graph.loops[block] == loops for instr in block.instrs)
+        self.instr = next(inside, None) or self._stand_for(target)
         self.line(f"{self.iterations[loop]} += 1; {machine}.fuel -= {steps}")
         self.line(f"if {machine}.fuel < 0: raise {self.bind(OutOfFuel)}")
         self.line(f"if {machine}.polled > {POLLING_TURN}: {self._wait(target, 0, TURN)}")
         self.line("continue")
+
+    def _stand_for(self, header: Block) -> Instr:
+        """A loop without instructions is reported at the line before it."""
+        instr = Instr(Kind.JUMP, "continue", [], line=self.instr.line)
+        self.empty_loops[instr] = header
+        return instr
 
     def _wait(
         self, block: Block, position: int, reason: Collective | str, operands: Sequence[Value] = ()
@@ -151,26 +190,30 @@ class _Compiler(Operations):
         for loop in self.graph.loops[block]:
             progress += order[first_block(loop.body)], self.iterations[loop]
         here, packed = tuple_of([*progress, order[block], position]), tuple_of(x.packed for x in operands)
-        return f"yield {self.call(Wait, here, self.bind(reason), packed)}"
+        return f"yield {self.bind(Wait)}({here}, {self.bind(reason)}, {packed})"
 
     def _instruction(self, instr: Instr) -> Operand:
         if instr.kind is Kind.CONST:
             return literal(instr.bits, instr.values)
-        if instr.kind is Kind.UNDEF or instr in self.skipped:
+        if instr.kind is Kind.UNDEF:
+            (lane,) = self.assign(
+                instr.bits, 1, f"{self.bind(self.machine)}.undefined & {mask(instr.bits)},"
+            ).lanes
+            return Value(instr.bits, (lane,) * instr.components)
+        if instr in self.skipped:
             return literal(instr.bits, [0] * instr.components)
         if instr.kind is Kind.CALL:
             raise NirsatError("the interpreter does not run calls: inline the function first")
+        widths = tuple((source.bits, source.components) for source in instr.srcs)
+        self.site = site = Site(instr.op, widths, instr.bits, instr.components, instr.indices, instr)
         if instr.op == "deref_var":
             return self.variable(instr)
         operands = [self.results[source] for source in instr.srcs]
-        if instr in self.watched:
-            seen = tuple_of(x.packed if isinstance(x, Value) else (0,) for x in operands)
-            self.line(f"{self.bind(self.machine)}.probes[{self.bind(instr)}].append({seen})")
+        if instr in self.watched.operands:
+            self._probe(instr, operands)
         if instr.op == "swizzle":
             whole = self.value(operands[0])
             return Value(whole.bits, tuple(whole.lanes[lane] for lane in instr.values))
-        widths = tuple((source.bits, source.components) for source in instr.srcs)
-        site = Site(instr.op, widths, instr.bits, instr.components, instr.indices, instr)
         if instr.kind is Kind.TEX:
             return self.texture(site, operands)
         if instr.op == "deref_cast":
@@ -183,7 +226,7 @@ class _Compiler(Operations):
         """Adds the operations that wait or that end the invocation."""
         if site.op in COLLECTIVES:
             values = [self.value(operand) for operand in operands]
-            wait = self._wait(self.block, len(self.lines), COLLECTIVES[site.op](site), values)
+            wait = self._wait(self.block, len(self.lines), self.collective(site), values)
             return self.assign(site.bits, site.components, wait)
         if site.op == "memcpy_deref":
             self.memcpy(site, *operands)
@@ -197,6 +240,9 @@ class _Compiler(Operations):
             return super().builtin(site, operands)
         return NOTHING
 
+    def collective(self, site: Site) -> Collective:
+        return COLLECTIVES[site.op](site)
+
     def _event(self, name: str, *details: str) -> None:
         self.line(self.call(self.machine.event, self.bind(name), *details))
 
@@ -207,7 +253,7 @@ class _Compiler(Operations):
             self.line(self._wait(self.block, len(self.lines), _meet if scope == "SUBGROUP" else BARRIER))
 
     def _discard(self, name: str, condition: str) -> None:
-        with self.under(f"if {condition}"):
+        with self.under(f"if {self.condition(condition, self.site)}"):
             self._event(name)
             self.line(
                 "return" if name == "terminate" else f"{self.bind(self.machine)}.invocation.helper = True"

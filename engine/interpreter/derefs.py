@@ -5,15 +5,16 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.alu import Lanes
+from nirsat.engine.interpreter.effects import Manner
 from nirsat.engine.interpreter.machine import Machine, Site, Width
 from nirsat.engine.interpreter.values import Value
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Variable
-from nirsat.engine.ir.types import Struct, Type, Vector, element_of, length_of
+from nirsat.engine.ir.types import Struct, Type, Vector, element_of, length_of, stride_of
 
 # A deref at run time: where it started, how far it has moved, and why it must not be accessed.
 # A fault waits for an access, because programs compute pointers that they then do not use.
@@ -49,10 +50,10 @@ class Addressing(ABC):
     def element(self, parent: Type, subscript: Subscript) -> Callable[[Pointer, int], Pointer]: ...
 
     @abstractmethod
-    def load(self, type_: Type, width: Width, access: int, site: Site) -> Load: ...
+    def load(self, type_: Type, width: Width, manner: Manner, site: Site) -> Load: ...
 
     @abstractmethod
-    def store(self, type_: Type, width: Width, wrmask: int, access: int) -> Store: ...
+    def store(self, type_: Type, width: Width, wrmask: int, manner: Manner) -> Store: ...
 
     @abstractmethod
     def encode(self, width: Width) -> Callable[[Pointer], Lanes]:
@@ -71,6 +72,10 @@ class Deref:
     wild: bool = False  # under a wildcard
     cast_from: Value | None = None  # its bits, if it is only a cast of them
     parent: Deref | None = field(default=None, repr=False, compare=False)
+    alignment: int = 1 << 32  # that is promised, where it may be less than a scalar's size
+
+    def side(self, site: Site, index: str = "access") -> Side:
+        return Side(self.addressing, self.type, site.manner(index).moved(self.alignment))
 
 
 def indexed(type_: Type) -> Type:
@@ -94,16 +99,32 @@ def bad_index(index: int, length: int) -> str:
     return f"out of bounds: index {index} of {length}"
 
 
-def copier(to: Addressing, to_type: Type, of: Addressing, of_type: Type, site: Site) -> Callable[..., None]:
+class Side(NamedTuple):
+    """Of a copy."""
+
+    addressing: Addressing
+    type: Type
+    manner: Manner
+
+    def part(self, type_: Type, distance: int | None) -> Side:
+        return Side(self.addressing, type_, self.manner.moved(distance or 0))
+
+
+def copier(target: Side, source: Side, site: Site) -> Callable[..., None]:
     """Copies vector by vector, so that each side keeps its own layout and padding stays untouched."""
+    (to, to_type, _), (of, of_type, _) = target, source
     if isinstance(to_type, Vector):
         width = to_type.bits, to_type.components
-        load = of.load(of_type, width, site.number("src_access"), site)
-        store = to.store(to_type, width, mask(to_type.components), site.number("dst_access"))
+        load = of.load(of_type, width, source.manner, site)
+        store = to.store(to_type, width, mask(to_type.components), target.manner)
         return lambda target, source: store(target, load(source))
     if isinstance(to_type, Struct) and isinstance(of_type, Struct):
         fields = [
-            (copier(to, a.type, of, b.type, site), to.field(to_type, k), of.field(of_type, k))
+            (
+                copier(target.part(a.type, a.offset), source.part(b.type, b.offset), site),
+                to.field(to_type, k),
+                of.field(of_type, k),
+            )
             for k, (a, b) in enumerate(zip(to_type.fields, of_type.fields, strict=True))
         ]
 
@@ -112,7 +133,10 @@ def copier(to: Addressing, to_type: Type, of: Addressing, of_type: Type, site: S
                 copy(into(target), out_of(source))
 
         return copy_fields
-    copy = copier(to, indexed(to_type), of, indexed(of_type), site)
+    to_element, of_element = (
+        side.part(indexed(side.type), stride_of(side.type)) for side in (target, source)
+    )
+    copy = copier(to_element, of_element, site)
     into, out_of = to.element(to_type, Subscript()), of.element(of_type, Subscript())
     length, machine = length_of(to_type), to.machine
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 import operator
 import traceback
-from collections.abc import Container
 from typing import Literal
 
 from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.binding import Binding, MakeObject
 from nirsat.engine.interpreter.cases import Case
-from nirsat.engine.interpreter.compiler import compile_program
+from nirsat.engine.interpreter.compiler import Compiler, Watched
+from nirsat.engine.interpreter.controlled import ControlledCompiler
+from nirsat.engine.interpreter.dependence import Dependence
+from nirsat.engine.interpreter.effects import End
 from nirsat.engine.interpreter.grid import grid_of, workgroups
 from nirsat.engine.interpreter.interface import Declared
 from nirsat.engine.interpreter.machine import Machine
@@ -21,9 +23,10 @@ from nirsat.engine.interpreter.placed import meets_in_memory, placed_slots
 from nirsat.engine.interpreter.pointers import Codecs
 from nirsat.engine.interpreter.schedule import run_workgroup
 from nirsat.engine.interpreter.system import require_statable, statable
+from nirsat.engine.interpreter.tracing import Tracer
 from nirsat.engine.ir.counting import is_counted
 from nirsat.engine.ir.memories import require_declared_structs
-from nirsat.engine.ir.program import Instr, Program
+from nirsat.engine.ir.program import Program
 from nirsat.engine.language.library import Library
 from nirsat.engine.steps import DEFAULT_STEPS
 
@@ -33,7 +36,6 @@ class Interpreter:
 
     `interface` is the program that this one was lowered from. Its parameters, constant data and
     address formats then stand in for those that a dump of a lowered program leaves out.
-    An outcome's `probes` have the operands of each `watched` instruction, for each time that it ran.
     """
 
     def __init__(
@@ -41,13 +43,18 @@ class Interpreter:
         program: Program,
         library: Library,
         interface: Program | None = None,
-        watched: Container[Instr] = (),
+        watched: Watched | None = None,
+        tracer: Tracer | None = None,
     ) -> None:
         require_declared_structs(program)
         self.program, self.interface = program, interface or program
         self.codecs = Codecs(self.interface.formats, library)
-        self._machine = Machine()
-        self._compiled = compile_program(program, library, self._machine, self.codecs, watched)
+        self.library, self.tracer = library, tracer
+        self._machine = tracer.machine if tracer else Machine()
+        compiler = ControlledCompiler if isinstance(tracer, Dependence) else Compiler
+        self._compiled = compiler(
+            program, library, self._machine, self.codecs, watched or Watched(), tracer
+        ).compiled()
         self._declared = Declared(program, self.interface)
         self._statable = statable(
             {*library.ops, *(i.op for p in (program, self.interface) for i in p.instrs())}
@@ -57,6 +64,16 @@ class Interpreter:
         if meets_in_memory(program, library):
             self.placed = placed_slots(self.interface, library, self._machine, self.codecs)
         self._costs = [sum(map(is_counted, block.instrs)) for block in self.blocks]
+
+    def varied(self, watched: Watched | None = None, tracer: Tracer | None = None) -> Interpreter:
+        """The same program, compiled to show other things."""
+        other = Interpreter(self.program, self.library, self.interface, watched, tracer)
+        other._machine.notes_accesses = self._machine.notes_accesses
+        return other
+
+    def note_accesses(self) -> None:
+        """From now on, outcomes have their `accesses`."""
+        self._machine.notes_accesses = True
 
     def bind(self, case: Case, make: MakeObject = Object) -> Binding:
         """Sets the machine up. `make` gives the objects, so that a caller can watch or fill them."""
@@ -76,6 +93,8 @@ class Interpreter:
         """Runs the case that was bound last."""
         machine, case, hits, stop = self._machine, binding.case, [0] * len(self.blocks), None
         machine.fuel = steps
+        if self.tracer:
+            self.tracer.reset()
         indices = (
             range(math.prod(machine.grid.size)) if case.only_invocations is None else case.only_invocations
         )
@@ -92,8 +111,9 @@ class Interpreter:
             stop = self._stop("runaway", f"stopped after {steps} steps{self._who()}{waiting}", error)
         executed = sum(map(operator.mul, hits, self._costs))
         return Outcome(
-            case, stop, executed, steps - machine.fuel, hits, machine.effects, binding.views, machine.probes
-        )
+            case, stop, executed, steps - machine.fuel, hits, machine.effects, binding.views, machine.probes,
+            machine.decided, machine.invented, machine.accesses, machine.turns,
+        )  # fmt: skip
 
     def _who(self) -> str:
         machine = self._machine
@@ -105,5 +125,8 @@ class Interpreter:
         for frame, line in traceback.walk_tb(error.__traceback__):
             if frame.f_code is self._compiled.start.__code__:
                 instr = self._compiled.origins[line - 2]  # lines count from 1, and the first is the `def`
-                return Stop(reason, message, self.program.place(instr), instr)
+                counters = self._compiled.counters(instr) if reason == "runaway" else ()
+                loops = tuple((loop, frame.f_locals[name]) for loop, name in counters)
+                who = End(self._machine.group, self._machine.invocation.index)
+                return Stop(reason, message, self.program.place(instr), instr, who, loops)
         return Stop(reason, message, self.program.source.at(0))

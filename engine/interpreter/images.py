@@ -54,7 +54,7 @@ def image_operation(machine: Machine, site: Site) -> Callable[..., Lanes | None]
     """The image is the first operand, as its number."""
     action, dimension = action_of(site.op), str(site.indices.get("image_dim"))
     count = coordinate_count(dimension, site.indices.get("image_array") == "true")
-    is_float = has_float_texels(site.indices)
+    is_float, manner = has_float_texels(site.indices), site.manner()
 
     def find(number: Lanes) -> Image:
         index = number[0] + site.number("range_base")
@@ -69,13 +69,17 @@ def image_operation(machine: Machine, site: Site) -> Callable[..., Lanes | None]
 
     def load(number: Lanes, coordinates: Lanes, sample: Lanes, lod: Lanes) -> Lanes:
         image, offset = locate(number, coordinates, sample)
+        if offset is not None:
+            machine.note(manner, image.texels, offset, image.texel_size, image.bits // 8)
         texel = image.fetch(None if lod[0] else offset, site.bits, is_float, site.instr)
         return (*texel, 0)[: site.components]
 
     def store(number: Lanes, coordinates: Lanes, sample: Lanes, value: Lanes, lod: Lanes) -> None:
         image, offset = locate(number, coordinates, sample)
         if offset is not None and not lod[0]:
-            machine.write(image.texels, offset, image.pack(value, site.width(3)[0], is_float))
+            data = image.pack(value, site.width(3)[0], is_float)
+            machine.write(image.texels, offset, data)
+            machine.note(manner, image.texels, offset, len(data), image.bits // 8, data, "store")
 
     if action in ("atomic", "atomic_swap"):
         apply = machine.atomic(site)

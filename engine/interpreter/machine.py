@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from nirsat.engine.errors import NirsatError, unknown
 from nirsat.engine.interpreter.alu import Lanes, atomic_update
-from nirsat.engine.interpreter.effects import Effect, Event, Ordered, Write
-from nirsat.engine.interpreter.memory import Object, OutOfFuel, Pages, Reader, Space, Undefined, lanes_format
+from nirsat.engine.interpreter.effects import Access, Effect, End, Event, Invention, Manner, Ordered, Write
+from nirsat.engine.interpreter.memory import (
+    Object,
+    OutOfFuel,
+    Pages,
+    Reader,
+    Space,
+    Transfer,
+    Undefined,
+    lanes_format,
+)
 from nirsat.engine.interpreter.samplers import Sampler
 from nirsat.engine.interpreter.texels import Image
 from nirsat.engine.ir.flags import (
@@ -33,10 +43,14 @@ Triple: TypeAlias = tuple[int, int, int]
 Width: TypeAlias = tuple[int, int]  # bits and components
 
 _ATOMIC = ACCESS["atomic"]
-_POLLING = VOLATILE | _ATOMIC | ACCESS["coherent"]
+_ORDERED = VOLATILE | _ATOMIC
+_POLLING = _ORDERED | ACCESS["coherent"]
 
 SYSTEM = MODES["system"]  # the memory of the hardware's own buffers, which are numbered
 RING = "ring "  # and its number
+
+# A case may state invented results. Each has room for 16 lanes, at a place that its operands choose.
+RESULTS, RESULT_ROOM = "the invented results", 128
 
 # Effects and messages know an object by its name.
 _PLAINER = {"temp": "private", "uniform": "kernel argument", "push_const": "push constant"}
@@ -69,6 +83,12 @@ class Site:
     def number(self, index: str) -> int:
         return int(self.indices.get(index, 0))
 
+    def manner(self, index: str = "access") -> Manner:
+        promised = math.gcd(self.number("align_mul"), self.number("align_offset"))
+        return Manner(
+            self.instr, self.number(index), promised or 1 << 32, str(self.indices.get("format", "none"))
+        )
+
     def width(self, operand: int) -> Width:
         width = self.operands[operand]
         assert width is not None
@@ -96,6 +116,8 @@ class Machine:
     """Compiled code keeps the one machine that it was made for; `reset` readies it for a dispatch."""
 
     def __init__(self) -> None:
+        self.transfers: list[Transfer] | None = None  # a tracer's, for every object
+        self.notes_accesses = False
         self.reset()
 
     def reset(self) -> None:
@@ -112,11 +134,18 @@ class Machine:
         self.registers = Object("the registers", TEMP, 1 << 64)
         self.private: list[Object] = [self.registers]
         self.per_group: list[Object] = []
-        self.seed = 0
+        self.results = Object(RESULTS, 0, RESULT_ROOM << 32)
+        self.modes: dict[str, int] = {}  # of the objects, by name
+        self.seed: int | None = None
+        self.undefined = 0  # the bits of an undefined value
+        self.invented: list[Invention] = []
+        self.accesses: list[Access] = []
+        self.decided: set[tuple[Instr, int]] = set()  # of the watched tests
         self.grid = Grid()
         self.group: Triple = (0, 0, 0)
         self.invocation = Invocation()
         self.effects: list[Effect] = []
+        self.turns: list[tuple[End, int]] = []  # each invocation that ran, and the effects before its turn
         self.probes: defaultdict[Instr, list[tuple[Lanes, ...]]] = defaultdict(list)
         self.fuel = 0
         self.polled = 0  # bytes read in a way that waits for others, since the invocation's turn began
@@ -141,19 +170,46 @@ class Machine:
     def event(self, name: str, *details: object) -> None:
         self.effects.append(Event(name, details))
 
-    def load(self, space: Space, address: int, size: int, access: int, reader: Reader) -> bytearray:
+    def load(self, space: Space, address: int, size: int, manner: Manner, reader: Reader) -> bytearray:
         found, offset = space.find(address, size)
-        if access & _POLLING and found.writable and not found.private:
-            self.polled += size
-            if access & VOLATILE:
-                self.effects.append(Ordered("volatile load", found.name, offset, size))
+        if manner.flags & _POLLING or self.notes_accesses:
+            self.note(manner, found, offset, size, reader.unit)
         return found.read(offset, size, reader)
 
-    def store(self, space: Space, address: int, data: bytes, access: int) -> None:
+    def store(self, space: Space, address: int, data: bytes, manner: Manner, unit: int) -> None:
         found, offset = space.find(address, len(data))
         self.write(found, offset, data)
-        if access & VOLATILE and not found.private:
-            self.effects.append(Ordered("volatile store", found.name, offset, len(data)))
+        if manner.flags & _ORDERED or self.notes_accesses:
+            self.note(manner, found, offset, len(data), unit, data, "store")
+
+    def note(
+        self,
+        manner: Manner,
+        of: Object,
+        offset: int,
+        size: int,
+        unit: int,
+        data: bytes = b"",
+        action: Literal["load", "store", "update"] = "load",
+    ) -> None:
+        """Records what an access's flags ask for. `unit` is the size of its scalars."""
+        if of.private or (data and self.invocation.helper):
+            return
+        if self.notes_accesses:
+            who = self.group, self.invocation.index
+            self.accesses.append(Access(manner, bool(data), of.name, offset, size, who))
+        if not of.writable:
+            return
+        if action == "load" and manner.flags & _POLLING:
+            self.polled += size
+        if flags := manner.flags & _ORDERED:
+            grain = unit if flags & _ATOMIC else min(unit, manner.alignment)
+            self.effects += [
+                Ordered(
+                    action, flags, of.name, offset + at, min(unit, size - at), grain, data[at : at + unit]
+                )
+                for at in range(0, size, unit)
+            ]
 
     def write(self, to: Object, offset: int, data: bytes) -> None:
         if to.private:
@@ -172,13 +228,14 @@ class Machine:
         if name.endswith("cmpxchg") != site.op.endswith("swap"):
             raise NirsatError(f"{site.op} cannot have atomic_op={name}")
         lanes, reader = lanes_format(site.bits, site.components), Reader(site.instr, site.bits // 8)
+        manner = site.manner()._replace(flags=site.number("access") & ~VOLATILE | _ATOMIC)
 
         def apply(on: Object, offset: int, operands: Sequence[Lanes]) -> Lanes:
             old = lanes.unpack(on.read(offset, lanes.size, reader))
-            self.write(on, offset, lanes.pack(*map(update, old, *operands)))
+            self.write(on, offset, new := lanes.pack(*map(update, old, *operands)))
             if not on.private:
                 self.polled += lanes.size
-                self.effects.append(Ordered("atomic", on.name, offset, lanes.size))
+                self.note(manner, on, offset, lanes.size, site.bits // 8, new, "update")
             return old
 
         return apply

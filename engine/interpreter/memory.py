@@ -26,6 +26,15 @@ class Reader(NamedTuple):
     first_lane: int = 0
 
 
+class Transfer(NamedTuple):
+    """A read or a write, as a tracer sees it."""
+
+    object: Object
+    offset: int
+    size: int
+    old: bytes | None = None  # None for a read
+
+
 class Undefined(Exception):
     """The program did something whose outcome is not defined."""
 
@@ -56,13 +65,16 @@ class Object:
         self.size = size
         self.private = bool(mode & TEMP)
         self.writable = not mode & (UBO | PUSH_CONST | CONSTANT | UNIFORM | SHADER_IN)
-        # Uninitialised private memory is 0, as `undefined` is, so that a variable may become a value.
+        # Uninitialised private memory is what `undefined` is, so that a variable may become a value.
         self.blank = _ZEROS if self.private else _BLANK
         self.initial: Pages = {}  # what the case gave it
         self.pages: Pages = {}
+        self.transfers: list[Transfer] | None = None  # where a tracer wants them
 
     def read(self, offset: int, size: int, reader: Reader | None = None) -> bytearray:
         """`reader` lets a subclass make up the content that suits it."""
+        if self.transfers is not None:
+            self.transfers.append(Transfer(self, offset, size))
         number, start = divmod(offset, PAGE)
         data = (self.pages.get(number) or self.initial.get(number) or self.blank)[start : start + size]
         while len(data) < size:
@@ -72,7 +84,10 @@ class Object:
 
     def write(self, offset: int, data: bytes) -> bytes:
         """Returns the bytes that were there."""
-        return self._put(self.pages, offset, data)
+        old = self._put(self.pages, offset, data)
+        if self.transfers is not None:
+            self.transfers.append(Transfer(self, offset, len(data), old))
+        return old
 
     def preset(self, offset: int, data: bytes) -> None:
         self._put(self.initial, offset, data)

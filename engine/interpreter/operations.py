@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -12,8 +13,9 @@ from nirsat.engine.interpreter.addressed import Addressed
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.code import Code, Operand
 from nirsat.engine.interpreter.derefs import Addressing, Deref, Subscript, copier, indexed
+from nirsat.engine.interpreter.effects import Origin
 from nirsat.engine.interpreter.images import image_operation
-from nirsat.engine.interpreter.invented import invent
+from nirsat.engine.interpreter.invented import invent, one_nan
 from nirsat.engine.interpreter.machine import Machine, Site
 from nirsat.engine.interpreter.pointers import Codecs
 from nirsat.engine.interpreter.registers import register_operation
@@ -26,7 +28,7 @@ from nirsat.engine.interpreter.values import NOTHING, Value, literal
 from nirsat.engine.ir.flags import CONSTANT, GLOBAL, IMAGE, SHADER_IN, SHADER_OUT, SHARED, TEMP, UNIFORM
 from nirsat.engine.ir.formats import format_name
 from nirsat.engine.ir.ops import Effect
-from nirsat.engine.ir.program import Instr, Program, Variable
+from nirsat.engine.ir.program import Index, Instr, Program, Variable
 from nirsat.engine.ir.types import Matrix, Opaque, Struct, Type, Vector, length_of, stride_of, without_arrays
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.vocabulary import VARIABLE
@@ -96,7 +98,8 @@ class Operations(Code):
         if align_mul > 1:
             local = self._pointer(addressing.promise(align_mul, align_offset), local)
         stride = site.number("ptr_stride")
-        return Deref(local, addressing, type_, width, stride, cast_from=cast_from, parent=above)
+        alignment = math.gcd(align_mul, align_offset) or (above.alignment if above else 1 << 32)
+        return Deref(local, addressing, type_, width, stride, False, cast_from, above, alignment)
 
     def _addressing(self, modes: int, type_: Type, variable: Variable | None, aligned: bool) -> Addressing:
         if format_name(self.program, modes, type_):
@@ -116,16 +119,21 @@ class Operations(Code):
         """From a deref to a field, an element, a neighbour or every element."""
         addressing, type_, stride = parent.addressing, parent.type, 0
         move: Callable[..., object]
+        distance = 0
         if site.op == "deref_struct":
             assert isinstance(type_, Struct)
             position = site.number("field")
+            distance = type_.fields[position].offset or 0
             move, type_ = addressing.field(type_, position), type_.fields[position].type
         elif site.op == "deref_ptr_as_array":
             move, stride = self._addressed(parent).neighbour(parent.stride, index.bits), parent.stride
         else:
             subscript = Subscript(index.bits or 32, index.is_constant, bool(site.number("in_bounds")))
             move, stride, type_ = addressing.element(type_, subscript), stride_of(type_), indexed(type_)
-        child = Deref(self.local(), addressing, type_, parent.width, stride, parent.wild, parent=parent)
+        alignment = math.gcd(parent.alignment, distance, stride)
+        child = Deref(
+            self.local(), addressing, type_, parent.width, stride, parent.wild, None, parent, alignment
+        )
         parents = parent.local if parent.wild else f"[{parent.local}]"
         if site.op == "deref_array_wildcard":
             every = f"for p in {parents} for k in range({int(length_of(parent.type))})"
@@ -153,6 +161,8 @@ class Operations(Code):
             if function := self._on_deref(site, deref, operands[-1]):
                 arguments = [x.local if isinstance(x, Deref) else x.packed for x in operands]
                 return self.assign(site.bits, site.components, self.call(function, *arguments))
+            if (image := deref.addressing.variable) and image.mode == IMAGE:
+                site = _as_declared(site, image)
         if site.op == "decl_reg":
             return literal(site.bits, [next(self._registers)])
         if site.op in _BASE_POINTERS:
@@ -167,16 +177,16 @@ class Operations(Code):
         return self.on_values(Texture(self.machine, site, is_image), site, operands)
 
     def _on_deref(self, site: Site, deref: Deref, last: Operand) -> Callable[..., object] | None:
-        addressing, width, access = deref.addressing, (site.bits, site.components), site.number("access")
+        addressing, width, manner = deref.addressing, (site.bits, site.components), deref.side(site).manner
         if deref.wild and site.op != "copy_deref":
             raise NirsatError("only copy_deref takes a wildcard")
         match site.op:
             case "load_deref":
-                return addressing.load(deref.type, width, access, site)
+                return addressing.load(deref.type, width, manner, site)
             case "store_deref":
-                return addressing.store(deref.type, site.width(1), site.number("wrmask"), access)
+                return addressing.store(deref.type, site.width(1), site.number("wrmask"), manner)
             case "copy_deref" if isinstance(last, Deref):
-                copy = copier(addressing, deref.type, last.addressing, last.type, site)
+                copy = copier(deref.side(site, "dst_access"), last.side(site, "src_access"), site)
                 return (lambda targets, sources: list(map(copy, targets, sources))) if deref.wild else copy
             case "deref_atomic" | "deref_atomic_swap":
                 return self._addressed(deref).atomic(site)
@@ -192,7 +202,7 @@ class Operations(Code):
                 return addressing.offset
             case name if name.startswith("interp_deref_"):
                 if not isinstance(addressing, Slots):
-                    load = addressing.load(deref.type, width, access, site)
+                    load = addressing.load(deref.type, width, manner, site)
                     return lambda pointer, *unused: load(pointer)
                 kind = name.removeprefix("interp_deref_")
                 return addressing.interpolate("centroid" if kind == "at_centroid" else kind, width, site)
@@ -216,15 +226,21 @@ class Operations(Code):
             or ballot_operation(machine, site)
         ):
             return known
-        if site.op == "is_helper_invocation":
-            return lambda: (int(machine.invocation.helper),)
+        if site.op in ("is_helper_invocation", "load_helper_invocation"):
+            return lambda: (
+                int(machine.invocation.helper or any(machine.system.get("helper_invocation", ()))),
+            )
         return self._unmodelled(site)
 
     def _unmodelled(self, site: Site) -> Callable[..., Lanes]:
         """Its result is invented, unless it is a system value. If it may have an effect, it is an event."""
         machine, op = self.machine, self.library.ops.get(site.op)
         is_float = bool(op and op.result and op.result.is_float)
-        result = invent(machine, site, is_float)
+        is_shipped = op is not None and op.place.source.shipped
+        result = invent(machine, site, is_float, Origin.UNMODELLED if is_shipped else Origin.UNKNOWN)
+        if op and op.float_sources == (0,) and len(op.operands) == 1:
+            invented, (bits, _) = result, site.width(0)
+            result = lambda lanes: invented(one_nan(lanes, bits))  # noqa: E731
         if site.bits and not site.operands and site.op.startswith("load_"):
             return system_value(machine, site, result)
         if site.bits and (op is None or op.effect is not Effect.WRITES):
@@ -233,6 +249,16 @@ class Operations(Code):
 
         def visible(*operands: Lanes) -> Lanes:
             machine.event(site.op, *indices, *operands)
-            return result(*operands)
+            return () if is_shipped and not site.bits else result(*operands)
 
         return visible
+
+
+def _as_declared(site: Site, image: Variable) -> Site:
+    """An image's variable has flags and a format that hold for every access to it."""
+    stated = str(site.indices.get("format", "none"))
+    declared: dict[str, Index] = {
+        "access": site.number("access") | image.access,
+        "format": image.format if stated == "none" else stated,
+    }
+    return replace(site, indices={**site.indices, **declared}) if site.op.startswith("image_") else site

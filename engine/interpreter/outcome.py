@@ -11,8 +11,8 @@ from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.binding import View
 from nirsat.engine.interpreter.case_files import MAX_LISTED
 from nirsat.engine.interpreter.cases import Case, Number
-from nirsat.engine.interpreter.effects import Effect
-from nirsat.engine.ir.program import Instr
+from nirsat.engine.interpreter.effects import Access, Effect, End, Invention
+from nirsat.engine.ir.program import Instr, Loop
 
 # The kinds whose final content is a result. Shared and private memory end with their workgroup.
 LASTING = ("buffer", "constant", "storage", "uniform", "image", "output", "payload", "ring")
@@ -26,6 +26,8 @@ class Stop:
     message: str
     place: Place
     instr: Instr | None = None
+    invocation: End = End((0, 0, 0), 0)  # noqa: RUF009
+    loops: tuple[tuple[Loop, int], ...] = ()  # those that it was in, with the iterations so far
 
     def __str__(self) -> str:
         return str(NirsatError(self.message, self.place))
@@ -52,11 +54,20 @@ class Outcome:
     effects: list[Effect]
     views: list[View | None]
     probes: Mapping[Instr, list[tuple[Lanes, ...]]] = field(default_factory=dict)
+    decided: set[tuple[Instr, int]] = field(default_factory=set)  # each watched test with its results
+    invented: list[Invention] = field(default_factory=list)
+    accesses: list[Access] = field(default_factory=list)  # if the interpreter was asked to note them
+    turns: list[tuple[End, int]] = field(default_factory=list)  # who ran, from which effect on
 
     @property
     def reached(self) -> set[int]:
         """The positions of the blocks that ran."""
         return {block for block, hits in enumerate(self.hits) if hits}
+
+    @property
+    def ends(self) -> list[End]:
+        """The invocations that ran to their end."""
+        return [effect for effect in self.effects if isinstance(effect, End)]
 
     def content(self, argument: int) -> dict[int, Number] | None:
         """Final elements by position, or None if the argument has no lasting memory.

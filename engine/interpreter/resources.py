@@ -16,6 +16,7 @@ from nirsat.engine.interpreter.derefs import (
     indexed,
     mover,
 )
+from nirsat.engine.interpreter.effects import Manner
 from nirsat.engine.interpreter.machine import Machine, Site, Width
 from nirsat.engine.interpreter.memory import Undefined
 from nirsat.engine.interpreter.pointers import Codecs, joined
@@ -108,8 +109,8 @@ class Resource(Addressing):
 
         return encode
 
-    def load(self, type_: Type, width: Width, access: int, site: Site) -> Load:
+    def load(self, type_: Type, width: Width, manner: Manner, site: Site) -> Load:
         return self.encode(width)
 
-    def store(self, type_: Type, width: Width, wrmask: int, access: int) -> Store:
+    def store(self, type_: Type, width: Width, wrmask: int, manner: Manner) -> Store:
         raise NirsatError("an image, texture or sampler cannot be stored to")

@@ -43,6 +43,7 @@ def run_workgroup(machine: Machine, start: Callable[[], Thread], indices: Iterab
 def _resume(machine: Machine, running: _Running) -> bool:
     """False once the invocation has ended."""
     machine.invocation, machine.polled = running.invocation, 0
+    machine.turns.append((End(machine.group, running.invocation.index), len(machine.effects)))
     for private, pages in zip(machine.private, running.invocation.pages, strict=True):
         private.pages = pages
     try:

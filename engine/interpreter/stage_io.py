@@ -16,12 +16,13 @@ from nirsat.engine.interpreter.derefs import (
     indexed,
     mover,
 )
+from nirsat.engine.interpreter.effects import Invention, Manner, Origin
 from nirsat.engine.interpreter.invented import digest
 from nirsat.engine.interpreter.machine import Machine, Site, Width
 from nirsat.engine.interpreter.memory import Reader, Undefined, scalar_size
 from nirsat.engine.ir.flags import SHADER_IN, SHADER_OUT, UNIFORM
 from nirsat.engine.ir.integers import mask, signed
-from nirsat.engine.ir.program import Program, Variable
+from nirsat.engine.ir.program import Instr, Program, Variable
 from nirsat.engine.ir.types import Struct, Type, Vector, length_of, slots_of
 
 CELL = 4
@@ -30,6 +31,9 @@ MAX_SLOTS = 1 << 16
 MAX_ARRAYED = 1 << 16
 VERTEX = MAX_SLOTS * SLOT  # the bytes from one vertex, primitive or view to the next
 SECOND_SOURCE = MAX_SLOTS // 2  # the slots from a fragment output to its dual-source twin
+
+# Where a plain load of an input may interpolate it. The value that a case gives is the one at that place.
+PLAIN_PLACES = tuple(f"load_barycentric_{kind}" for kind in ("pixel", "centroid", "sample"))
 
 _ABSENT = "a constant index is out of range"  # defined: such a load gives 0, and such a store does nothing
 _WIDEST_ACCESS = 8 * SLOT  # sixteen 64-bit lanes
@@ -69,17 +73,21 @@ def _writer(machine: Machine, mode: int, width: Width, wrmask: int) -> Callable[
     return write
 
 
-def barycentric(kind: str, interpolation: str, operands: tuple[Lanes, ...] = ()) -> Lanes:
+def barycentric(
+    machine: Machine, instr: Instr, kind: str, interpolation: str, operands: tuple[Lanes, ...] = ()
+) -> Lanes:
     """Zero at the pixel's centre, with perspective; otherwise a number for each way to interpolate."""
     mode = _SMOOTH if interpolation == "INTERP_MODE_NONE" else interpolation
-    if (kind, mode) == ("pixel", _SMOOTH):
-        return 0, 0
-    return int.from_bytes(digest(kind, mode, operands)[:2], "little") | 1, 0
+    is_centre = (kind, mode) == ("pixel", _SMOOTH)
+    noise = b"\0\0" if is_centre else digest(kind, mode, operands)
+    if not is_centre or instr.op.startswith("load_barycentric_"):
+        machine.invented.append(Invention(Origin.PLACE, f"load_barycentric_{kind}", None, noise, instr))
+    return int.from_bytes(noise[:2], "little") | (not is_centre), 0
 
 
-def interpolated(lanes: Lanes, bits: int, weights: Lanes) -> Lanes:
-    """An input's value is the one at the centre. Elsewhere, low bits of the fraction differ."""
-    nudge = (weights[0] ^ weights[1]) & mask(bits // 2)
+def interpolated(machine: Machine, lanes: Lanes, bits: int, weights: Lanes) -> Lanes:
+    """An input has the case's value. If the case asks for invented values, its low bits vary over the pixel."""
+    nudge = 0 if machine.seed is None else (weights[0] ^ weights[1]) & mask(bits // 2)
     return tuple(lane ^ nudge for lane in lanes)
 
 
@@ -129,7 +137,7 @@ class Slots(Addressing):
         _, cell, _ = pointer
         return (cell // 4 - self.first_slot & mask(32),)
 
-    def load(self, type_: Type, width: Width, access: int, site: Site) -> Load:
+    def load(self, type_: Type, width: Width, manner: Manner, site: Site) -> Load:
         kind = next((name for name in ("sample", "centroid") if name in self.declared.qualifiers), "pixel")
         return self.interpolate(kind, width, site)
 
@@ -146,13 +154,12 @@ class Slots(Addressing):
                 return read(operands[0][0], cell)
             if not self.interpolates:
                 return read(arrayed, cell)
-            return interpolated(
-                read(arrayed, cell), width[0], barycentric(kind, self.declared.interpolation, operands)
-            )
+            weights = barycentric(self.machine, site.instr, kind, self.declared.interpolation, operands)
+            return interpolated(self.machine, read(arrayed, cell), width[0], weights)
 
         return load
 
-    def store(self, type_: Type, width: Width, wrmask: int, access: int) -> Store:
+    def store(self, type_: Type, width: Width, wrmask: int, manner: Manner) -> Store:
         write = _writer(self.machine, self.modes, width, wrmask)
 
         def store(pointer: Pointer, lanes: Lanes) -> None:
@@ -193,11 +200,13 @@ def slot_operation(machine: Machine, site: Site) -> Callable[..., Lanes | None] 
         return lambda value, arrayed, offset: write(arrayed[0], cell(offset), value)
     if site.op == "load_interpolated_input":
         read, cell = _reader(machine, SHADER_IN, width, site), _cell(site)
-        return lambda weights, offset: interpolated(read(0, cell(offset)), site.bits, weights)
+        return lambda weights, offset: interpolated(machine, read(0, cell(offset)), site.bits, weights)
     if site.op == "load_uniform":
         read = _reader(machine, UNIFORM, width, site)
         return lambda offset: read(0, 4 * (site.number("base") + offset[0]))
     if site.op.startswith("load_barycentric_") and width == (32, 2) and "interp_mode" in site.indices:
         kind = site.op.removeprefix("load_barycentric_")
-        return lambda *operands: barycentric(kind, str(site.indices["interp_mode"]), operands)
+        return lambda *operands: barycentric(
+            machine, site.instr, kind, str(site.indices["interp_mode"]), operands
+        )
     return None

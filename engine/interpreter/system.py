@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from nirsat.engine.errors import NirsatError, unknown
 from nirsat.engine.interpreter.alu import Lanes
@@ -63,6 +63,7 @@ STATED = {
     "point_coord": 0, "sample_pos": 0, "tess_level_inner": 0, "tess_level_outer": 0, "tess_coord": 0,
     "frag_coord": 0, "layer_id": 0,
 }  # fmt: skip
+_VERTEX_IDS = ("vertex_id", "vertex_id_zero_base", "first_vertex")
 
 
 def statable(ops: Iterable[str]) -> set[str]:
@@ -77,6 +78,15 @@ def require_statable(names: Iterable[str], known: set[str]) -> None:
             raise NirsatError(f"the system value '{name}' follows from the dispatch, so it cannot be stated")
         if name not in known:
             raise unknown("system value", name, known)
+
+
+def _vertex_ids(stated: Mapping[str, Lanes]) -> dict[str, int]:
+    """The first is the sum of the other two, so one that is not stated follows from the rest."""
+    whole, own, first = (stated[name][0] if stated.get(name) else None for name in _VERTEX_IDS)
+    if first is None:
+        first = 0 if whole is None or own is None else whole - own
+    own = own if own is not None else 0 if whole is None else whole - first
+    return dict(zip(_VERTEX_IDS, (own + first, own, first), strict=True))
 
 
 def split(number: int, bits: int, components: int) -> Lanes:
@@ -96,6 +106,8 @@ def system_value(machine: Machine, site: Site, otherwise: Callable[[], Lanes]) -
     def stated() -> Lanes:
         if name in machine.system:
             return tuple(number & limit for number in (*machine.system[name], *(0,) * count)[:count])
+        if name in _VERTEX_IDS:
+            return (_vertex_ids(machine.system)[name] & limit,)
         if name == "invocation_id":
             return (machine.invocation.index,)
         return (STATED[name],) * count if name in STATED else otherwise()

@@ -30,6 +30,10 @@ class Image:
     bits: int
     samples: int = 1
 
+    @property
+    def texel_size(self) -> int:
+        return self.channels * self.bits // 8
+
     def offset(self, coordinates: Sequence[int], sample: int = 0) -> int | None:
         """Of a texel's first byte. None outside the image."""
         if sample >= self.samples:
@@ -40,7 +44,7 @@ class Image:
             if not 0 <= coordinates[axis] < size:
                 return None
             position = position * size + coordinates[axis]
-        return (position * self.samples + sample) * self.channels * self.bits // 8
+        return (position * self.samples + sample) * self.texel_size
 
     def fetch(self, offset: int | None, bits: int, is_float: bool, reader: Instr) -> Lanes:
         """Four channels, of which those that the image lacks are 0, 0, 0 and 1."""

@@ -9,13 +9,16 @@ from itertools import product
 
 from nirsat.engine.interpreter import floats
 from nirsat.engine.interpreter.alu import Lanes
+from nirsat.engine.interpreter.effects import Access, Manner, Origin
 from nirsat.engine.interpreter.images import coordinate_count, size_of_image
-from nirsat.engine.interpreter.invented import invent
+from nirsat.engine.interpreter.invented import invent, one_nan
 from nirsat.engine.interpreter.machine import Machine, Site
 from nirsat.engine.interpreter.memory import Undefined
 from nirsat.engine.interpreter.samplers import Sampler, Tap
 from nirsat.engine.interpreter.texels import Image, has_float_texels
+from nirsat.engine.ir.flags import ACCESS
 from nirsat.engine.ir.integers import mask, signed
+from nirsat.engine.ir.program import Instr
 from nirsat.engine.ir.textures import RESOURCES, source_names, split_options
 
 _MODELLED_OPERATIONS = ("tex", "txl", "txf", "txs")
@@ -25,7 +28,13 @@ _MODELLED_SOURCES = {
     "lod",
     *(f"{r}_{form}" for r in RESOURCES for form in ("deref", "handle", "offset")),
 }
+_FLOAT_SOURCES = ("coord", "projector", "comparator", "bias", "lod", "min_lod", "ddx", "ddy")
 _UNBOUND_SAMPLER = Sampler("clamp_to_edge", normalized=True)
+
+
+def form_of(instr: Instr) -> tuple[str, frozenset[str]]:
+    """Results of one form are independent of each other. Another form may be a way to write the same."""
+    return instr.op, frozenset(name for name in source_names(instr) if not name.startswith(RESOURCES))
 
 
 class Texture:
@@ -46,13 +55,31 @@ class Texture:
         # Neither how the resources are named nor whether they are uniform may change an invented result.
         telling = [option for option in options if not option.endswith("non-uniform")]
         indices = {**site.indices, "sources": "", "options": str(telling)}
-        self.invention = invent(machine, replace(site, indices=indices), self.is_float)
+        self.invention = invent(
+            machine, replace(site, indices=indices), self.is_float, Origin.TEXTURE, form_of(site.instr)
+        )
+        takes_floats = not site.op.startswith(("txf", "txs", "samples_identical", "fragment_"))
+        self.float_widths = {
+            name: site.width(k)[0]
+            for k, name in enumerate(self.names)
+            if takes_floats and name in _FLOAT_SOURCES
+        }
+        self.manners = {
+            resource: Manner(site.instr, ACCESS["non-uniform"] * (f"{resource} non-uniform" in options))
+            for resource in RESOURCES
+        }
 
     def __call__(self, *operands: Lanes) -> Lanes:
         site, given = self.site, self._by_name(operands)
+        if (machine := self.machine).notes_accesses:
+            who = machine.group, machine.invocation.index
+            machine.accesses += [
+                Access(self.manners[r], False, f"{r} {given[r][0]}", 0, 1, who) for r in RESOURCES
+            ]
         bound = self.machine.images if self.is_image else self.machine.textures
         image = bound.get(given["texture"][0]) if self.is_modelled else None
         if image is None:
+            given |= {name: one_nan(given[name], bits) for name, bits in self.float_widths.items()}
             return self.invention(*((*name.encode(), *lanes) for name, lanes in sorted(given.items())))
         if site.op == "txs":
             return size_of_image(image, self.dimension, site.components, site.bits)

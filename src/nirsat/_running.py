@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -21,6 +20,7 @@ from nirsat.engine.steps import DEFAULT_STEPS
 
 if TYPE_CHECKING:
     from nirsat.engine.interpreter import Case, Outcome
+    from nirsat.engine.interpreter.reliance import Reliance
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,9 +33,12 @@ class Run:
     undefined: str | None  # the undefined behaviour that stopped it
     runaway: str | None  # where it was when its steps ran out
     instructions: int  # executed; only the interpreter counts them
+    invented: list[str] = field(
+        default_factory=list
+    )  # the operations whose unknown results the outcome rests on
 
     def __bool__(self) -> bool:
-        return not (self.misses or self.undefined or self.runaway)
+        return not (self.misses or self.undefined or self.runaway or self.invented)
 
 
 def run(
@@ -71,7 +74,7 @@ def runs(
         else read_cases(Path(cases))
     )
     given = input_of(shader)
-    ready: dict[tuple[str | None, str], Callable[[Case], Outcome]] = {}
+    ready: dict[tuple[str | None, str], Callable[[Case], Run]] = {}
     # Text has one entry point. A case that was saved for A also runs on B, whatever that calls its own.
     picks_entries = given.is_spirv or len({case.entry for case in listed} - {None}) > 1
     for case in listed if picks_entries else (replace(case, entry=None) for case in listed):
@@ -83,7 +86,7 @@ def runs(
             lowered = setup.lowerer.lower(program).program if "target" in settings else program
             ready[key] = _runner(on, setup, lowered, steps)
             warn(lowered.warnings)
-        yield _described(ready[key](case))
+        yield ready[key](case)
 
 
 def _for_case(case: Case, settings: Settings) -> Settings:
@@ -95,24 +98,40 @@ def _for_case(case: Case, settings: Settings) -> Settings:
     return settings
 
 
-def _runner(on: str, setup: Setup, lowered: Program, steps: int) -> Callable[[Case], Outcome]:
+def _runner(on: str, setup: Setup, lowered: Program, steps: int) -> Callable[[Case], Run]:
     from nirsat.engine.interpreter import Interpreter
+    from nirsat.engine.interpreter.reliance import Audit, Reliance
 
-    if on == "interpreter":
-        return functools.partial(Interpreter(lowered, setup.library).run, steps=steps)
-    return device_runner(on, setup, lowered)
+    if on != "interpreter":
+        on_device = device_runner(on, setup, lowered)
+        return lambda case: _described(on_device(case), Reliance())
+    interpreter = Interpreter(lowered, setup.library)
+    audit = Audit(interpreter)
+
+    def interpreted(case: Case) -> Run:
+        outcome = interpreter.run(case, steps)
+        return _described(outcome, audit.of(outcome, steps) if case.seed is None else Reliance())
+
+    return interpreted
 
 
-def _described(outcome: Outcome) -> Run:
+def _described(outcome: Outcome, reliance: Reliance) -> Run:
+    """What rests on an invented value is left out: it is neither a result nor a miss."""
     from nirsat.engine.interpreter.case_files import elements_json
 
-    case, stop = outcome.case, outcome.stop
-    contents = [(outcome.content(position), argument.count) for position, argument in enumerate(case.args)]
+    case, stop, unknown = outcome.case, None if reliance.stop else outcome.stop, reliance.elements
+    args = []
+    for index, argument in enumerate(case.args):
+        content = None if reliance.stop else outcome.content(index)
+        known = {position: x for position, x in (content or {}).items() if (index, position) not in unknown}
+        args.append(None if content is None else elements_json(known, argument.count))
+    misses = [] if outcome.stop else outcome.misses()
     return Run(
         case.id,
-        [None if content is None else elements_json(content, count) for content, count in contents],
-        [] if stop else list(map(str, outcome.misses())),
+        args,
+        [str(miss) for miss in misses if (miss.argument, miss.position) not in unknown],
         str(stop) if stop and stop.reason == "undefined" else None,
         str(stop) if stop and stop.reason == "runaway" else None,
         outcome.instructions,
+        reliance.names,
     )

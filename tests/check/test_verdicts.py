@@ -39,9 +39,6 @@ def test_a_seed_repeats_its_inputs():
         pytest.param(
             f"{COPY}\n@mystery (%1)", f"{COPY}\n@mystery (%id)", id="an unknown operation's operand"
         ),
-        pytest.param(
-            "32 %1 = @mystery (%id)\nout[%id] = %1", "32 %1 = @mystery (%one)\nout[%id] = %1", id="its result"
-        ),
         pytest.param(COPY, f"{COPY}\nloop {{\n}}", id="B does not end"),
     ],
 )

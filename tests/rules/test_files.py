@@ -17,7 +17,7 @@ from support import ROOT
 from nirsat.cli import commands
 
 FILES = sorted((ROOT / "tests").rglob("*.test"))
-STATISTICS = re.compile(r"^\d+ of \d+ inputs were defined.*$", re.MULTILINE)
+STATISTICS = re.compile(r"^\d+ of \d+ inputs were defined.*(\n([AB]:|   ) .*)*$", re.MULTILINE)
 
 
 def output_of(command):

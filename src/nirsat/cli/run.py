@@ -61,13 +61,16 @@ def _described(run: Run) -> str:
         heading, details = f"{len(run.misses)} of the expected values missed", run.misses[:_MISSES_SHOWN]
     else:
         heading = f"ok, {run.instructions} instructions executed" if run.instructions else "ok"
+        if run.invented:
+            heading = f"undecided: the interpreter cannot compute {', '.join(run.invented)}"
         details = [f"args[{k}] = {_shortened(content)}" for k, content in enumerate(run.args) if content]
     return "\n    ".join([f"case {run.id}: {heading}", *details])
 
 
 def _shortened(content: list[object] | dict[str, object]) -> str:
-    shown = (
-        [f"{k}: {x}" for k, x in content.items()] if isinstance(content, dict) else list(map(str, content))
-    )
+    if isinstance(content, dict):
+        shown = [f"{position}: {number}" for position, number in content.items()]
+    else:
+        shown = ["?" if number is None else str(number) for number in content]
     rest = f", and {len(shown) - _ELEMENTS_SHOWN} more" if len(shown) > _ELEMENTS_SHOWN else ""
     return ", ".join(shown[:_ELEMENTS_SHOWN]) + rest

@@ -1,0 +1,215 @@
+"""Decides what a difference between two runs shows: it may rest on a value that nobody knows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from functools import cached_property
+from itertools import islice
+
+from nirsat.engine.check.compare import Difference, differences
+from nirsat.engine.check.endless import never_ends, strays
+from nirsat.engine.check.pair import Pair
+from nirsat.engine.interpreter import Case, Interpreter, Outcome
+from nirsat.engine.interpreter.dependence import Dependence, Sources
+from nirsat.engine.interpreter.effects import Invention, Origin
+from nirsat.engine.interpreter.reliance import named
+from nirsat.engine.interpreter.textures import form_of
+from nirsat.engine.ir.flags import TEMP
+from nirsat.engine.ir.interface import memory_size
+from nirsat.engine.ir.program import Kind, Program
+
+_MOST_DIFFERENCES = 2_000  # bytes that are looked at
+_PATIENT_STEPS = 8_000_000  # for a B that may be merely slow
+_FILLS = (0, 0xFF, 0x55)
+_EXACT = ("fneg", "fabs", "fmin", "fmax", "fsat")  # they do not round
+_SAME_ROUNDING = {"fsub": "fadd"}
+_TRACING = 8  # times as costly as a plain run
+
+
+class Grade(IntEnum):
+    """From the least to the most telling."""
+
+    ARBITRARY = 0  # what A does depends on undefined values, so the input does not count
+    OPEN = 1  # it cannot be told whether the programs differ
+    ROUNDED = 2  # they differ in floats that they compute with different operations
+    PLAIN = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    grade: Grade
+    case: Case
+    text: str = ""
+    notes: list[str] = field(default_factory=list)
+    endless_after: int | None = None
+
+
+def has_undefined_values(program: Program) -> bool:
+    kinds = (instr.kind is Kind.UNDEF or instr.op == "decl_reg" for instr in program.instrs())
+    return any(kinds) or bool(memory_size(program, TEMP))
+
+
+class _Side:
+    def __init__(self, plain: Interpreter) -> None:
+        self.plain, self.dependence = plain, Dependence()
+        instrs = list(plain.program.instrs())
+        self.ops = {instr.op for instr in instrs}
+        self.forms = {form_of(instr) for instr in instrs if instr.kind is Kind.TEX}
+
+    @cached_property
+    def tracing(self) -> Interpreter:
+        return self.plain.varied(tracer=self.dependence)
+
+    def rounding(self, outcome: Outcome) -> set[str]:
+        ops = self.plain.library.ops
+        return {
+            instr.op
+            for block in outcome.reached
+            for instr in self.plain.blocks[block].instrs
+            if instr.kind is Kind.ALU and instr.op not in _EXACT
+            if (op := ops.get(instr.op)) and op.result and op.result.is_float
+        }
+
+    def doubts(self, outcome: Outcome) -> Callable[[Invention], bool]:
+        """Which of the other program's inventions may be tied to this one's in a way that is not known.
+
+        The rest are as free as any input, so a difference that they lead to is a real one.
+        """
+        calls = {invention.call for invention in outcome.invented}
+
+        def is_doubtful(invention: Invention) -> bool:
+            if invention.origin is Origin.TEXTURE:
+                return bool(self.forms) and invention.form not in self.forms
+            if invention.origin is Origin.UNKNOWN:
+                return bool(invention.instr.bits) or invention.name not in self.ops
+            return invention.origin is Origin.UNMODELLED and invention.call not in calls
+
+        return is_doubtful
+
+    def sources(self, outcome: Outcome, difference: Difference, side: int) -> Sources:
+        if outcome.stop:
+            return self.dependence.of_stop()
+        if difference.byte:
+            return self.dependence.of_byte_at(*difference.byte, difference.ends[side])
+        return self.dependence.of_order(difference.ends[side])
+
+
+class Judge:
+    def __init__(self, pair: Pair) -> None:
+        self.pair, self.sides = pair, (_Side(pair.a), _Side(pair.b))
+        self.work = 0  # instructions executed
+        self.is_patient = True
+        self._may_be_arbitrary = has_undefined_values(pair.a.program)
+
+    def finding(self, case: Case, steps: int) -> Finding | None:
+        """The most telling difference. None if there is none, or if A is not defined on the case."""
+        left = self._run(self.pair.a, case, steps)
+        if left.stop:
+            return None
+        right = self._run(self.pair.b, case, self.pair.steps_of_b(left))
+        if right.stop and right.stop.reason == "runaway":
+            return self._overdue(left, right, steps)
+        return self._graded(left, right, steps)
+
+    def _run(self, interpreter: Interpreter, case: Case, steps: int) -> Outcome:
+        outcome = interpreter.run(case, steps)
+        self.work += outcome.instructions * (_TRACING if interpreter.tracer else 1)
+        return outcome
+
+    def _overdue(self, left: Outcome, right: Outcome, steps: int) -> Finding | None:
+        """Running out of steps shows nothing by itself."""
+        assert right.stop is not None
+        group, invocation = right.stop.invocation
+        alone = replace(left.case, only_groups=[group], only_invocations=[invocation])
+        if len(left.ends) > 1 and self.pair.sees_shared and not self.pair.a.placed:
+            single = self._run(self.pair.a, alone, steps)
+            other = None if single.stop else self._run(self.pair.b, alone, self.pair.steps_of_b(single))
+            if other and other.stop and other.stop.reason == "runaway":
+                return self._overdue(single, other, steps)
+        allowed, place = self.pair.steps_of_b(left), right.stop.place
+        self.work += 3 * right.instructions
+        if len(left.ends) == 1 and never_ends(self.pair.b, right, allowed):
+            text = f"A ends, but B never leaves the loop at {place}"
+        elif stray := strays(left, right, self.pair.sees_shared):
+            text = f"A ends, but B is still in the loop at {place} after {allowed} steps, and {stray}"
+        else:
+            return self._awaited(left, right, steps)
+        found = self._graded(left, right, steps)
+        is_plain = found and found.grade > Grade.OPEN
+        return replace(found, text=text, endless_after=allowed) if found and is_plain else found
+
+    def _awaited(self, left: Outcome, right: Outcome, steps: int) -> Finding | None:
+        if self.is_patient and right.steps < _PATIENT_STEPS:
+            right = self._run(self.pair.b, left.case, _PATIENT_STEPS)
+        if right.stop and right.stop.reason == "runaway":
+            self.is_patient = False
+            text = f"A ends after {left.steps} steps, but B was still running after {right.steps}, at"
+            return Finding(
+                Grade.OPEN, left.case, f"{text} {right.stop.place}; it may be endless or only slow"
+            )
+        self.pair.spare_steps = max(self.pair.spare_steps, min(2 * right.steps, _PATIENT_STEPS))
+        return self._graded(self._run(self.pair.a, left.case, steps), right, steps)
+
+    def _graded(self, left: Outcome, right: Outcome, steps: int) -> Finding | None:
+        case, found = left.case, list(islice(self.pair.differences(left, right), _MOST_DIFFERENCES))
+        if not found:
+            return None
+        arbitrary = self._arbitrary(left, steps)
+        if arbitrary is None:
+            return Finding(Grade.ARBITRARY, case)
+        a, b = self.sides
+        a.dependence.counts, b.dependence.counts = b.doubts(right), a.doubts(left)
+        in_a, in_b = a.rounding(left), b.rounding(right)
+        a.dependence.follows = b.dependence.follows = in_a | in_b if _kinds(in_a) != _kinds(in_b) else ()
+        is_traced = bool(a.dependence.follows) or any(
+            any(map(side.dependence.counts, outcome.invented)) for side, outcome in ((a, left), (b, right))
+        )
+        if is_traced:
+            allowed = self.pair.steps_of_b(left)
+            left, right = self._run(a.tracing, case, steps), self._run(b.tracing, case, allowed)
+            self.pair.a.run(case, steps)  # a control shader's outputs are read from its machine
+            found = list(islice(self.pair.differences(left, right), _MOST_DIFFERENCES))
+        best = None
+        for each in (each for each in found if each.byte not in arbitrary):
+            finding = self._traced(left, right, each) if is_traced else Finding(Grade.PLAIN, case, each.text)
+            if finding.grade is Grade.PLAIN:
+                return finding
+            best = finding if best is None or finding.grade > best.grade else best
+        return best
+
+    def _arbitrary(self, left: Outcome, steps: int) -> set[object] | None:
+        """The bytes that A fills from undefined values. None if even its path depends on them."""
+        found: set[object] = set()
+        for fill in [x for x in _FILLS if x != left.case.undefined] if self._may_be_arbitrary else ():
+            other = self._run(self.pair.a, replace(left.case, undefined=fill), steps)
+            found.update(each.byte for each in differences(left, other))
+        return None if None in found else found
+
+    def _traced(self, left: Outcome, right: Outcome, difference: Difference) -> Finding:
+        a, b = self.sides
+        # That A is defined is what B's stop contradicts, and nothing in A has to be looked up for it.
+        in_a, in_b = (
+            frozenset() if right.stop else a.sources(left, difference, 0),
+            b.sources(right, difference, 1),
+        )
+        names = [
+            name
+            for side, sources in ((a, in_a), (b, in_b))
+            for name in named(sources, side.plain.program, side.plain.library)
+        ]
+        if names:
+            text = f"the interpreter cannot compute {', '.join(names)}, and with invented values: {difference.text}"
+            return Finding(Grade.OPEN, left.case, text)
+        own_a, own_b = (_kinds({source.name for source in sources}) for sources in (in_a, in_b))
+        if own_a == own_b or right.stop:
+            return Finding(Grade.PLAIN, left.case, difference.text)
+        sides = ("A", own_a - own_b), ("B", own_b - own_a)
+        own = "; ".join(f"only {side} ran {', '.join(sorted(names))}" for side, names in sides if names)
+        note = f"floats are compared bit for bit, and the two may round differently: {own}"
+        return Finding(Grade.ROUNDED, left.case, difference.text, [note])
+
+
+def _kinds(rounding: set[str]) -> set[str]:
+    return {_SAME_ROUNDING.get(name, name) for name in rounding}

@@ -1,0 +1,46 @@
+"""Numbers at which arithmetic tends to go wrong."""
+
+from __future__ import annotations
+
+import math
+from functools import cache
+from random import Random
+
+from nirsat.engine.interpreter.floats import FRACTION_BITS, QUIET_NAN, encoder
+from nirsat.engine.ir.integers import mask
+
+_REALS = (0.0, 1.0, 0.5, 1.5, 2.0, 2.5, 255.0, 65504.0, 2.0**23, 2.0**24, 2.0**31, 2.0**32, 2.0**63, math.inf)
+
+
+@cache
+def special_floats(bits: int) -> tuple[int, ...]:
+    """With both signs: zero, subnormals, ties, the ends of the integers and of the floats, and NaN."""
+    infinity, normal, one = encoder(bits)(math.inf), 1 << FRACTION_BITS[bits], encoder(bits)(1.0)
+    patterns = [*map(encoder(bits), _REALS), 0, 1, normal - 1, normal, one - 1, one + 1, infinity - 1]
+    signed = [pattern | sign for pattern in patterns for sign in (0, 1 << bits - 1)]
+    return *signed, QUIET_NAN[bits], QUIET_NAN[bits]
+
+
+def edgy_float(bits: int, random: Random, earlier: list[int]) -> int:
+    """`earlier` are other floats of the input, to be equal to, next to, or cancelled."""
+    roll, sign = random.random(), random.getrandbits(1) << bits - 1
+    if (
+        roll < 0.3
+        and earlier
+        and (other := random.choice(earlier)) & mask(bits - 1) < encoder(bits)(math.inf)
+    ):
+        return max(0, (other & mask(bits - 1)) + random.choice((0, 0, 1, -1))) | sign
+    if roll < 0.8:
+        return random.choice(special_floats(bits))
+    return random.randrange(encoder(bits)(math.inf)) | sign
+
+
+def edgy_integer(bits: int, random: Random, earlier: list[int]) -> int:
+    roll, step = random.random(), random.choice((0, 0, 1, -1))
+    if roll < 0.3 and earlier:
+        return random.choice(earlier) + step & mask(bits)
+    if roll < 0.7:
+        return random.choice((0, 0, 0, 1, 1 << bits - 1)) + step & mask(bits)
+    if roll < 0.85:
+        return (random.choice((1, -1)) << random.randrange(bits)) + step & mask(bits)
+    return random.getrandbits(random.randint(1, bits))

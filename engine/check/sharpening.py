@@ -1,0 +1,136 @@
+"""The second half of a check: inputs that take each choice of both programs to its sides and its edge."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from random import Random
+
+from nirsat.engine.check.contents import PALETTES, Style
+from nirsat.engine.check.inputs import Inputs, Subject, Trial
+from nirsat.engine.check.steering import Goal, Steering
+
+_ATTEMPTS = 3  # at a goal, before it counts as out of reach
+_INPUTS_PER_RECORDING = 12
+_CANDIDATES = 8  # from which the next input to build on is chosen
+_LARGEST_BATCH = 12  # goals in one input
+_EFFORT = (4_000, 800, 500, 300, 200)  # the solver's steps, by a goal's rank
+_SHAKEN = 0.15  # the share of inputs that get edgy numbers at random
+
+
+class Sharpening:
+    """The caller runs B on each trial before it asks for the next."""
+
+    def __init__(
+        self, inputs: Inputs, other: Subject | None, bases: list[Trial], seed: int, steps: int
+    ) -> None:
+        self.inputs, self.random, self.steps = inputs, Random(seed), steps
+        self.steering = Steering(inputs, self.random, other)
+        self.remaining = 1  # how many more inputs there is time for
+        self._bases: list[Trial] = []
+        self._features: set[object] = set()
+        self._met: set[Goal] = set()
+        self._kinds: Counter[object] = Counter()  # of the goals that have been tried
+        self._open: dict[tuple[int, int], int] = {}  # by side and block: its goals that were never tried
+        for trial in bases:
+            self._learn(trial)
+
+    @property
+    def is_fruitful(self) -> bool:
+        """Whether a comparison, a select, a clamp or a branch that was reached still has an untried side."""
+        return any(self._open.values())
+
+    def trials(self) -> Iterator[Trial]:
+        while self._bases:
+            base = self._base()
+            count = 0
+            for count, trial in enumerate(self._steered(base), 1):  # noqa: B007
+                yield trial
+                self._learn(trial)
+            for _ in range(1 + int(count * _SHAKEN) if count else _INPUTS_PER_RECORDING // 2):
+                yield (trial := self._shaken(self.random.choice((base, self.random.choice(self._bases)))))
+                self._learn(trial)
+
+    def _blocks(self, trial: Trial) -> set[tuple[int, int]]:
+        outcomes = [trial.outcome, trial.second.outcome] if trial.second else [trial.outcome]
+        return {(side, block) for side, outcome in enumerate(outcomes, 1) for block in outcome.reached}
+
+    def _learn(self, trial: Trial) -> None:
+        if trial.outcome.stop or (trial.second and trial.second.outcome.stop):
+            return
+        blocks = self._blocks(trial)
+        features = blocks | trial.outcome.decided | (trial.second.outcome.decided if trial.second else set())
+        if not features <= self._features:
+            self._bases.append(trial)
+            self._features |= features
+            for block in blocks:
+                self._open.setdefault(block, 1)
+
+    def _base(self) -> Trial:
+        """A cheap one that passes many open goals."""
+        candidates = self.random.sample(self._bases, min(_CANDIDATES, len(self._bases)))
+        if not self.is_fruitful:
+            return candidates[0]
+
+        def worth(trial: Trial) -> float:
+            goals = sum(self._open.get(block, 0) for block in self._blocks(trial))
+            return float(goals / (200 + trial.outcome.instructions) ** 0.5)
+
+        best = max([*self._bases[-2:], *candidates], key=worth)
+        return best if worth(best) else max(self._bases, key=worth)
+
+    def _steered(self, base: Trial) -> Iterator[Trial]:
+        steering, attempts = self.steering, self.steering.attempts
+        recording = steering.record(base, 64 * self.steps)
+        ranks = dict(steering.goals(recording))
+        steering.work += len(ranks)
+        pending = [goal for goal in ranks if goal not in self._met and attempts[goal] < _ATTEMPTS]
+        # With time to spare, where the programs part is tried again, from other inputs.
+        pending += (
+            [] if self.is_fruitful else [goal for goal in ranks if goal in self._met and ranks[goal] < 2]
+        )
+        self.random.shuffle(pending)
+        kinds = {goal: (recording.uses[goal.spot][0].node.op, goal.aim) for goal in pending}
+        turns: dict[Goal, float] = {}
+        seen = self._kinds.copy()
+        for goal in sorted(pending, key=ranks.__getitem__):
+            # The first of each kind comes early, since a wrong rule goes wrong wherever it fires.
+            turns[goal] = ranks[goal] + 1.5 * attempts[goal] + min(seen[kinds[goal]], 4) / 2
+            seen[kinds[goal]] += 1
+        queue = iter(sorted(pending, key=turns.__getitem__))
+        for number in range(_INPUTS_PER_RECORDING):
+            crowding = len(pending) // max(1, self.remaining)
+            size = self.random.randint(1, min(_LARGEST_BATCH, 1 + 2 * crowding, 1 + number))
+            plan, met = steering.plan(base, recording, queue, size, lambda goal: _EFFORT[ranks[goal]])
+            self._kinds.update(kinds[goal] for goal in met)
+            untried = Counter(
+                (goal.spot.side, steering.block_of(goal.spot))
+                for goal in pending
+                if not attempts[goal] and ranks[goal] < 3
+            )
+            self._open |= {block: untried[block] for block in self._blocks(base)}
+            if plan is None:
+                self._met.update(met)
+                return
+            style = Style(base.contents.style.palette)
+            yield (trial := self.inputs.trial(plan.scene, self.random, style, plan.cells, self.steps))
+            if not trial.outcome.stop:
+                blocks = self._blocks(trial)
+                self._met.update(x for x in met if (x.spot.side, steering.block_of(x.spot)) in blocks)
+
+    def _shaken(self, base: Trial) -> Trial:
+        """Draws some of an input's numbers again, at edges, and mostly leaves its path as it is."""
+        random, steering = self.random, self.inputs.roles.steering
+        share, keeps_path = random.choice((0.1, 0.5, 1)), random.random() < 0.7
+        cells = {
+            key: cell
+            for key, cell in base.cells.items()
+            if not isinstance(cell.value, int)
+            or (keeps_path and cell.reader in steering)
+            or random.random() > share
+        }
+        scene = (
+            base.scene if random.random() < 0.6 else self.inputs.scenes.draw(random, random.choice((1, 2, 8)))
+        )
+        style = Style(random.choice(PALETTES), edgy=random.choice((0, 0.3, 1)))
+        return self.inputs.trial(scene, random, style, cells, self.steps)

@@ -1,0 +1,203 @@
+"""Makes inputs for the choices that programs make, by solving the expressions of an earlier input's runs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from random import Random
+from typing import NamedTuple
+
+from nirsat.engine.check.contents import Cell, Style
+from nirsat.engine.check.dials import Dial, Dials, Who
+from nirsat.engine.check.edges import BOTH_WAYS, Aim, choices, extremes, to_show
+from nirsat.engine.check.expressions import Expressions, Leaf, Node, value_of
+from nirsat.engine.check.inputs import Inputs, Subject, Trial
+from nirsat.engine.check.lazy import Key
+from nirsat.engine.check.recorder import Recorder, Recording, Spot, Use
+from nirsat.engine.check.solver import Demand, Solver
+from nirsat.engine.interpreter import Case, Interpreter
+from nirsat.engine.interpreter.footprints import may_end
+from nirsat.engine.interpreter.regions import Regions
+from nirsat.engine.ir.program import Block
+
+_RECORDING = 5  # times as costly as a plain run
+_STEPS_PER_INSTRUCTION = 2  # of the solver, in the time that a plain run takes for one
+_STEPS_TO_A_BLOCK = 4_000
+_NEAREST_TURNS = 64  # of those before a use, that are kept as they were
+
+
+class Goal(NamedTuple):
+    spot: Spot
+    aim: Aim
+
+
+class Plan(NamedTuple):
+    scene: Case
+    cells: dict[Key, Cell]
+
+
+@dataclass
+class _Side:
+    subject: Subject
+    recorder: Recorder
+
+    @cached_property
+    def interpreter(self) -> Interpreter:
+        return self.subject.interpreter.varied(tracer=self.recorder)
+
+    @cached_property
+    def regions(self) -> Regions:
+        ops = self.subject.roles.ops
+        return Regions(self.subject.graph, lambda instr: may_end(instr, ops))
+
+
+class Steering:
+    """`work` is what its recordings and its solving have cost, in instructions of a plain run."""
+
+    def __init__(self, inputs: Inputs, random: Random, other: Subject | None = None) -> None:
+        self.inputs, self.random = inputs, random
+        subjects = [inputs, other] if other else [inputs]
+        self.sides = {k: _Side(subject, Recorder(k)) for k, subject in enumerate(subjects, 1)}
+        self.attempts: Counter[Goal] = Counter()
+        self.work = 0
+        self._last: tuple[Trial, Recording] | None = None
+
+    def record(self, trial: Trial, steps: int) -> Recording:
+        """Runs the trial again, in each program."""
+        if self._last and self._last[0] is trial:
+            return self._last[1]
+        expressions = Expressions()
+        recording = Recording(expressions, Dials(self.inputs.scenes, trial.scene, expressions))
+        cells, first = self.cells_of(trial), None
+        for side in self.sides.values():
+            contents = self.inputs.contents(side.subject, Random(0), Style(plain=True), cells, first)
+            side.recorder.recording, side.recorder.cells = recording, cells
+            contents.binding = side.interpreter.bind(trial.scene, contents.make_object)
+            self.work += _RECORDING * side.interpreter.resume(contents.binding, steps).instructions
+            first = first or contents
+        self._last = trial, recording
+        return recording
+
+    def cells_of(self, trial: Trial) -> dict[Key, Cell]:
+        return trial.cells if len(self.sides) > 1 else trial.contents.cells
+
+    def block_of(self, spot: Spot) -> int:
+        subject = self.sides[spot.side].subject
+        return subject.graph.order[spot.at] if isinstance(spot.at, Block) else subject.homes[spot.at]
+
+    def is_foreign(self, node: Node) -> bool:
+        """Whether only one of two programs computes it."""
+        return len(self.sides) > 1 and node.sides != 3
+
+    def goals(self, recording: Recording) -> Iterator[tuple[Goal, int]]:
+        """Each with its rank: 0 where the programs part, 1 downstream of that, and 2 for what both compute."""
+        ops, tame, listed = self.inputs.roles.ops, self.inputs.scenes.is_tame, set()
+        for spot, uses in recording.uses.items():
+            node = next((use.node for use in uses if self.is_foreign(use.node)), uses[0].node)
+            is_branch = isinstance(spot.step, tuple) and spot.step[0] == "if"
+            if (node, is_branch) in listed:
+                continue
+            listed.add((node, is_branch))
+            is_first = not any(isinstance(x, Node) and x.args and self.is_foreign(x) for x in node.args)
+            rank = 2 if not self.is_foreign(node) else 0 if is_first else 1
+            aims = BOTH_WAYS if is_branch else choices(node.op, node.bits, tame)
+            yield from ((Goal(spot, aim), rank) for aim in aims)
+            if rank < 2 and not is_branch and _shows(node):
+                op = ops.get(node.op.partition(".")[0])
+                aims = (
+                    extremes(node.op, len(node.args), bool(op and op.float_sources)) if node.bits > 1 else ()
+                )
+                yield from ((Goal(spot, aim), rank + 1 + 2 * rank) for aim in aims)
+
+    def toward(self, trial: Trial, goal: int, steps: int) -> Plan | None:
+        """Turns the branch at which the trial last could have made for a block."""
+        graph, hits = self.inputs.graph, trial.outcome.hits
+        block = side = graph.blocks[goal]
+        while not hits[graph.order[block]] and block in graph.idom:
+            block, side = graph.idom[block], block
+        if block not in graph.branch or side not in graph.succs[block]:
+            return None
+        recording, aim = self.record(trial, steps), BOTH_WAYS[graph.succs[block].index(side)]
+        goals = [Goal(spot, aim) for spot in recording.uses if spot.at is block]
+        plan, _ = self.plan(trial, recording, iter(goals * 2), 1, lambda goal: _STEPS_TO_A_BLOCK)
+        return plan
+
+    def matching(self, trial: Trial, steps: int, settled: set[Key]) -> Plan | None:
+        """Makes each load that is tested for equality pass, as a self-checking shader needs. None settles twice."""
+        recording, cells = self.record(trial, steps), self.cells_of(trial)
+        changes: dict[Key, Cell] = {}
+        for node in (use.node for uses in recording.uses.values() for use in uses):
+            if node.op in ("ieq", "ine", "feq", "fneu") and len({*map(value_of, node.args)}) > 1:
+                for load, other in node.args, node.args[::-1]:
+                    if isinstance(load, Leaf) and isinstance(load.key, Key) and load.key not in settled:
+                        changes[load.key] = cells[load.key]._replace(value=value_of(other))
+                        settled.add(load.key)
+                        break
+        return Plan(trial.scene, cells | changes) if changes else None
+
+    def plan(
+        self,
+        trial: Trial,
+        recording: Recording,
+        goals: Iterator[Goal],
+        size: int,
+        effort: Callable[[Goal], int],
+    ) -> tuple[Plan | None, list[Goal]]:
+        """An input that meets up to `size` of the next goals, and those that it or the trial meets."""
+        solver = Solver(recording.expressions, self.random, self.inputs.scenes.is_tame)
+        met: list[Goal] = []
+        who: set[Who] = set()
+        moved = 0
+        for goal in goals:
+            self.attempts[goal] += 1
+            uses = [use for use in recording.uses[goal.spot] if not who or use.who in who] or recording.uses[
+                goal.spot
+            ]
+            use = self.random.choice([use for use in uses if self.is_foreign(use.node)] or uses)
+            before = dict(solver.changes)
+            if self._meet(solver, goal, use, effort(goal)):
+                met.append(goal)
+                if solver.changes != before:
+                    who.add(use.who)
+                    moved += 1
+                elif not solver.changes:
+                    solver.held.clear()  # the trial itself has shown it
+            if moved == size:
+                break
+        self.work += solver.steps // _STEPS_PER_INSTRUCTION
+        return self._planned(trial, recording, solver, who) if solver.changes else None, met
+
+    def _meet(self, solver: Solver, goal: Goal, use: Use, steps: int) -> bool:
+        truths = goal.aim(solver.expressions, use.node, self.random)
+        if any(truth == 0 for truth in truths):
+            return False
+        regions, block = self.sides[goal.spot.side].regions, self.block_of(goal.spot)
+        demands: list[Demand] = [(truth, 1) for truth in truths if isinstance(truth, Node)]
+        wishes = to_show(solver.expressions, use.node, self.random)
+        for condition, value, turned in reversed(use.turns[max(0, use.before - _NEAREST_TURNS) : use.before]):
+            is_needed = turned is not None and block in regions.of_branch(turned)
+            (demands if is_needed else wishes).append((condition, value))
+        solver.steps += use.before // 8 + 8
+        return solver.meet(demands or [(use.node, solver.value(use.node))], wishes, steps)
+
+    def _planned(self, trial: Trial, recording: Recording, solver: Solver, who: set[Who]) -> Plan:
+        cells, dials = dict(self.cells_of(trial)), {}
+        for leaf, value in solver.changes.items():
+            if isinstance(leaf.key, Dial):
+                dials[leaf.key] = value
+            elif isinstance(leaf.key, Key):
+                cells[leaf.key] = cells[leaf.key]._replace(value=value)
+        is_alone = not (self.inputs.scenes.needs_company or self.inputs.scenes.runs_whole)
+        return Plan(recording.dials.turned(dials, who if is_alone else None), cells)
+
+
+def _shows(node: Node) -> bool:
+    """Whether it reaches a stored value or a branch. Addresses are pushed to their limits in other ways."""
+    pending: Sequence[Node] = [node]
+    for _ in range(12):
+        if any(each.is_seen for each in pending):
+            return True
+        pending = [user for each in pending for user in each.users if user.sides][:8]
+    return bool(pending)

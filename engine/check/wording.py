@@ -1,0 +1,45 @@
+"""Places and events, as a report words them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from nirsat.engine.interpreter.effects import End, Event
+from nirsat.engine.interpreter.machine import OUTPUTS
+from nirsat.engine.interpreter.stage_io import CELL, SLOT, VERTEX
+from nirsat.engine.ir.flags import MODES, flag_names
+
+
+class Byte(NamedTuple):
+    object: str
+    offset: int
+
+    def scalar(self, size: int) -> list[Byte]:
+        """The bytes of the aligned scalar that this one is part of, lowest first."""
+        start = self.offset - self.offset % size
+        return [Byte(self.object, offset) for offset in range(start, start + size)]
+
+
+def place_in_words(byte: Byte) -> str:
+    name, offset = byte
+    if name != OUTPUTS:
+        return f"byte {offset} of {name}"
+    index, within = divmod(offset, VERTEX)
+    return f"output location {within // SLOT}, component {within % SLOT // CELL}, index {index}"
+
+
+def event_in_words(event: Event | End | None) -> str:
+    if event is None:
+        return "nothing more"
+    if isinstance(event, End):
+        return f"the end of invocation {event.invocation} of workgroup {event.group}"
+    details = ", ".join(map(_detail, event.details))
+    return f"{event.name} ({details})" if details else event.name
+
+
+def _detail(detail: object) -> str:
+    """An index with its name, or an operand's lanes."""
+    if isinstance(detail, tuple) and detail and isinstance(detail[0], str):
+        name, value = detail
+        return f"{name}={flag_names(value, MODES) if name == 'mem_modes' else value}"
+    return str(detail)
