@@ -40,8 +40,11 @@ def programs(formats: bool) -> Iterator[tuple[Path, str]]:
 
 def report_on(stem: Path, options: str, side: str, inputs: int, seed: int) -> nirsat.Report:
     a, b = (ending and Path(f"{stem}{ending}") for ending in PAIRS[side])
+    # Mesa puts the cull distances right behind the shader's own clip distances.
+    clip = re.search(r"clip_distance_array_size: (\d)", Path(f"{stem}.opt.nir").read_text(encoding="utf-8"))
+    parameters = {"clip_distances": clip[1]} if clip and side == "spirv-mesa" else {}
     try:
-        return nirsat.check(a, b, formats=options, inputs=inputs, seed=seed)
+        return nirsat.check(a, b, formats=options, parameters=parameters, inputs=inputs, seed=seed)
     except nirsat.NirsatError as error:
         return nirsat.Report(reason=f"refused: {error}")
 

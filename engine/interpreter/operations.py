@@ -163,6 +163,8 @@ class Operations(Code):
                 return self.assign(site.bits, site.components, self.call(function, *arguments))
             if (image := deref.addressing.variable) and image.mode == IMAGE:
                 site = _as_declared(site, image)
+        if site.op == "load_spec_constant":  # as a host that sets none
+            return operands[0]
         if site.op == "decl_reg":
             return literal(site.bits, [next(self._registers)])
         if site.op in _BASE_POINTERS:
