@@ -30,7 +30,7 @@ class OpenConstants:
         id_ = literal(self.module.decorations.get(constant.result, {}), "SpecId", -1)
         if id_ not in self.ids:
             return stated
-        is_float = self.module.definitions[constant.type].name == "OpTypeFloat"
+        is_float = stated.bits > 1 and self.module.definitions[constant.type].name == "OpTypeFloat"
         self._defaults[id_] = str(
             float_value(stated.values[0], stated.bits) if is_float else stated.values[0]
         )
