@@ -3,9 +3,10 @@
     python benchmarks/check_mutants.py
     python benchmarks/check_mutants.py --kind bound --only ggml --verbose
 
-Each mutant is checked against the corpus program that its dump came from, as B. Then it is checked as A, against
-the dump itself. A flag that only asks for less is not tried as A, since the dump refines such a mutant.
-Every mutant that is not caught is printed, with whether its instruction ran. It may be equivalent.
+Each mutant is checked as B, against the corpus program that its dump came from. Then it is checked as A, against
+the dump itself. That second check is left out where yes is the right answer as far as anyone knows: if the mutant
+only asks for less, or is undefined or endless on the input that caught it as B.
+Every mutant that is not caught is printed. It may be equivalent; --deeper shows some that are not.
 """
 
 from __future__ import annotations
@@ -14,9 +15,9 @@ import gc
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from random import Random
+from typing import NamedTuple
 
 import click
 from corpus import file_of, manifest
@@ -25,28 +26,39 @@ from program_mutants import KINDS, Change, changes_of
 from nirsat._checking import pair
 from nirsat.engine.check.refinement import check_refinement
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report
+from nirsat.engine.ir.program import Program
 from nirsat.engine.ir.validate import validate
 
 SIDES = ("B", "A")
 
 
-def trials(
-    row: dict[str, str], kinds: tuple[str, ...], inputs: int, seed: int
-) -> Iterator[tuple[Change, str, Report]]:
+class Trial(NamedTuple):
+    change: Change
+    side: str
+    check: Callable[[int, int], Report]  # from the number of inputs and the seed
+    report: Report
+
+
+def trials(row: dict[str, str], kinds: tuple[str, ...], inputs: int, seed: int) -> Iterator[Trial]:
     """One mutant of each kind that the program has."""
-    setup, source, dump = pair(
-        file_of(row, ".nir"), Path(file_of(row, ".opt.nir")), {"formats": row["options"]}
-    )
+    setup, source, dump = pair(file_of(row, ".nir"), file_of(row, ".opt.nir"), {"formats": row["options"]})
     assert dump is not None
     library = setup.library
     changes = changes_of(dump, library.ops)
+
+    def tried(change: Change, side: str, a: Program, b: Program) -> Trial:
+        def check(inputs: int, seed: int) -> Report:
+            return check_refinement(a, b, library, inputs=inputs, seed=seed)
+
+        return Trial(change, side, check, check(inputs, seed))
+
     for kind in (kind for kind in kinds if changes[kind]):
         change = Random(f"{row['name']} {kind} {seed}").choice(changes[kind])
         mutant = change.applied(dump)
         validate(mutant, library.ops)
-        yield change, "B", check_refinement(source, mutant, library, inputs=inputs, seed=seed)
-        if not change.weakens:
-            yield change, "A", check_refinement(mutant, dump, library, inputs=inputs, seed=seed)
+        yield (first := tried(change, "B", source, mutant))
+        if not (change.weakens or first.report.reason.startswith(("A is defined, but", "A ends, but"))):
+            yield tried(change, "A", mutant, dump)
 
 
 def has_run(change: Change, side: str, report: Report) -> bool:
@@ -60,18 +72,21 @@ def has_run(change: Change, side: str, report: Report) -> bool:
 @click.option("--only", default="", metavar="REGEX", help="Only the programs whose family/name matches.")
 @click.option("--inputs", default=DEFAULT_INPUTS)
 @click.option("--seed", default=0, help="Picks the mutants, and their inputs.")
+@click.option("--deeper", default=0, metavar="N", help="Try each survivor again, on N other inputs.")
 @click.option("-v", "--verbose", is_flag=True, help="Also show the mutants that are caught.")
-def main(kinds: tuple[str, ...], only: str, inputs: int, seed: int, verbose: bool) -> None:
+def main(kinds: tuple[str, ...], only: str, inputs: int, seed: int, deeper: int, verbose: bool) -> None:
     gc.set_threshold(100_000, 20, 100)
     counts: defaultdict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
     for row in manifest():
         name = f"{row['family']}/{row['name']}"
-        for change, side, report in trials(row, kinds, inputs, seed) if re.search(only, name) else ():
+        for change, side, check, report in trials(row, kinds, inputs, seed) if re.search(only, name) else ():
             for kind in change.kind, "all":
                 counts[kind].update([(side, "tried"), (side, report.verdict)])
             if verbose or report.verdict != "no":
                 ran = "" if has_run(change, side, report) else ", which never ran"
                 told = f"{report.verdict} after {report.inputs} inputs {report.reason[:100]!r}"
+                if deeper and report.verdict != "no":
+                    told += f"; then {check(deeper, seed + 1).verdict}"
                 click.echo(f"{name} {change.kind} as {side}: {change.words}{ran}: {told}")
     click.echo("| kind | " + " | ".join(f"caught as {side}" for side in SIDES) + " | undecided |\n|-|-|-|-|")
     for kind in (*kinds, "all"):

@@ -142,6 +142,22 @@ def _unfused(instr: Instr, block: Block) -> None:
     instr.op, instr.srcs = "fadd", [product, instr.srcs[2]]
 
 
+def _is_small(value: Instr) -> bool:
+    """Whether it plainly lacks the sign bit, so that signedness cannot matter."""
+    if (lanes := _constant_of(value)) is not None:
+        return not any(lane >> value.bits - 1 for lane in lanes)
+    if value.op in ("swizzle", "mov", "udiv", "i2i64"):
+        return _is_small(value.srcs[0])
+    if value.op in ("iand", "umin"):
+        return any(map(_is_small, value.srcs))
+    if value.op == "ushr":
+        return all(lane % value.bits for lane in _constant_of(value.srcs[1]) or [0])
+    is_widened = value.op.startswith(("u2u", "b2i")) and value.bits > value.srcs[0].bits
+    return is_widened or value.op.startswith(
+        ("load_local_invocation", "load_workgroup_size", "load_subgroup")
+    )
+
+
 def _of_arithmetic(instr: Instr, is_address: bool, ops: OpTable) -> _Found:
     op, bits = instr.op, instr.srcs[0].bits if instr.srcs else 0
     constants = [k for k, source in enumerate(instr.srcs) if _constant_of(source) and source.bits > 1]
@@ -158,7 +174,9 @@ def _of_arithmetic(instr: Instr, is_address: bool, ops: OpTable) -> _Found:
     elif not is_address and op in ops and op != "mov":
         yield from (("constant", f"operand {k} of {op} grew by one bit", _moved(k, 1)) for k in constants)
     is_narrowing = op[1:3] in ("2u", "2i") and op[0] != "f" and instr.bits <= bits
-    if op in _SIGNED and not is_narrowing:
+    signed_operands = instr.srcs[:1] if op.endswith("shr") else instr.srcs
+    is_moot = is_narrowing or (op[0] != "f" and "extract" not in op and all(map(_is_small, signed_operands)))
+    if op in _SIGNED and not is_moot:
         yield "signedness", f"{op} became {_SIGNED[op]}", _becomes(_SIGNED[op])
     if op == "bcsel":
         yield "select", "the arms of bcsel changed places", _becomes(op, (0, 2, 1))

@@ -33,7 +33,7 @@ class Dials:
         self.grid = grid_of(scenes.program, scene)
         self.is_kernel = scenes.program.stage == "KERNEL"
         has_grid = scenes.program.stage in WORKGROUP_STAGES and scenes.is_movable
-        self.axes = 0 if not has_grid else self.grid.dimensions if self.is_kernel else 3
+        self.axes = 3 if has_grid else 0
         self.is_sized = bool(fixed_workgroup(scenes.program))
 
     def value(self, site: Site, found: Sequence[int], machine: Machine) -> list[Term]:
@@ -57,8 +57,7 @@ class Dials:
 
     def _room(self, axis: int) -> int:
         """For invocations along an axis."""
-        size = self.grid.size
-        return size[axis] if self.is_sized else self.scenes.most_invocations * size[axis] // math.prod(size)
+        return self.grid.size[axis] if self.is_sized else self.scenes.most_invocations
 
     def _local(self, axis: int, machine: Machine) -> Term:
         invocation = machine.invocation
@@ -152,20 +151,24 @@ class Dials:
         groups = {triple("group", group, group) for group, _ in ran}
         size, counts = triple("size", self.grid.size), triple("groups", self.grid.groups)
         size, counts = _holding(size, local_ids), _holding(counts, groups)
+        if not self.is_sized and math.prod(size) > self.scenes.most_invocations:
+            size = _holding(triple("size", (1, 1, 1)), local_ids)
         if math.prod(size) > max(self.scenes.most_invocations, math.prod(self.grid.size)):
             return scene
         if any(counts[k] > max(self.scenes.most_groups(k, size[k]), self.grid.groups[k]) for k in range(3)):
             return scene
         grid = Grid(size, counts, triple("offset", self.grid.offset))
-        scene.only_groups = [group[: self.axes] for group in sorted(groups)]
+        used = [k + 1 for k in range(3) if (size[k], counts[k], grid.offset[k]) != (1, 1, 0)]
+        grid.dimensions = max(self.grid.dimensions, *used, 1)
+        scene.only_groups = [group[: grid.dimensions] for group in sorted(groups)]
         scene.only_invocations = sorted((z * size[1] + y) * size[0] + x for x, y, z in local_ids)
         return self._with_grid(scene, grid)
 
     def _with_grid(self, scene: Case, grid: Grid) -> Case:
-        scene.local_size = grid.size[: self.axes] if self.is_kernel or not self.is_sized else ()
+        scene.local_size = grid.size[: grid.dimensions] if self.is_kernel or not self.is_sized else ()
         if self.is_kernel:
             scene.global_size = tuple(map(operator.mul, grid.groups, scene.local_size))
-            scene.global_offset = grid.offset[: self.axes]
+            scene.global_offset = grid.offset[: grid.dimensions]
         else:
             scene.groups = grid.groups
         return scene

@@ -50,6 +50,11 @@ def _guesses(
     other = values[1 - position] if len(values) > 1 and position < 2 else 0
     if op == "bcsel":
         yield from [1 - own] if position == 0 else [t] if position == 2 - values[0] else []
+    elif op == "ixor" and (shift := _own_shift(node)):
+        if node.args[position] is not shift:  # each round settles as many further bits as it shifts by
+            for _ in range(bits):
+                own = t ^ shift.function(own, shift.args[1])
+            yield own
     elif op in TESTS:
         yield from _beside(other, bits, op[0] == "f", random, tame)
     elif op[0] == "f" or op[1:3] == "2f" or op in ("slt", "sge", "seq", "sne", "ldexp"):
@@ -58,6 +63,16 @@ def _guesses(
         yield from (count for count in range(bits) if node.function(other, count) == t)
     else:
         yield from _of_integers(op, bits, position, t, own, other, values, random)
+
+
+def _own_shift(node: Node) -> Node | None:
+    """The operand that is the other one shifted by a constant, as in a hash."""
+    x, y = node.args
+    return (
+        y
+        if isinstance(y, Node) and y.op in ("ushr", "ishl") and y.args[0] is x and type(y.args[1]) is int
+        else None
+    )
 
 
 def _beside(other: int, bits: int, is_float: bool, random: Random, tame: bool) -> Iterator[int]:

@@ -25,6 +25,7 @@ from nirsat.engine.interpreter.subgroups import COLLECTIVES
 from nirsat.engine.interpreter.texels import has_float_texels, texel_type
 from nirsat.engine.ir.flags import CONSTANT, GLOBAL, IMAGE, SHARED, SSBO, TEMP, UBO
 from nirsat.engine.ir.formats import pointer_bits
+from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.interface import footprint, header_number, memory_size, parameters, variables_in
 from nirsat.engine.ir.program import Instr, Kind, Program, Variable
 from nirsat.engine.ir.types import Opaque, image_dim, without_arrays
@@ -38,7 +39,7 @@ _FLAT_SIZES = ((1,), (2,), (4,), (8,), (16,), (32,), (64,), (256,), (2, 2))
 _DEEP_SIZES = ((8, 8), (16, 4), (4, 2, 2), (4, 4, 4))  # of workgroups with room along several axes
 _SUBGROUP_SIZES = (32, 32, 64, 64, 8, 4, 16, 128)
 _FILLS = (0, 0, 0xCD, 0xFF)  # for undefined values
-_MOST_IDS = 1 << 31  # along one axis of a dispatch
+_MOST_GROUPS = mask(32)  # along one axis
 _MOST_LATER_GROUPS = 0xFFFF  # along y and z
 
 
@@ -86,7 +87,9 @@ class Scenes:
         self.needs_company = False  # whether a result may depend on a subgroup's other invocations
         self.splits_vertex_id = False
         self.most_invocations = MOST_INVOCATIONS  # in a workgroup of variable size
-        self.most_offset = _MOST_IDS if pointer_bits(program) < 64 else 1 << 62
+        # A global id, with a kernel's offset, fits its type.
+        self._most_ids = 1 << (32 if program.stage != "KERNEL" else 31 if pointer_bits(program) < 64 else 62)
+        self.most_offset = self._most_ids
         self._fills = False
         self._systems: dict[str, Instr] = {}
         self.serve(roles.instrs, fills=False)
@@ -114,7 +117,7 @@ class Scenes:
         self.splits_vertex_id = not {"vertex_id_zero_base", "first_vertex"}.isdisjoint(self._systems)
 
     def most_groups(self, axis: int, size: int) -> int:
-        return _MOST_IDS // size if axis == 0 else min(_MOST_LATER_GROUPS, _MOST_IDS // size)
+        return min(_MOST_LATER_GROUPS if axis else _MOST_GROUPS, (self._most_ids - 1) // size)
 
     def bounds_of(self, name: str, axis: int = 0) -> range | None:
         """Of a system value that a case states."""

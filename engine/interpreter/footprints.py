@@ -8,7 +8,7 @@ from nirsat.engine.interpreter.dependence import EVERYTHING, ORDER
 from nirsat.engine.interpreter.machine import SYSTEM
 from nirsat.engine.ir.flags import ACCESS, ADDRESSED_MODES, GLOBAL, SHADER_OUT, SHARED, SSBO, TEMP, VOLATILE
 from nirsat.engine.ir.ops import OpTable
-from nirsat.engine.ir.program import Instr
+from nirsat.engine.ir.program import Instr, Kind
 from nirsat.engine.ir.summary import Summary, Touch
 
 _ORDERED = VOLATILE | ACCESS["atomic"]
@@ -18,6 +18,8 @@ _UNKNOWN_EFFECT = Summary((Touch(reads=True, writes=True),), acts=True)
 
 
 def _summary(instr: Instr, ops: OpTable) -> Summary:
+    if instr.kind is Kind.JUMP:
+        return Summary()
     if instr.op in registers.LOADS:
         return Summary((Touch(TEMP, place=(0, 1), reads=True),))
     if instr.op in registers.STORES:

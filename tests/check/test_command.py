@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 from small_programs import changed, compute, lowered
-from support import ROOT
+from support import ROOT, needs_tool
 
+import nirsat as api
 from nirsat.cli import commands
 
 SUM = (ROOT / "examples" / "generic_sum.nir").read_text()
@@ -127,3 +128,75 @@ def test_a_rule_that_makes_constants_equal_is_said_to_be_wrong():
     Path("a.nir").write_text(compute("32 %1 = load_const (0x3)\n32 %2 = imul %1, %1\nout[%id] = %2"))
     result = nirsat("check a.nir --rules r.rules --passes r+tidy")
     assert "made two different constants equal, so a rule is wrong; prove the rule careless" in result.stderr
+
+
+def storing(value, header=""):
+    return header + compute(f"out[%zero] = {value}")
+
+
+def test_an_option_that_picks_from_a_file_may_be_given_for_each():
+    Path("log.txt").write_text(storing("%zero", "first pass\n") + storing("%one", "second pass\n"))
+    assert nirsat("check log.txt log.txt --shader 2").exit_code == 0
+    result = nirsat("check log.txt log.txt --shader 1 --shader 2")
+    assert (result.exit_code, replay(result.stdout).exit_code) == (1, 1)
+    assert nirsat("check log.txt --shader 1 --shader 2").exit_code == 2
+    assert api.check(api.read("log.txt", shader=1), api.read("log.txt", shader=2)).verdict == "no"
+
+
+@needs_tool("clang-15")
+def test_two_entry_points_of_one_file_are_compared():
+    Path("k.cl").write_text(
+        "kernel void a(global int *o) { *o = 1; } kernel void b(global int *o) { *o = 2; }"
+    )
+    result = nirsat("check k.cl k.cl --entry a --entry b")
+    assert (result.exit_code, replay(result.stdout).exit_code) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-t nir --target flat",
+        "--seed 1 --seed 2",
+        "--spec 0=1 --spec 0=2",
+        "--format shared=32bit_offset --format shared=62bit_generic",
+    ],
+)
+def test_a_second_value_is_not_silently_taken_for_the_first(options):
+    result = nirsat(f"check sum.nir sum.nir {options}")
+    assert (result.exit_code, "is given" in result.stderr) == (2, True)
+
+
+def test_a_saved_case_replaces_no_input_and_no_file_that_was_not_named():
+    Path("sum.case.json").write_text("mine")
+    result = nirsat("check sum.nir --rules 'my rules.rules'")
+    assert ("--case sum-2.case.json" in result.stdout, Path("sum.case.json").read_text()) == (True, "mine")
+    for name in ("sum.nir", "'my rules.rules'"):
+        assert nirsat(f"check sum.nir --rules 'my rules.rules' --save {name}").exit_code == 2
+    assert Path("sum.nir").read_text() == SUM
+
+
+def test_no_replay_is_offered_for_what_a_run_does_not_show():
+    Path("a.nir").write_text(compute("out[%zero] = %one\n@barrier (execution_scope=WORKGROUP)"))
+    Path("b.nir").write_text(storing("%one"))
+    result = nirsat("check a.nir b.nir")
+    assert (result.exit_code, result.stdout.split("\n")[-2]) == (1, "the input is saved in a.case.json")
+
+
+@pytest.mark.parametrize(
+    ("b", "status"),
+    [
+        pytest.param("32 %2 = fadd %1, %zero\n32 %3 = mov %2\nout[%zero] = %3", 1, id="the sign of zero"),
+        pytest.param(
+            "32 %2 = @ddx (%1)\n32 %3 = fmul %2, %2\nout[%zero] = %1\nout[%one] = %one", 1, id="invented"
+        ),
+        pytest.param("loop {\n}", 3, id="endless"),
+    ],
+)
+def test_the_replay_fails_on_b_and_passes_on_a(b, status):
+    Path("a.nir").write_text(compute("%1 = in[%zero]\n32 %2 = fmax %1, %1\nout[%zero] = %2"))
+    Path("b.nir").write_text(compute(f"%1 = in[%zero]\n{b}"))
+    printed = nirsat("check a.nir b.nir").stdout
+    assert (replay(printed).exit_code, replay(printed.replace("run b.nir", "run a.nir")).exit_code) == (
+        status,
+        0,
+    )

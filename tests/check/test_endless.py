@@ -1,0 +1,62 @@
+"""A B that never ends is a difference, and one that is only slow is not."""
+
+import pytest
+from small_programs import check, compute
+
+COPY = "%1 = in[%zero]\nout[%zero] = %1\n1 %true = ieq %one, %one\n"
+
+
+def looping(test, start="%zero", step="%one", body=""):
+    """It leaves when the test of the counter %3 holds."""
+    return f"""{COPY}
+        if %true {{
+        }} else {{
+        }}
+        block b0:
+        32 %9 = load_const (0x2)
+        32 %8 = load_const (0x20000)
+        loop {{
+            32 %3 = phi b0: {start}, b4: %5
+            1 %4 = {test}
+            if %4 {{
+                break
+            }} else {{
+            }}
+            block b4:
+            {body}
+            32 %5 = iadd %3, {step}
+        }}
+    """
+
+
+@pytest.mark.parametrize(
+    "b",
+    [
+        pytest.param(looping("ine %1, %one", body="out[%zero] = %1"), id="its test never changes"),
+        pytest.param(looping("ine %1, %one", body="out[%zero] = %3"), id="it counts in memory meanwhile"),
+        pytest.param(looping("ieq %3, %one", step="%9"), id="its counter steps over the bound"),
+        pytest.param(looping("ult %3, %zero"), id="no count passes its test"),
+    ],
+)
+def test_an_endless_loop_is_a_difference(b):
+    report = check(compute(COPY), compute(b))
+    assert (report.verdict, "B never leaves the loop at b.nir:" in report.reason) == ("no", True)
+
+
+def test_a_loop_that_waits_on_memory_that_nobody_changes_is_endless():
+    b = f"{COPY}loop {{\n%2 = in[%one]\n1 %3 = ine %2, %one\nif %3 {{\nbreak\n}} else {{\n}}\nout[%zero] = %1\n}}"
+    assert check(compute(COPY), compute(b)).verdict == "no"
+
+
+def test_a_slow_loop_is_waited_for():
+    assert check(compute(COPY), compute(looping("ieq %3, %8")), inputs=4)
+
+
+def test_a_loop_that_is_too_slow_to_wait_for_leaves_the_verdict_open():
+    report = check(compute(COPY), compute(looping("ieq %3, %zero", start="%one")), inputs=2)
+    assert (report.verdict, "it may be endless or only slow" in report.reason) == ("undecided", True)
+
+
+def test_a_slow_loop_that_has_already_written_elsewhere_is_a_difference():
+    report = check(compute(COPY), compute(looping("ieq %3, %zero", start="%one", body="out[%one] = %3")))
+    assert (report.verdict, "which A leaves alone" in report.reason) == ("no", True)

@@ -1,0 +1,107 @@
+"""Differences that rest on an invented or an undefined value, and those beside them that do not."""
+
+import pytest
+from small_programs import changed, check, compute
+
+TEXTURE = "decl_var uniform INTERP_MODE_NONE none sampler2D t (~0, 0, 5)"
+UNKNOWN = "%1 = in[%zero]\n32 %2 = frobnicate %1\n"
+BRANCH = f"{UNKNOWN}1 %3 = ieq %2, %one\nif %3 {{\nout[%zero] = %one\n}} else {{\n}}\n"
+
+
+def report_on(a, b):
+    return check(compute(a, TEXTURE), compute(b, TEXTURE))
+
+
+def sampling(instruction, coordinate="mov %1"):
+    return f"""
+        %1 = in[%zero]
+        32 %2 = {coordinate}
+        32x2 %3 = mov %2.xx
+        32 %4 = deref_var &t (uniform sampler2D)
+        32x4 %5 = (float32){instruction} %4 (texture_deref), %4 (sampler_deref), %3 (coord), 2D
+        32 %6 = mov %5.x
+        out[%zero] = %6
+    """
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        pytest.param("%1 = in[%zero]\nout[%zero] = %1", f"{UNKNOWN}out[%zero] = %2", id="in B only"),
+        pytest.param(f"{UNKNOWN}out[%zero] = %2", "%1 = in[%zero]\nout[%zero] = %1", id="in A only"),
+        pytest.param(
+            f"{UNKNOWN}out[%zero] = %2", "32 %2 = frobnicate %one\nout[%zero] = %2", id="another operand"
+        ),
+        pytest.param(
+            f"{UNKNOWN}out[%zero] = %2", f"{UNKNOWN}32 %3 = iabs %2\nout[%zero] = %3", id="its range"
+        ),
+        pytest.param("out[%zero] = %one", BRANCH, id="a branch"),
+        pytest.param("out[%zero] = %one", f"{UNKNOWN}out[%2] = %one", id="an address"),
+        pytest.param("out[%zero] = %one", "@frobnicate (%one)", id="an effect"),
+    ],
+)
+def test_a_difference_that_rests_on_an_unknown_operation_is_undecided(a, b):
+    assert report_on(b, b)
+    report = report_on(a, b)
+    assert (report.verdict, report.case) == ("undecided", None)
+    assert "the unknown operation frobnicate at" in report.reason
+
+
+@pytest.mark.parametrize("unknown", [f"{UNKNOWN}out[%zero] = %2\n", BRANCH])
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_difference_beside_an_unknown_operation_is_a_no(unknown, is_first):
+    def storing(value):
+        store = f"out[%one] = {value}\n"
+        return store + unknown if is_first else unknown + store
+
+    for other in unknown, "out[%zero] = %zero\n":
+        report = report_on(storing("%one"), storing("%zero").replace(unknown, other))
+        assert (report.verdict, report.reason[:13]) == ("no", "at byte 4 of ")
+
+
+def test_some_texture_tells_two_coordinates_apart():
+    assert report_on(sampling("tex"), sampling("tex", "iadd %1, %zero"))
+    assert report_on(sampling("tex"), sampling("tex", "fneg %1")).verdict == "no"
+
+
+def test_another_way_to_sample_may_give_the_same():
+    report = report_on(sampling("tex"), changed(sampling("txl"), "(coord)", "(coord), %zero (lod)"))
+    assert report.verdict == "undecided"
+    assert "the texture operation txl at b.nir" in report.reason
+
+
+def test_a_derivative_is_as_free_as_an_input_only_where_both_take_it():
+    def storing(result, operand="%1"):
+        return f"%1 = in[%zero]\n32 %2 = fneg %1\n32 %3 = @ddx ({operand})\n32 %4 = {result}\nout[%zero] = %4"
+
+    assert report_on(storing("mov %3"), storing("fneg %3")).verdict == "no"
+    assert report_on(storing("fneg %3"), storing("mov %3", "%2")).verdict == "undecided"
+
+
+def test_b_may_give_an_undefined_value_any_bits_but_may_not_make_one():
+    undefined, zero = (
+        "32 %1 = undefined\nout[%zero] = %1\nout[%one] = %one",
+        "out[%zero] = %zero\nout[%one] = %one",
+    )
+    assert report_on(undefined, changed(undefined, "undefined", "load_const (0x5)"))
+    assert report_on(undefined, changed(zero, "= %one", "= %zero")).verdict == "no"
+    assert report_on(zero, undefined).verdict == "no"
+
+
+def test_b_may_not_drop_the_zeroing_of_private_memory():
+    zeroing = "@store_deref (%1, %zero) (wrmask=x, access=none)"
+    text = compute(
+        f"32 %1 = deref_var &own (shader_temp uint)\n{zeroing}\n32 %2 = @load_deref (%1)\nout[%zero] = %2",
+        "decl_var shader_temp INTERP_MODE_NONE none uint own (offset=0)",
+    )
+    dropped = "\n".join(line for line in text.split("\n") if "@store_deref (%1," not in line)
+    assert (check(text, dropped).verdict, check(dropped, text).verdict) == ("no", "yes")
+
+
+def test_a_buffer_that_is_reached_by_a_plain_index_is_bound():
+    def reading(index):
+        return compute(f"32 %1 = @load_ubo ({index}, %zero) (align_mul=4, range=4)\nout[%zero] = %1")
+
+    assert check(reading("%one"))
+    assert check(reading("%id"))
+    assert check(reading("%one"), reading("%zero")).verdict == "no"
