@@ -115,7 +115,7 @@ class _Check:
         )
         # Only the written case decides, since it leaves out the parts of buffers that A does not use.
         is_suspect = contents.has_strayed() or any(self.pair.differences(left, right))
-        finding = self.judge.finding(trial.case(), self.search.steps) if is_suspect else None
+        finding = self.judge.finding(trial.case(), _steps_for(trial)) if is_suspect else None
         if finding and finding.grade is Grade.ARBITRARY:
             self.stops["what it does depends on an undefined value"] += 1
             return
@@ -143,13 +143,18 @@ class _Check:
         return report
 
     def _refute(self, finding: Finding, trial: Trial) -> None:
-        report, pair, steps = self.report, self.pair, self.search.steps
+        report, pair, steps = self.report, self.pair, _steps_for(trial)
         self.judge.is_patient = False
         finding = shrink(self.a, self.b, self.judge, trial, finding, steps)
         report.verdict, report.reason, report.endless_after = "no", finding.text, finding.endless_after
         # Either of those causes may send the two down different paths, and so through different float operations.
         report.notes = notes_on(pair.a.program, pair.b.program, finding.case) or finding.notes
         report.case = print_cases([with_expectations(finding.case, pair, steps)])
+
+
+def _steps_for(trial: Trial) -> int:
+    """Enough for A, on the trial's input or one like it."""
+    return 2 * trial.outcome.steps + 1_000
 
 
 def check_refinement(

@@ -9,12 +9,14 @@ from random import Random
 from nirsat.engine.check.contents import PALETTES, Style
 from nirsat.engine.check.inputs import Inputs, Subject, Trial
 from nirsat.engine.check.steering import Goal, Steering
+from nirsat.engine.steps import SLOWDOWN
 
-_ATTEMPTS = 3  # at a goal, before it counts as out of reach
 _INPUTS_PER_RECORDING = 12
 _CANDIDATES = 8  # from which the next input to build on is chosen
 _LARGEST_BATCH = 12  # goals in one input
-_EFFORT = (4_000, 800, 500, 300, 200)  # the solver's steps, by a goal's rank
+_MOST_STEPS = 400_000  # for an input that has reached new code and run out of them
+_NEW_CODE = -2  # as a goal's rank
+_ATTEMPTS = {_NEW_CODE: 4, 0: 3, 1: 2, 2: 2, 4: 1}  # by rank. The last is made only if there is time
 _SHAKEN = 0.15  # the share of inputs that get edgy numbers at random
 
 
@@ -27,6 +29,7 @@ class Sharpening:
         self.inputs, self.random, self.steps = inputs, Random(seed), steps
         self.steering = Steering(inputs, self.random, other)
         self.remaining = 1  # how many more inputs there is time for
+        self._patience = 4  # inputs that may still get more steps
         self._bases: list[Trial] = []
         self._features: set[object] = set()
         self._met: set[Goal] = set()
@@ -81,10 +84,15 @@ class Sharpening:
 
     def _steered(self, base: Trial) -> Iterator[Trial]:
         steering, attempts = self.steering, self.steering.attempts
-        recording = steering.record(base, 64 * self.steps)
-        ranks = dict(steering.goals(recording))
+        recording = steering.record(base, SLOWDOWN * max(self.steps, base.outcome.steps))
+        ranks = {
+            goal: rank if steering.entered_by(goal) in self._features else _NEW_CODE
+            for goal, rank in steering.goals(recording)
+        }
         steering.work += len(ranks)
-        pending = [goal for goal in ranks if goal not in self._met and attempts[goal] < _ATTEMPTS]
+        pending = [
+            goal for goal in ranks if goal not in self._met and attempts[goal] < _ATTEMPTS[ranks[goal]]
+        ]
         # With time to spare, where the programs part is tried again, from other inputs.
         pending += (
             [] if self.is_fruitful else [goal for goal in ranks if goal in self._met and ranks[goal] < 2]
@@ -101,12 +109,12 @@ class Sharpening:
         for number in range(_INPUTS_PER_RECORDING):
             crowding = len(pending) // max(1, self.remaining)
             size = self.random.randint(1, min(_LARGEST_BATCH, 1 + 2 * crowding, 1 + number))
-            plan, met = steering.plan(base, recording, queue, size, lambda goal: _EFFORT[ranks[goal]])
+            plan, met = steering.plan(base, recording, queue, size)
             self._kinds.update(kinds[goal] for goal in met)
             untried = Counter(
                 (goal.spot.side, steering.block_of(goal.spot))
                 for goal in pending
-                if not attempts[goal] and ranks[goal] < 3
+                if attempts[goal] < _ATTEMPTS[ranks[goal]] - 1 and goal not in self._met and goal not in met
             )
             self._open |= {block: untried[block] for block in self._blocks(base)}
             if plan is None:
@@ -114,9 +122,19 @@ class Sharpening:
                 return
             style = Style(base.contents.style.palette)
             yield (trial := self.inputs.trial(plan.scene, self.random, style, plan.cells, self.steps))
+            if self._is_promising(trial):
+                self._patience -= 1
+                steps = min(8 * self.steps, _MOST_STEPS)
+                yield (trial := self.inputs.trial(plan.scene, self.random, style, trial.cells, steps))
             if not trial.outcome.stop:
                 blocks = self._blocks(trial)
-                self._met.update(x for x in met if (x.spot.side, steering.block_of(x.spot)) in blocks)
+                self._met.update(goal for goal in met if steering.entered_by(goal) in blocks)
+
+    def _is_promising(self, trial: Trial) -> bool:
+        stop = trial.outcome.stop
+        return bool(
+            self._patience and stop and stop.reason == "runaway" and self._blocks(trial) - self._features
+        )
 
     def _shaken(self, base: Trial) -> Trial:
         """Draws some of an input's numbers again, at edges, and mostly leaves its path as it is."""

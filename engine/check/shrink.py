@@ -23,7 +23,7 @@ class _Shrinker:
         self, a: Inputs, b: Subject, judge: Judge, trial: Trial, finding: Finding, steps: int
     ) -> None:
         self.a, self.b, self.judge, self.best, self.finding = a, b, judge, trial, finding
-        self.steps = min(steps, 2 * trial.outcome.steps + 1000)
+        self.steps = steps
         self.attempts, self.limit = 0, judge.work + _MAX_WORK
 
     def attempt(self, scene: Case, changes: dict[Key, Cell]) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
@@ -24,7 +24,7 @@ from nirsat.engine.ir.program import Block
 
 _RECORDING = 5  # times as costly as a plain run
 _STEPS_PER_INSTRUCTION = 2  # of the solver, in the time that a plain run takes for one
-_STEPS_TO_A_BLOCK = 4_000
+_EFFORT = (150, 600, 3_000)  # the solver's steps for a goal, by how often it has failed
 _NEAREST_TURNS = 64  # of those before a use, that are kept as they were
 
 
@@ -61,6 +61,7 @@ class Steering:
         subjects = [inputs, other] if other else [inputs]
         self.sides = {k: _Side(subject, Recorder(k)) for k, subject in enumerate(subjects, 1)}
         self.attempts: Counter[Goal] = Counter()
+        self.failures: Counter[Goal] = Counter()
         self.work = 0
         self._last: tuple[Trial, Recording] | None = None
 
@@ -87,12 +88,22 @@ class Steering:
         subject = self.sides[spot.side].subject
         return subject.graph.order[spot.at] if isinstance(spot.at, Block) else subject.homes[spot.at]
 
+    def entered_by(self, goal: Goal) -> tuple[int, int]:
+        """The side and the block that run if the goal is met."""
+        (side, at, _), graph = goal.spot, self.sides[goal.spot.side].subject.graph
+        if isinstance(at, Block):
+            return side, graph.order[graph.succs[at][BOTH_WAYS.index(goal.aim)]]
+        return side, self.block_of(goal.spot)
+
     def is_foreign(self, node: Node) -> bool:
         """Whether only one of two programs computes it."""
         return len(self.sides) > 1 and node.sides != 3
 
     def goals(self, recording: Recording) -> Iterator[tuple[Goal, int]]:
-        """Each with its rank: 0 where the programs part, 1 downstream of that, and 2 for what both compute."""
+        """Each with its rank: 0 where the programs part, 1 downstream of that, and 2 for what both compute.
+
+        The extremes of an operation's operands rank below its choices.
+        """
         ops, tame, listed = self.inputs.roles.ops, self.inputs.scenes.is_tame, set()
         for spot, uses in recording.uses.items():
             node = next((use.node for use in uses if self.is_foreign(use.node)), uses[0].node)
@@ -109,7 +120,7 @@ class Steering:
                 aims = (
                     extremes(node.op, len(node.args), bool(op and op.float_sources)) if node.bits > 1 else ()
                 )
-                yield from ((Goal(spot, aim), rank + 1 + 2 * rank) for aim in aims)
+                yield from ((Goal(spot, aim), 4 if rank else 1) for aim in aims)
 
     def toward(self, trial: Trial, goal: int, steps: int) -> Plan | None:
         """Turns the branch at which the trial last could have made for a block."""
@@ -121,7 +132,7 @@ class Steering:
             return None
         recording, aim = self.record(trial, steps), BOTH_WAYS[graph.succs[block].index(side)]
         goals = [Goal(spot, aim) for spot in recording.uses if spot.at is block]
-        plan, _ = self.plan(trial, recording, iter(goals * 2), 1, lambda goal: _STEPS_TO_A_BLOCK)
+        plan, _ = self.plan(trial, recording, iter(goals * 2), 1)
         return plan
 
     def matching(self, trial: Trial, steps: int, settled: set[Key]) -> Plan | None:
@@ -138,12 +149,7 @@ class Steering:
         return Plan(trial.scene, cells | changes) if changes else None
 
     def plan(
-        self,
-        trial: Trial,
-        recording: Recording,
-        goals: Iterator[Goal],
-        size: int,
-        effort: Callable[[Goal], int],
+        self, trial: Trial, recording: Recording, goals: Iterator[Goal], size: int
     ) -> tuple[Plan | None, list[Goal]]:
         """An input that meets up to `size` of the next goals, and those that it or the trial meets."""
         solver = Solver(recording.expressions, self.random, self.inputs.scenes.is_tame)
@@ -157,7 +163,9 @@ class Steering:
             ]
             use = self.random.choice([use for use in uses if self.is_foreign(use.node)] or uses)
             before = dict(solver.changes)
-            if self._meet(solver, goal, use, effort(goal)):
+            if not self._meet(solver, goal, use, _EFFORT[self.failures[goal] % len(_EFFORT)]):
+                self.failures[goal] += 1
+            else:
                 met.append(goal)
                 if solver.changes != before:
                     who.add(use.who)
