@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cache
 from random import Random
 from typing import TypeAlias
@@ -12,7 +13,9 @@ from nirsat.engine.check.expressions import TESTS, Expressions, Node, Term
 from nirsat.engine.check.numbers import special_floats
 from nirsat.engine.check.solver import Demand
 from nirsat.engine.interpreter.floats import QUIET_NAN, encoder
+from nirsat.engine.interpreter.open_results import is_open
 from nirsat.engine.ir.integers import mask
+from nirsat.engine.ir.program import Instr
 
 # Makes, for a use of an operation, the truth values that are to hold.
 Aim: TypeAlias = Callable[[Expressions, Node, Random], list[Term]]
@@ -165,6 +168,20 @@ def extremes(op: str, operands: int, takes_floats: bool) -> tuple[Aim, ...]:
         ]
     aims = [_operand_is(position, number) for number in numbers for position in range(operands)]
     return _shown, *map(_is_negative, range(operands)), *aims
+
+
+@dataclass(frozen=True)
+class Wrapping:
+    """The aim to break an instruction's promise that it does not wrap."""
+
+    instr: Instr
+
+    def __call__(self, e: Expressions, node: Node, random: Random) -> list[Term]:
+        return [
+            is_open(
+                self.instr, node.args, node, lambda op, *x: e.apply(op, 1 if op == "ior" else node.bits, *x)
+            )
+        ]
 
 
 def to_show(e: Expressions, node: Node, random: Random) -> list[Demand]:

@@ -158,7 +158,7 @@ def _factors(product: int, factor: int, bits: int, random: Random) -> Iterator[i
     if not factor:
         yield 1
         return
-    yield product // factor
+    yield (product + random.choice((0, factor - 1))) // factor  # a later sum may make up the rest
     yield signed(product, bits) // signed(factor, bits)
     if random.random() < 0.75:  # it is exact, but too large for an id or an index
         twos = (factor & -factor).bit_length() - 1

@@ -14,6 +14,7 @@ from nirsat.engine.check.pair import Pair
 from nirsat.engine.interpreter import Case, Interpreter, Outcome
 from nirsat.engine.interpreter.dependence import Dependence, Sources
 from nirsat.engine.interpreter.effects import Invention, Origin
+from nirsat.engine.interpreter.open_results import may_be_open
 from nirsat.engine.interpreter.reliance import named
 from nirsat.engine.interpreter.textures import form_of
 from nirsat.engine.ir.flags import TEMP
@@ -47,7 +48,9 @@ class Finding:
 
 
 def has_undefined_values(program: Program) -> bool:
-    kinds = (instr.kind is Kind.UNDEF or instr.op == "decl_reg" for instr in program.instrs())
+    kinds = (
+        instr.kind is Kind.UNDEF or instr.op == "decl_reg" or may_be_open(instr) for instr in program.instrs()
+    )
     return any(kinds) or bool(memory_size(program, TEMP))
 
 
@@ -180,10 +183,12 @@ class Judge:
         return best
 
     def _arbitrary(self, left: Outcome, steps: int) -> set[object] | None:
-        """The bytes that A fills from undefined values. None if even its path depends on them."""
+        """The bytes that A fills from undefined values. None if more than those depends on them."""
         found: set[object] = set()
         for fill in [x for x in _FILLS if x != left.case.undefined] if self._may_be_arbitrary else ():
             other = self._run(self.pair.a, replace(left.case, undefined=fill), steps)
+            if other.has_wrapped:  # a compiler may then have computed on with more bits
+                return None
             found.update(each.byte for each in differences(left, other))
         return None if None in found else found
 

@@ -1,7 +1,4 @@
-"""Points out where two programs of different origin disagree in a way that a user may not suspect.
-
-A note never changes the verdict: the difference is real, but may be one that the user accepts.
-"""
+"""Points out where two programs of different origin disagree in a way that a user may not suspect."""
 
 from __future__ import annotations
 
@@ -13,12 +10,8 @@ from nirsat.engine.ir.program import Program
 _GLOBAL_OFFSET = "load_base_global_invocation_id"
 
 
-def notes_on(a: Program, b: Program, case: Case) -> list[str]:
+def global_offset(a: Program, b: Program, case: Case) -> str | None:
     """For a shrunk case, in which what is not 0 matters."""
-    return [note for note in (_global_offset(a, b, case), _numbering(a, b)) if note]
-
-
-def _global_offset(a: Program, b: Program, case: Case) -> str | None:
     in_a, in_b = (any(instr.op == _GLOBAL_OFFSET for instr in program.instrs()) for program in (a, b))
     if in_a == in_b or not any(case.global_offset):
         return None
@@ -29,7 +22,7 @@ def _global_offset(a: Program, b: Program, case: Case) -> str | None:
     )
 
 
-def _numbering(a: Program, b: Program) -> str | None:
+def other_numbering(a: Program, b: Program) -> str | None:
     """The SPIR-V reader moves a resource's number up where two would have the same one."""
     for side, own, other in ("A", a, b), ("B", b, a):
         unmoved = {x.binding for x in variables_in(other, IMAGE | UNIFORM) if x.descriptor is None}

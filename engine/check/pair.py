@@ -19,9 +19,9 @@ from nirsat.engine.steps import SLOWDOWN
 class Pair:
     """Two programs that run on the same cases. B takes its address formats from A."""
 
-    def __init__(self, a: Interpreter, b: Interpreter) -> None:
+    def __init__(self, a: Interpreter, b: Interpreter, sees_shared: bool = True) -> None:
         self.a, self.b = a, b
-        self.sees_shared = shares_layout(a.program, b.program)
+        self.sees_shared = sees_shared
         self.spare_steps = 20_000  # it grows once B has turned out to be merely slow
         self._keeps_payloads = not any(instr.op in ("fneg", "fabs") for instr in a.program.instrs())
         self._by_turns = may_pick_by_turns(a.program, b.program)
@@ -53,10 +53,17 @@ class Pair:
 
 
 def shares_layout(a: Program, b: Program) -> bool:
-    """Whether B keeps its shared variables where A does. One that is already lowered is taken to."""
-    if not any(instr.var and instr.var.mode == SHARED for instr in b.instrs()):
-        return True
-    left, right = (
-        {(x.name, x.driver_location, size_of(x.type)) for x in variables_in(p, SHARED)} for p in (a, b)
+    """Whether B declares its shared variables where A does. If it declares none, it is taken to have them there."""
+    left, right = (variables_in(program, SHARED) for program in (a, b))
+    is_lowered = not any(instr.var and instr.var.mode == SHARED for instr in b.instrs())
+    is_renamed = is_lowered and not {x.name for x in right} <= {x.name for x in left}
+    in_a, in_b = (
+        {(is_renamed or x.name, x.driver_location, size_of(x.type)) for x in variables}
+        for variables in (left, right)
     )
-    return right <= left
+    return in_b <= in_a
+
+
+def hides_layout(a: Program, b: Program) -> bool:
+    """Whether B may have put A's shared variables in another order, without saying so."""
+    return len(variables_in(a, SHARED)) > 1 and not variables_in(b, SHARED)

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from nirsat.engine.check.blame import blame
 from nirsat.engine.check.coverage import Coverage, has_effects
 from nirsat.engine.check.expectations import with_expectations
+from nirsat.engine.check.headers import other_declaration, require_alike
 from nirsat.engine.check.inputs import Inputs, Subject, Trial
 from nirsat.engine.check.judge import Finding, Grade, Judge, has_undefined_values
-from nirsat.engine.check.notes import notes_on
-from nirsat.engine.check.pair import Pair, shares_layout
+from nirsat.engine.check.notes import global_offset, other_numbering
+from nirsat.engine.check.pair import Pair, hides_layout, shares_layout
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report
 from nirsat.engine.check.search import Search
 from nirsat.engine.check.sharpening import Sharpening
 from nirsat.engine.check.shrink import shrink
-from nirsat.engine.errors import NirsatError, Source
+from nirsat.engine.errors import Source
 from nirsat.engine.interpreter import Interpreter
 from nirsat.engine.interpreter.case_files import parse_cases, print_cases
-from nirsat.engine.interpreter.grid import fixed_workgroup
 from nirsat.engine.ir.program import Program
 from nirsat.engine.language.library import Library
 from nirsat.engine.pipeline import Lowerer
@@ -33,20 +34,11 @@ _PATIENCE = (
 )
 
 
-def require_alike(a: Program, b: Program) -> None:
-    for what, left, right in (
-        ("stage", a.stage, b.stage),
-        ("workgroup size", fixed_workgroup(a), fixed_workgroup(b)),
-    ):
-        if left != right:
-            raise NirsatError(f"its {what} is {right}, and {a.source.name} has {left}", b.source.at(0))
-
-
 class _Check:
-    def __init__(self, a: Program, b: Program, library: Library, seed: int) -> None:
-        self.a, self.b = Inputs(a, library, whole=not shares_layout(a, b)), Subject(b, library, a)
+    def __init__(self, a: Program, b: Program, library: Library, seed: int, sees_shared: bool) -> None:
+        self.a, self.b = Inputs(a, library, whole=not sees_shared), Subject(b, library, a)
         self.a.scenes.displaces = _reads_descriptor_offsets(b)
-        self.pair = Pair(self.a.interpreter, self.b.interpreter)
+        self.pair = Pair(self.a.interpreter, self.b.interpreter, sees_shared)
         self.judge, self.search, self.seed = Judge(self.pair), Search(self.a, seed), seed
         self.coverage = {"A": Coverage(self.a), "B": Coverage(self.b)}
         self.report = Report()
@@ -117,7 +109,9 @@ class _Check:
         is_suspect = contents.has_strayed() or any(self.pair.differences(left, right))
         finding = self.judge.finding(trial.case(), _steps_for(trial)) if is_suspect else None
         if finding and finding.grade is Grade.ARBITRARY:
-            self.stops["what it does depends on an undefined value"] += 1
+            self.stops[
+                "what it does depends on an undefined value, or it wraps where it promises not to"
+            ] += 1
             return
         report.defined += 1
         self.coverage["A"].add(left)
@@ -147,8 +141,9 @@ class _Check:
         self.judge.is_patient = False
         finding = shrink(self.a, self.b, self.judge, trial, finding, steps)
         report.verdict, report.reason, report.endless_after = "no", finding.text, finding.endless_after
-        # Either of those causes may send the two down different paths, and so through different float operations.
-        report.notes = notes_on(pair.a.program, pair.b.program, finding.case) or finding.notes
+        # An offset may send the two down different paths, and so through different float operations.
+        offset = global_offset(pair.a.program, pair.b.program, finding.case)
+        report.notes = [offset] if offset else finding.notes
         report.case = print_cases([with_expectations(finding.case, pair, steps)])
 
 
@@ -161,7 +156,21 @@ def check_refinement(
     a: Program, b: Program, library: Library, *, inputs: int = DEFAULT_INPUTS, seed: int = 0
 ) -> Report:
     require_alike(a, b)
-    return _Check(a, b, library, seed).run(inputs)
+    if declared := other_declaration(a, b):
+        return Report("no", declared)
+    report = _Check(a, b, library, seed, shares_layout(a, b)).run(inputs)
+    if report.verdict == "no" and hides_layout(a, b):
+        first, report = report, _Check(a, b, library, seed, sees_shared=False).run(inputs)
+        if report.verdict != "no":
+            report.verdict = "undecided"
+            report.reason = (
+                f"B does not declare its shared variables, and if they lie where A's do: {first.reason}"
+            )
+    if report.verdict == "no" and (moved := other_numbering(a, b)):
+        return replace(
+            report, verdict="undecided", reason=f"{moved}, so that {report.reason}", case=None, notes=[]
+        )
+    return report
 
 
 def _reads_descriptor_offsets(program: Program) -> bool:

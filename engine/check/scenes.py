@@ -38,7 +38,7 @@ _MAX_IMAGES = 64  # bound of one array
 _FLAT_SIZES = ((1,), (2,), (4,), (8,), (16,), (32,), (64,), (256,), (2, 2))
 _DEEP_SIZES = ((8, 8), (16, 4), (4, 2, 2), (4, 4, 4))  # of workgroups with room along several axes
 _SUBGROUP_SIZES = (32, 32, 64, 64, 8, 4, 16, 128)
-_FILLS = (0, 0, 0xCD, 0xFF)  # for undefined values
+_FILLS = (0, 0xCD, 0xCD, 0xFF)
 _MOST_GROUPS = mask(32)  # along one axis
 _MOST_LATER_GROUPS = 0xFFFF  # along y and z
 
@@ -116,6 +116,10 @@ class Scenes:
         self.needs_company |= any(instr.op in COLLECTIVES for instr in instrs)
         self.splits_vertex_id = not {"vertex_id_zero_base", "first_vertex"}.isdisjoint(self._systems)
 
+    def fill(self, random: Random) -> int:
+        """The byte that undefined values are made of."""
+        return random.choice(_FILLS) if self._fills else 0
+
     def most_groups(self, axis: int, size: int) -> int:
         return min(_MOST_LATER_GROUPS if axis else _MOST_GROUPS, (self._most_ids - 1) // size)
 
@@ -128,7 +132,7 @@ class Scenes:
     def draw(self, random: Random, invocations: int, far: bool = False) -> Case:
         """At most `invocations` of a workgroup will run. `far` avoids the first along each axis."""
         case = Case(seed=random.randrange(1 << 16), system=self._system(random))
-        case.undefined = random.choice(_FILLS) if self._fills else 0
+        case.undefined = self.fill(random)
         self._dispatch(case, random, invocations, far or random.random() > 0.8)
         if self.in_pipeline:  # an invocation may hand over what another of its patch wrote
             case.system, case.only_invocations = case.system | draw_pipeline(self.program, random), None

@@ -95,7 +95,9 @@ class Sharpening:
         ]
         # With time to spare, where the programs part is tried again, from other inputs.
         pending += (
-            [] if self.is_fruitful else [goal for goal in ranks if goal in self._met and ranks[goal] < 2]
+            []
+            if self.is_fruitful
+            else [goal for goal in ranks if self._is_worth_repeating(goal, ranks[goal])]
         )
         self.random.shuffle(pending)
         kinds = {goal: (recording.uses[goal.spot][0].node.op, goal.aim) for goal in pending}
@@ -129,6 +131,11 @@ class Sharpening:
             if not trial.outcome.stop:
                 blocks = self._blocks(trial)
                 self._met.update(goal for goal in met if steering.entered_by(goal) in blocks)
+
+    def _is_worth_repeating(self, goal: Goal, rank: int) -> bool:
+        if goal in self._met:
+            return rank < 2
+        return rank <= 0 and _ATTEMPTS[rank] <= self.steering.attempts[goal] < 3 * _ATTEMPTS[rank]
 
     def _is_promising(self, trial: Trial) -> bool:
         stop = trial.outcome.stop

@@ -13,6 +13,7 @@ from typing import TypeAlias
 
 from nirsat.engine.check.expressions import TESTS, Expressions, Leaf, Node, Term
 from nirsat.engine.check.inverses import inverse
+from nirsat.engine.check.numbers import edgy_float, edgy_integer
 from nirsat.engine.interpreter.floats import decoder, encoder
 from nirsat.engine.ir.integers import mask, signed
 
@@ -20,7 +21,8 @@ Demand: TypeAlias = tuple[Node, int]
 
 _REPAIRS = 12  # of demands that the way to another has broken
 _WISHES = 6
-_SECANTS = 10
+_SECANTS = 14
+_REACH = 32
 _GROWTH = 24  # of a step that changed nothing, as where the number is divided first
 _RANDOM_TRIES = 24
 _SMALLEST, _LARGEST = 2.0**-12, 2.0**14  # of a tame float
@@ -250,12 +252,15 @@ class Solver:
                 step *= _GROWTH
                 continue
             x, gap, step = x + step, following, following * step / (gap - following)
+            reach = _REACH * (abs(x) + 1)  # on a curve, a longer step would overshoot and wrap
+            step = max(-reach, min(reach, step))
             step = step * 1.001 if is_float else math.ceil(step) if step > 0 else math.floor(step) or 1
             if not abs(step) < 1e30 or not step:
                 break
         for _ in range(_RANDOM_TRIES):
-            number = self.random.getrandbits(self.random.randint(1, bits)) * self.random.choice((1, 1, -1))
-            if gap_at(number / 256 if is_float else number) is None:
+            pattern = (edgy_float if is_float and not self.tame else edgy_integer)(bits, self.random, [])
+            pattern = self.random.choice((pattern, self.random.getrandbits(bits)))
+            if gap_at(decoder(bits)(pattern) if is_float else pattern) is None:
                 return True
         self._restore(start)
         return False

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from random import Random
 from typing import NamedTuple
 
 from nirsat.engine.check.contents import Cell, Style
 from nirsat.engine.check.dials import Dial, Dials, Who
-from nirsat.engine.check.edges import BOTH_WAYS, Aim, choices, extremes, to_show
+from nirsat.engine.check.edges import BOTH_WAYS, Aim, Wrapping, choices, extremes, to_show
 from nirsat.engine.check.expressions import Expressions, Leaf, Node, value_of
 from nirsat.engine.check.inputs import Inputs, Subject, Trial
 from nirsat.engine.check.lazy import Key
@@ -19,8 +19,9 @@ from nirsat.engine.check.recorder import Recorder, Recording, Spot, Use
 from nirsat.engine.check.solver import Demand, Solver
 from nirsat.engine.interpreter import Case, Interpreter
 from nirsat.engine.interpreter.footprints import may_end
+from nirsat.engine.interpreter.open_results import promises
 from nirsat.engine.interpreter.regions import Regions
-from nirsat.engine.ir.program import Block
+from nirsat.engine.ir.program import Block, Instr
 
 _RECORDING = 5  # times as costly as a plain run
 _STEPS_PER_INSTRUCTION = 2  # of the solver, in the time that a plain run takes for one
@@ -69,13 +70,13 @@ class Steering:
         """Runs the trial again, in each program."""
         if self._last and self._last[0] is trial:
             return self._last[1]
-        expressions = Expressions()
-        recording = Recording(expressions, Dials(self.inputs.scenes, trial.scene, expressions))
+        expressions, scene = Expressions(), replace(trial.scene, undefined=0)
+        recording = Recording(expressions, Dials(self.inputs.scenes, scene, expressions))
         cells, first = self.cells_of(trial), None
         for side in self.sides.values():
             contents = self.inputs.contents(side.subject, Random(0), Style(plain=True), cells, first)
             side.recorder.recording, side.recorder.cells = recording, cells
-            contents.binding = side.interpreter.bind(trial.scene, contents.make_object)
+            contents.binding = side.interpreter.bind(scene, contents.make_object)
             self.work += _RECORDING * side.interpreter.resume(contents.binding, steps).instructions
             first = first or contents
         self._last = trial, recording
@@ -104,10 +105,15 @@ class Steering:
 
         The extremes of an operation's operands rank below its choices.
         """
-        ops, tame, listed = self.inputs.roles.ops, self.inputs.scenes.is_tame, set()
+        ops, tame, listed = self.inputs.roles.ops, self.inputs.scenes.is_tame, set[object]()
         for spot, uses in recording.uses.items():
             node = next((use.node for use in uses if self.is_foreign(use.node)), uses[0].node)
             is_branch = isinstance(spot.step, tuple) and spot.step[0] == "if"
+            if isinstance(spot.at, Instr) and promises(spot.at) and node.op == spot.at.op:
+                claim = node, *promises(spot.at)
+                if spot.side == 2 and claim not in listed:  # A's spots come first
+                    yield Goal(spot, Wrapping(spot.at)), 1
+                listed.add(claim)
             if (node, is_branch) in listed:
                 continue
             listed.add((node, is_branch))
@@ -198,7 +204,8 @@ class Steering:
             elif isinstance(leaf.key, Key):
                 cells[leaf.key] = cells[leaf.key]._replace(value=value)
         is_alone = not (self.inputs.scenes.needs_company or self.inputs.scenes.runs_whole)
-        return Plan(recording.dials.turned(dials, who if is_alone else None), cells)
+        scene = recording.dials.turned(dials, who if is_alone else None)
+        return Plan(replace(scene, undefined=self.inputs.scenes.fill(self.random)), cells)
 
 
 def _shows(node: Node) -> bool:

@@ -15,6 +15,7 @@ from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.code import Operand
 from nirsat.engine.interpreter.machine import Machine, Site
 from nirsat.engine.interpreter.memory import OutOfFuel
+from nirsat.engine.interpreter.open_results import is_open, may_be_open, promises
 from nirsat.engine.interpreter.operations import Operations
 from nirsat.engine.interpreter.pointers import Codecs
 from nirsat.engine.interpreter.subgroups import COLLECTIVES, Active, Collective
@@ -196,10 +197,7 @@ class Compiler(Operations):
         if instr.kind is Kind.CONST:
             return literal(instr.bits, instr.values)
         if instr.kind is Kind.UNDEF:
-            (lane,) = self.assign(
-                instr.bits, 1, f"{self.bind(self.machine)}.undefined & {mask(instr.bits)},"
-            ).lanes
-            return Value(instr.bits, (lane,) * instr.components)
+            return self._undefined(instr)
         if instr in self.skipped:
             return literal(instr.bits, [0] * instr.components)
         if instr.kind is Kind.CALL:
@@ -220,7 +218,29 @@ class Compiler(Operations):
             return self.cast(site, operands[0])
         width = instr.bits, instr.components
         result = self.apply(instr.op, operands, width, instr.indices)
+        if may_be_open(instr):
+            self._leave_open(instr, [self.value(operand) for operand in operands], self.value(result))
         return self.apply("fsat", [result], width, {}) if "sat" in instr.flags else result
+
+    def _leave_open(self, instr: Instr, operands: list[Value], result: Value) -> None:
+        def apply(op: str, first: Value, *rest: Value | int) -> Value:
+            others = [
+                x if isinstance(x, Value) else literal(first.bits, [x] * instr.components) for x in rest
+            ]
+            bits = 1 if op in ("ine", "uge") else instr.bits if op == "bcsel" else first.bits
+            return self.value(self.apply(op, [first, *others], (bits, instr.components), {}))
+
+        with self.under(f"if {self.bind(self.machine)}.undefined"):
+            other = apply("ixor", result, self._undefined(instr))
+            unsure = is_open(instr, operands, result, apply)
+            if promises(instr):
+                self.line(f"{self.bind(self.machine)}.has_wrapped |= any({unsure.packed})")
+            chosen = apply("bcsel", unsure, other, result)
+            self.line(f"{result.packed} = {chosen.packed}")
+
+    def _undefined(self, like: Instr) -> Value:
+        (lane,) = self.assign(like.bits, 1, f"{self.bind(self.machine)}.undefined & {mask(like.bits)},").lanes
+        return Value(like.bits, (lane,) * like.components)
 
     def builtin(self, site: Site, operands: Sequence[Operand]) -> Operand:
         """Adds the operations that wait or that end the invocation."""

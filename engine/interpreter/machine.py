@@ -138,6 +138,7 @@ class Machine:
         self.modes: dict[str, int] = {}  # of the objects, by name
         self.seed: int | None = None
         self.undefined = 0  # the bits of an undefined value
+        self.has_wrapped = False  # against a promise; only known where `undefined` is not 0
         self.invented: list[Invention] = []
         self.accesses: list[Access] = []
         self.decided: set[tuple[Instr, int]] = set()  # of the watched tests

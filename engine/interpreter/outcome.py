@@ -58,6 +58,7 @@ class Outcome:
     invented: list[Invention] = field(default_factory=list)
     accesses: list[Access] = field(default_factory=list)  # if the interpreter was asked to note them
     turns: list[tuple[End, int]] = field(default_factory=list)  # who ran, from which effect on
+    has_wrapped: bool = False  # against a promise; only known where the case's `undefined` is not 0
 
     @property
     def reached(self) -> set[int]:

@@ -104,7 +104,7 @@ def pair(
             settings = settings | {"formats": own.formats | dict(setup.reading.formats)}
     setup, first = prepare(a, settings)
     if own:
-        from nirsat.engine.check.refinement import require_alike
+        from nirsat.engine.check.headers import require_alike
 
         require_alike(first, own)  # before A's formats fail to fit it
     reading = replace(reading, formats=first.formats, spec=reading.spec if given.is_spirv else {})

@@ -105,3 +105,32 @@ def test_a_buffer_that_is_reached_by_a_plain_index_is_bound():
     assert check(reading("%one"))
     assert check(reading("%id"))
     assert check(reading("%one"), reading("%zero")).verdict == "no"
+
+
+def test_a_sum_that_breaks_its_promise_may_be_anything():
+    def widened(flag, late):
+        narrow = f"32 %2 = iadd{flag} %1, %one\n64 %3 = u2u64 %2"
+        wide = "64 %2 = u2u64 %1\n64 %5 = u2u64 %one\n64 %3 = iadd %2, %5"
+        return (
+            f"%1 = in[%zero]\n{wide if late else narrow}\n32 %4 = unpack_64_2x32_split_y %3\nout[%zero] = %4"
+        )
+
+    assert report_on(widened("", False), widened("", True)).verdict == "no"
+    assert report_on(widened(".nuw", False), widened("", True))
+
+
+def test_b_may_not_promise_that_a_sum_does_not_wrap():
+    def summing(flag):
+        return compute(f"%1 = in[%zero]\n32 %2 = iadd{flag} %1, %one\nout[%zero] = %2")
+
+    for flag in ".nuw", ".nsw":
+        assert (
+            check(summing(""), summing(flag), inputs=200).verdict,
+            check(summing(flag), summing("")).verdict,
+        ) == ("no", "yes")
+
+
+def test_a_bit_field_outside_its_word_may_be_anything():
+    start = "%1 = in[%zero]\n%2 = in[%one]\n"
+    shifted = f"{start}32 %3 = ushr %1, %2\n32 %4 = iand %3, %one\nout[%zero] = %4"
+    assert report_on(f"{start}32 %4 = ubitfield_extract %1, %2, %one\nout[%zero] = %4", shifted)

@@ -1,5 +1,7 @@
 """What `check` counts as a difference, which inputs it finds, and when it is undecided."""
 
+import re
+
 import pytest
 from small_programs import GENERIC, changed, check, compute, kernel, lowered
 from support import CORPUS, manifest, needs_corpus
@@ -69,9 +71,9 @@ def test_an_invented_texel_depends_on_the_options_but_not_on_uniformity():
     assert check(sampling("Rect"), sampling("2D")).verdict == "no"
 
 
-def test_a_note_says_that_a_texture_has_another_number():
+def test_a_texture_that_has_another_number_leaves_the_verdict_open():
     report = check(sampling(binding="(~0, 0, 13) (set=0, binding=5)"), sampling())
-    assert report.verdict == "no"
+    assert report.verdict == "undecided"
     assert "in A t has the number 13 instead of its binding 5" in str(report)
 
 
@@ -236,6 +238,22 @@ def test_shared_variables_may_lie_elsewhere():
 
     assert check(exchange(0, "ixor"), exchange(64, "ixor"))
     assert check(exchange(0, "ixor"), exchange(64, "ior")).verdict == "no"
+    assert check(exchange(0, "ixor"), lowered(exchange(64, "ixor")))
+    two = exchange(0, "ixor").replace(
+        "decl_var", "decl_var shared INTERP_MODE_NONE none uint spare (offset=64)\ndecl_var"
+    )
+    for op, expected in ("ixor", "undecided"), ("ior", "no"):
+        silent = re.sub("decl_var shared.*", "shared_size: 80", lowered(exchange(64, op)))
+        assert check(two, silent).verdict == expected
+
+
+def test_what_the_header_asks_of_the_pipeline_is_compared():
+    plain = compute("out[%zero] = %one", stage="FRAGMENT")
+    report = check(changed(plain, "FRAGMENT", "FRAGMENT\nearly_fragment_tests: true"), plain)
+    assert (report.verdict, report.reason) == (
+        "no",
+        "A's header says early_fragment_tests: true, and B's says false",
+    )
 
 
 @pytest.mark.parametrize(

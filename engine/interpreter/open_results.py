@@ -1,0 +1,44 @@
+"""Operands for which NIR leaves a result open: a broken `nsw` or `nuw`, or a bit field outside its word.
+
+Such a result is the usual one with the bits of an undefined value flipped in, so by default it is the usual one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from nirsat.engine.ir.program import Instr, Kind
+
+T = TypeVar("T")  # a value, in the form that the caller computes with
+
+_FIELDS = ("ubitfield_extract", "ibitfield_extract", "bitfield_insert")
+_SATURATING = {"iadd": "add_sat", "isub": "sub_sat"}
+
+
+def promises(instr: Instr) -> list[str]:
+    """That it does not wrap."""
+    return sorted(instr.flags & {"nsw", "nuw"}) if instr.op in ("iadd", "isub", "imul", "ishl") else []
+
+
+def may_be_open(instr: Instr) -> bool:
+    return instr.kind is Kind.ALU and bool(instr.op in _FIELDS or promises(instr))
+
+
+def is_open(instr: Instr, operands: Sequence[T], result: T, f: Callable[..., T]) -> T:
+    """For an instruction that `may_be_open`. `f` applies an operation, by its name, to values and numbers."""
+    if instr.op in _FIELDS:
+        return f("uge", f("uadd_sat", *operands[-2:]), instr.bits + 1)
+    first, *rest = (_wraps(instr, promise, operands, result, f) for promise in promises(instr))
+    return f("ior", first, *rest) if rest else first
+
+
+def _wraps(instr: Instr, promise: str, operands: Sequence[T], result: T, f: Callable[..., T]) -> T:
+    (a, b), is_signed = operands, promise == "nsw"
+    if instr.op == "ishl":
+        return f("ine", f("ishr" if is_signed else "ushr", result, b), a)
+    if instr.op != "imul":
+        return f("ine", f("ui"[is_signed] + _SATURATING[instr.op], a, b), result)
+    if is_signed:
+        return f("ine", f("imul_high", a, b), f("ishr", result, instr.bits - 1))
+    return f("ine", f("umul_high", a, b), 0)
