@@ -170,6 +170,17 @@ def extremes(op: str, operands: int, takes_floats: bool) -> tuple[Aim, ...]:
     return _shown, *map(_is_negative, range(operands)), *aims
 
 
+def _all_telling(e: Expressions, node: Node, random: Random) -> list[Term]:
+    return [e.apply("ult", x.width, 1, x) for x in node.args if isinstance(x, Node) and x.width > 1]
+
+
+@cache
+def in_addresses(op: str) -> tuple[Aim, ...]:
+    """For an operation that only one of two programs has, where most extremes would lead out of bounds."""
+    takes_sign = op[1:3] in ("2u", "2i") or op.endswith(("shr", "div", "mod", "rem")) or "extract" in op
+    return (_all_telling, _is_negative(0)) if takes_sign else (_all_telling,)
+
+
 @dataclass(frozen=True)
 class Wrapping:
     """The aim to break an instruction's promise that it does not wrap."""

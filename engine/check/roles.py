@@ -45,7 +45,7 @@ class Roles:
         self.branching = self.slice(steering)
         for instr in self.instrs:
             self._note_uses(instr)
-            if instr.kind in (Kind.DEREF, Kind.INTRINSIC):
+            if instr.kind in (Kind.DEREF, Kind.INTRINSIC, Kind.TEX):
                 steering += self.addresses(instr)
         self.steering = self.slice(steering)  # what an address or a branch depends on
 

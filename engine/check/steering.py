@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from nirsat.engine.check.contents import Cell, Style
 from nirsat.engine.check.dials import Dial, Dials, Who
-from nirsat.engine.check.edges import BOTH_WAYS, Aim, Wrapping, choices, extremes, to_show
+from nirsat.engine.check.edges import BOTH_WAYS, Aim, Wrapping, choices, extremes, in_addresses, to_show
 from nirsat.engine.check.expressions import Expressions, Leaf, Node, value_of
 from nirsat.engine.check.inputs import Inputs, Subject, Trial
 from nirsat.engine.check.lazy import Key
@@ -127,6 +127,8 @@ class Steering:
                     extremes(node.op, len(node.args), bool(op and op.float_sources)) if node.bits > 1 else ()
                 )
                 yield from ((Goal(spot, aim), 4 if rank else 1) for aim in aims)
+            elif rank == 0 and not is_branch:
+                yield from ((Goal(spot, aim), 2) for aim in in_addresses(node.op))
 
     def toward(self, trial: Trial, goal: int, steps: int) -> Plan | None:
         """Turns the branch at which the trial last could have made for a block."""
@@ -209,7 +211,7 @@ class Steering:
 
 
 def _shows(node: Node) -> bool:
-    """Whether it reaches a stored value or a branch. Addresses are pushed to their limits in other ways."""
+    """Whether it reaches a stored value or a branch."""
     pending: Sequence[Node] = [node]
     for _ in range(12):
         if any(each.is_seen for each in pending):
