@@ -74,6 +74,10 @@ class NirsatError(Exception):
         return f"{self.place}: {self.message}\n{self.place.excerpt()}".rstrip()
 
 
+class WrongRule(NirsatError):
+    """A rule that was refuted would take part in a lowering. The command line exits with 1."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str], place: Place | None = None) -> NirsatError:
     """The error for a misspelt name, with the nearest known one."""
     nearest = difflib.get_close_matches(name, sorted(known), n=1)

@@ -10,6 +10,7 @@ from nirsat.engine.errors import NirsatError, Source
 from nirsat.engine.files import GLSL_ENDINGS, decode, is_stream, name_of, read_bytes
 from nirsat.engine.includes import included_by
 from nirsat.engine.ir.formats import choose_formats, pointer_bits
+from nirsat.engine.ir.interface import record_limits
 from nirsat.engine.ir.memories import complete_layouts
 from nirsat.engine.ir.modes import require_ieee
 from nirsat.engine.ir.open_interface import require_distinct_handles, require_stated_outputs, state_streams
@@ -72,6 +73,7 @@ def read_program(
     if addressed and not reading.lenient:
         require_ieee(program, library.ops)
         record_sampling(program)
+        record_limits(program, library.settings)
     return program
 
 

@@ -12,7 +12,7 @@ from nirsat.engine.errors import NirsatError
 from nirsat.engine.flow.floating import everything
 from nirsat.engine.ir.flags import MODES, flag_names
 from nirsat.engine.ir.formats import format_name
-from nirsat.engine.ir.ops import OpTable
+from nirsat.engine.ir.ops import MARKERS, OpTable
 from nirsat.engine.ir.program import ALU, DEREF, TEX, Instr, Kind, Program
 from nirsat.engine.ir.slots import slot_name
 from nirsat.engine.ir.types import Array, Struct, Type
@@ -46,6 +46,8 @@ class Prices:
     ) -> float | None:
         if name == "If":
             return (self.cost("if", 1, 1) or 1) + _PER_NODE
+        if name in MARKERS:
+            return _PER_BIT
         if name in _FREE or self.ops[name].kind is DEREF:
             return _PER_NODE
         cost = self.cost(name, *((bits, count) if bits else (first_bits, first_count)), first_bits)

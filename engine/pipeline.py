@@ -16,6 +16,7 @@ from nirsat.engine.flow.numbering import number_values
 from nirsat.engine.flow.placement import OutOfScope, place
 from nirsat.engine.flow.simplify import simplify_flow
 from nirsat.engine.ir.memcpy import expand_memcpys
+from nirsat.engine.ir.private_indices import free_stray_indices
 from nirsat.engine.ir.program import TEX, Program
 from nirsat.engine.ir.slot_use import record_slots
 from nirsat.engine.ir.textures import name_indices
@@ -99,6 +100,7 @@ class Lowerer:
         """A floating copy, for `run_pass` and `finish` to change."""
         program = copy_program(source)
         expand_memcpys(program)
+        free_stray_indices(program)
         program.warnings += self.library.declarations.warnings
         if self.library.places(program.stage):
             record_slots(program, self.library.ops)

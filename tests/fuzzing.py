@@ -74,7 +74,8 @@ def try_rules(text):
     # Copying the shipped declarations is much quicker than reading them again.
     for name, table in vars(shipped_library().declarations).items():
         own = getattr(library.declarations, name)
-        (own.update if isinstance(own, dict) else own.extend)(table)
+        if not callable(own):
+            (own.update if isinstance(own, dict) else own.extend)(table)
     library.declarations.helpers = {name: list(found) for name, found in library.declarations.helpers.items()}
     try:
         declare(source, library.declarations)

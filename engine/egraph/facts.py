@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from nirsat.engine.egraph import upkeep
+from nirsat.engine.egraph.backend import Progress
 from nirsat.engine.egraph.budget import Saturation
 from nirsat.engine.egraph.candidates import Candidate
 from nirsat.engine.egraph.rulebook import Rulebook
@@ -28,39 +29,42 @@ class Facts:
     ) -> None:
         self.book, self.chosen, self.chains, self.kinds = book, chosen, chains, kinds
         self._ruleset = self._combined(chosen.facts, kinds)
+        self._is_watched = bool(_own([fact.rule for fact in chosen.facts]))  # reading a report takes time
 
     def complete(self, outcome: Saturation) -> None:
         """Some analyses are only right once they are complete. A bound holds at every step, so it can be left."""
-        if self._settle(outcome.nodes) is None:
+        if self._settle(outcome) is None:
             return
         # Where a loop's limit depends on its counter, the bounds of both fall by one in each iteration.
         kinds = set(self.kinds) - {"<counter>"}
         self._ruleset = self._combined(self.chosen.facts, kinds)
-        if (restless := self._settle(outcome.nodes)) is None:
+        if (restless := self._settle(outcome)) is None:
             return
         outcome.unsettled += _own(restless)
         others = [fact for fact in self.chosen.facts if fact.rule.analysis not in WIDE_ANALYSES]
         self._ruleset = self._combined(others, kinds)
-        if (restless := self._settle(outcome.nodes)) is not None:
+        if (restless := self._settle(outcome)) is not None:
             own = _own(restless) or restless
             names = ", ".join(rule.name for rule in own)
             raise NirsatError(
                 f"an analysis keeps changing, through the fact{'s' * (len(own) > 1)} {names}", own[0].place
             )
 
-    def _settle(self, nodes: int) -> list[Rule] | None:
+    def _settle(self, outcome: Saturation) -> list[Rule] | None:
         """The facts still at work once a finding has had time to pass every node, or None if all ended."""
         if self._ruleset is None:
             return None
-        for _ in range(2 + nodes // _BATCH):
+        for _ in range(2 + outcome.nodes // _BATCH):
             progress = self.book.egglog.run(self._ruleset, _BATCH)
+            if self._is_watched:
+                outcome.facts.update(rule.name for rule in self._at_work(progress))
             if not progress.may_go_on():
                 return None
+        return sorted(self._at_work(progress), key=lambda rule: rule.name)
+
+    def _at_work(self, progress: Progress) -> set[Rule]:
         origins = self.book.origins
-        at_work = {
-            origins[name].rule for name, count in progress.matches().items() if count and name in origins
-        }
-        return sorted(at_work, key=lambda rule: rule.name)
+        return {origins[name].rule for name, count in progress.matches().items() if count and name in origins}
 
     def _combined(self, facts: Sequence[Candidate], kinds: Collection[str]) -> str | None:
         book, chosen = self.book, self.chosen

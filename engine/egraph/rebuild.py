@@ -12,7 +12,7 @@ from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.flow.placement import OutOfScope
 from nirsat.engine.ir import types
 from nirsat.engine.ir.cfg import last_block
-from nirsat.engine.ir.ops import Op
+from nirsat.engine.ir.ops import MARKERS, Op
 from nirsat.engine.ir.program import (
     ALU,
     CONST,
@@ -170,7 +170,7 @@ class Rebuilder:
             if not srcs and node.site not in self.results:
                 raise OutOfScope
             return srcs[0] if srcs else self.results[node.site or 0]
-        if node.op == "addr":
+        if node.op == "addr" or node.op in MARKERS:
             return srcs[0]
         if node.op == "lane":
             return swizzle(srcs[0], *node.indices)

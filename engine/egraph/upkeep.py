@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 
 from nirsat.engine.egraph.forms import CASTS
 from nirsat.engine.egraph.schema import ATTRIBUTE_TABLES, VIEWS, WIDE_ANALYSES, add_chain
+from nirsat.engine.ir.ops import ONE_WAY_DEREF
 from nirsat.engine.language import vocabulary
 
 
@@ -22,9 +23,10 @@ def rules_for(chains: Iterable[str], asks: Collection[str], kinds: Collection[st
 
 def chains_for(made: set[str]) -> list[str]:
     """The kinds of deref whose attributes must be worked out in the graph."""
-    if made.isdisjoint(CASTS):
+    if made.isdisjoint((*CASTS, ONE_WAY_DEREF)):
         return [name for name in _CHAINS if name in made]
-    return [name for name in _CHAINS if name != "deref_var" or name in made]  # modes reach all below
+    # Modes reach all that lies below.
+    return [name for name in _CHAINS if name not in ("deref_var", ONE_WAY_DEREF) or name in made]
 
 
 def _attributes(table: str, keys: str, **named: str) -> str:
@@ -44,7 +46,7 @@ _CHAINS = {
         ("deref_cast", "p m u z a o", "(Chain p t v s _variable)", "u v z 0"),
         ("deref_at", "p m u z a o w n", "", "u -1 z 0"),
     )
-}
+} | {ONE_WAY_DEREF: f"((= e (nir.{ONE_WAY_DEREF} p)) (= m (deref.modes p))) ((set (deref.modes e) m))"}
 CHAINS_ASK = {"var.modes", "var.type", "field.member", "type.element", "type.stride"}
 
 _VIEWING = {

@@ -9,10 +9,11 @@ from types import MappingProxyType
 
 from nirsat.engine.flow.effects import effect_of
 from nirsat.engine.ir.cfg import FlowGraph, first_block
-from nirsat.engine.ir.ops import INVARIANT, PURE, READS, WRITES, Effect, OpTable
+from nirsat.engine.ir.ops import INVARIANT, MARKERS, PURE, READS, WRITES, Effect, OpTable
 from nirsat.engine.ir.program import ALU, CONST, PHI, Block, Body, If, Instr, constant, nodes, swizzle
 
 _PROMISES = frozenset({"nsw", "nuw"})  # hold only if every twin made them
+_MOVES = frozenset({"mov", *MARKERS})
 _STALE = frozenset({"div", "con"})
 
 
@@ -119,7 +120,7 @@ class _Numbering:
             if instr.values == tuple(range(vector.components)):
                 return vector
             lanes = [self._lane(vector, lane) for lane in instr.values]
-        elif instr.op == "mov" and instr.kind is ALU and "sat" not in instr.flags:
+        elif instr.op in _MOVES and instr.kind is ALU and "sat" not in instr.flags:
             return instr.srcs[0]
         elif instr.components > 1 and instr.kind is CONST and len(set(instr.values)) > 1:
             lanes = [self._shared(constant(instr.bits, value)) for value in instr.values]

@@ -72,7 +72,7 @@ def _insert(w: int) -> Scalar:
 
 def _piece(size: int, is_signed: bool) -> Lanewise:
     def piece(w: int, value: int, position: int) -> int:
-        field = value >> (position * size % w) & mask(size)
+        field = (signed(value, w) if is_signed else value) >> (position * size % max(w, 32)) & mask(size)
         return (signed(field, size) if is_signed else field) & mask(w)
 
     return lambda w: partial(piece, w)

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.cases import Case
 from nirsat.engine.interpreter.machine import Grid, Triple
-from nirsat.engine.ir.interface import header_number
+from nirsat.engine.ir.interface import WORKGROUP_STAGES as WORKGROUP_STAGES
+from nirsat.engine.ir.interface import header_number, most_invocations
 from nirsat.engine.ir.modes import unspecialised_workgroup
 from nirsat.engine.ir.program import Program
 
 MAX_WORKGROUP = 1 << 20  # the interpreter's own limit; a target may have a lower one
 MAX_SUBGROUP = 128
 DEFAULT_SUBGROUP = 32
-WORKGROUP_STAGES = ("COMPUTE", "KERNEL", "MESH", "TASK")
 
 
 def _triple(axes: tuple[int, ...], rest: int) -> Triple:
@@ -28,8 +28,8 @@ def grid_of(program: Program, case: Case) -> Grid:
     size = _triple(case.local_size or declared or (), 1)
     if declared and size != _triple(declared, 1):
         raise NirsatError(f"the program's workgroup size is {declared}, and local_size is {case.local_size}")
-    if math.prod(size) > MAX_WORKGROUP:
-        raise NirsatError(f"a workgroup can have at most {MAX_WORKGROUP} invocations, not {math.prod(size)}")
+    if math.prod(size) > (most := min(MAX_WORKGROUP, most_invocations(program))):
+        raise NirsatError(f"a workgroup can have at most {most} invocations, not {math.prod(size)}")
     groups = _triple(case.groups, 1)
     if case.global_size:
         total = _triple(case.global_size, 1)
@@ -41,6 +41,10 @@ def grid_of(program: Program, case: Case) -> Grid:
     if any(a >= b for group in case.only_groups or () for a, b in zip(group, groups, strict=False)):
         raise NirsatError(f"only_groups reaches past the dispatch's {groups}")
     subgroup_size = case.subgroup_size or nearest_subgroup_size(program, DEFAULT_SUBGROUP)
+    if subgroup_size != (allowed := nearest_subgroup_size(program, subgroup_size)):
+        raise NirsatError(
+            f"the program allows no subgroup of {subgroup_size} invocations; the nearest size is {allowed}"
+        )
     return Grid(size, groups, _triple(case.global_offset, 0), len(case.global_size) or 3, subgroup_size)
 
 

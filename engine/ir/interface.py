@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from nirsat.engine.ir.flags import CONSTANT, GLOBAL, IMAGE, SHARED, TASK_PAYLOAD, TEMP, UNIFORM
 from nirsat.engine.ir.integers import mask, round_up
-from nirsat.engine.ir.program import Constant, Program, Variable
+from nirsat.engine.ir.program import Constant, Index, Program, Variable
 from nirsat.engine.ir.types import Struct, Type, Vector, element_of, length_of, size_of, stride_of
 
 # The header line that holds each memory's size.
@@ -19,11 +19,27 @@ SIZE_LINES = {
     UNIFORM: "uniforms",
 }
 
+WORKGROUP_STAGES = ("COMPUTE", "KERNEL", "MESH", "TASK")
+_ANY_INDEX = 0xFFFFFFFF
+
 
 def header_number(program: Program, line: str, default: int = 0, digits: int = 20) -> int:
     """A line that holds anything but a number of at most this many digits counts as missing."""
     text = program.info.get(line, "")
     return int(text) if text.isascii() and text.isdigit() and len(text) <= digits else default
+
+
+def record_limits(program: Program, settings: Mapping[str, Index]) -> None:
+    """Rules may count on a target's limits, so the header says them wherever the program does not say more."""
+    is_variable = program.stage in WORKGROUP_STAGES and not all(program.workgroup_size or (0,))
+    for line in ("max_subgroup_size", *["max_workgroup_invocations"] * is_variable):
+        if limit := int(settings[line]):
+            program.info[line] = str(min(header_number(program, line) or limit, limit))
+
+
+def most_invocations(program: Program) -> int:
+    """In a workgroup whose size is only known at dispatch. No API has a limit, but a target may."""
+    return min(header_number(program, "max_workgroup_invocations") or _ANY_INDEX, _ANY_INDEX)
 
 
 def variables_in(program: Program, memory: int) -> list[Variable]:

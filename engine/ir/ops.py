@@ -14,6 +14,8 @@ from nirsat.engine.ir.summary import Summary
 
 WIDTHS = (1, 8, 16, 32, 64)
 COUNTS = (1, 2, 3, 4, 5, 8, 16)
+# They give their operand as it is. language/markers.py says what they are for.
+UP_TO_NAN, ONE_WAY, ONE_WAY_DEREF = MARKERS = "up_to_nan", "one_way", "one_way_deref"
 COPIES = ("copy_deref", "copy_var")
 
 
@@ -86,6 +88,12 @@ class Op:
     def value_source(self) -> int | None:
         """The position of what it stores."""
         return self._position("value")
+
+    @cached_property
+    def has_unsigned_base(self) -> bool:
+        """Whether it is a shipped operation whose `base` is added to an offset, and not to an address."""
+        is_plain = "base" in self.indices and "location" not in self.indices and self.place.source.shipped
+        return is_plain and self.effect is not PURE and self._position("address") is None
 
     @cached_property
     def deref_sources(self) -> tuple[int, ...]:

@@ -1,15 +1,19 @@
 """Holds the effect that an operation declares against its meaning. Code moves on the strength of that word.
 
-`commutative` takes a solver, so the prover sees to it.
+`commutative` takes a solver, so here it only becomes a rule for the prover.
 """
 
 from __future__ import annotations
 
-from nirsat.engine.errors import NirsatError
+from nirsat.engine.errors import NirsatError, Source
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.ops import Effect, Op, OpTable
-from nirsat.engine.language.declarations import Declarations
+from nirsat.engine.ir.program import Kind
+from nirsat.engine.language.calls import FUNCTIONS
+from nirsat.engine.language.declarations import Declarations, Rule
+from nirsat.engine.language.declare import declare
 from nirsat.engine.language.meanings import any_meaning, every_meaning
+from nirsat.engine.language.summaries import summary_of
 from nirsat.engine.language.terms import Node, Term, Var, subterms, terms_in
 
 _ALWAYS_THERE = (flags.PUSH_CONST, flags.UNIFORM)  # no branch can be what makes a fixed place in these exist
@@ -18,11 +22,26 @@ _WRITTEN_IN_THE_SHADER = (flags.TEMP, flags.SHADER_TEMP, flags.FUNCTION_TEMP, fl
 
 def check_effect(op: Op, declarations: Declarations) -> None:
     any_meaning(op, declarations, {})  # its mistakes come first
-    if op.effect is Effect.WRITES:
+    if op.effect is Effect.WRITES or op.kind is Kind.ALU:  # the meaning of the latter can have no steps
         return
     place = declarations.meanings[op.name].place
     claim = f"{op.name} is declared " + ("'reads'" if op.effect is Effect.READS else op.effect.value)
-    for meaning in every_meaning(op, declarations):
+    try:
+        meanings = list(every_meaning(op, declarations))
+    except NirsatError:  # it unrolls over an index, say
+        names = {
+            name for helper in declarations.behind(op.name) for name in helper.context.callees(helper.body)
+        }
+        effects = {
+            declarations.ops[name].effect if name in declarations.ops else None
+            for name in names - {*declarations.helpers, *FUNCTIONS}
+        }
+        if op.effect is Effect.READS and effects.isdisjoint((Effect.WRITES, None)):
+            return
+        raise NirsatError(
+            f"{claim}, which cannot be checked: its meaning takes another form for each index", place
+        ) from None
+    for meaning in meanings:
         for node in (term for term in terms_in(meaning) if isinstance(term, Node)):
             if reason := _objection(op, node, declarations.ops):
                 raise NirsatError(f"{claim}, but {node.op} in its meaning {reason}", place)
@@ -32,6 +51,21 @@ def check_effect(op: Op, declarations: Declarations) -> None:
             "pass on an index named access, or state no effect",
             place,
         )
+
+
+def swapping(op: Op) -> Rule:
+    """The rule that `commutative` stands for. It has the operation's name."""
+    names = [
+        f"{operand.name}_" if operand.name in ("true", "false", "_") else operand.name
+        for operand in op.operands
+    ]
+    sides = (
+        f"{op.name}({', '.join(operands)}, ...)" for operands in (names, [names[1], names[0], *names[2:]])
+    )
+    text = "\n" * (op.place.line - 1) + f"rule {op.name}: {' => '.join(sides)}"
+    declarations = Declarations(summary_of)
+    declare(Source(op.place.source.name, text), declarations)
+    return declarations.rules[op.name]
 
 
 def _objection(op: Op, node: Node, ops: OpTable) -> str | None:

@@ -13,6 +13,9 @@ from nirsat.engine.ir.ops import Format, Op
 from nirsat.engine.ir.summary import Summary
 from nirsat.engine.language.syntax import Syntax, walk
 
+# With these, a rule file asks for less than exactly the same bytes, or exactly the same float.
+GRANULE, TOLERANCE = "access_granule", "ulp_tolerance"
+
 
 @dataclass(frozen=True, slots=True)
 class Context:
@@ -159,3 +162,16 @@ class Declarations:
         """A file's own `def` comes first, so that no later release can take a name from it."""
         found = self.helpers.get(name, [])
         return next((h for h in found if h.context.source is context.source), found[0] if found else None)
+
+    def own_helper(self, name: str, context: Context) -> Helper | None:
+        return next((h for h in self.helpers.get(name, ()) if h.context.source is context.source), None)
+
+    def behind(self, op: str) -> list[Helper]:
+        """An operation's meaning, then the helpers and meanings that it calls by name, and theirs."""
+        reached = [self.meanings[op]]
+        for helper in reached:
+            for callee in sorted(helper.context.callees(helper.body)):
+                found = self.helper(callee, helper.context) or self.meanings.get(callee)
+                if found and not any(found is other for other in reached):
+                    reached.append(found)
+        return reached

@@ -24,6 +24,7 @@ from nirsat.engine.language.syntax import Syntax, literal, parse_rules
 from nirsat.engine.language.vocabulary import ANALYSES
 
 MAX_DECLARATIONS = 20_000
+_RARE = "rules/ops/rare.rules"  # its operations give way to a user's declarations
 
 # What NIR text and the graph have beside the operations of the table.
 _RESERVED = ("load_const", "undefined", "phi", "swizzle", "Const", "Result", "Skip", "Yield", "Then", "If")
@@ -251,10 +252,19 @@ class _Reader:
         self.into.format_places[name] = context.place(item)
 
     def _new_name(self, node: Syntax, context: Context) -> str:
-        name = context.text(node)
-        own_helper = any(
-            helper.context.source is context.source for helper in self.into.helpers.get(name, [])
-        )
+        name, rules = context.text(node), self.into.rules
+        if (
+            name in self.into.ops
+            and self.into.ops[name].place.source.name == _RARE
+            and not context.source.shipped
+        ):
+            del self.into.ops[name], self.into.meanings[name]
+            self.into.rules = {
+                key: rule
+                for key, rule in rules.items()
+                if name not in rule.mentions or not rule.context.source.shipped
+            }
+        own_helper = self.into.own_helper(name, context)
         if own_helper or name in self.into.ops or name in self.into.parameters or name in ANALYSES:
             earlier = self.into.ops.get(name) or self.into.parameters.get(name)
             where = f", at {earlier.place}" if earlier else ""

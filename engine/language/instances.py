@@ -5,13 +5,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 
 from nirsat.engine.errors import NirsatError, Place
-from nirsat.engine.ir.ops import Effect
+from nirsat.engine.ir import flags
+from nirsat.engine.ir.ops import Effect, Op, OpTable
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.declarations import Declarations, Rule
 from nirsat.engine.language.expressions import Expander
+from nirsat.engine.language.markers import mergeable
 from nirsat.engine.language.patterns import PatternReader
 from nirsat.engine.language.questions import Chooser, Fork, leaves
 from nirsat.engine.language.state import Answers, Clash, FailedGuard, Question, Settled, State
@@ -32,6 +34,10 @@ from nirsat.engine.language.values import Scope, as_static, describe, is_deref, 
 from nirsat.engine.language.vocabulary import ANALYSES
 
 Domains = Mapping[Sym, tuple[int, ...]]
+_ORDERED = flags.VOLATILE | flags.ACCESS["atomic"]
+_WATCHED = (
+    flags.SSBO | flags.GLOBAL | flags.SHARED | flags.TASK_PAYLOAD | flags.IMAGE
+)  # others can change these
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +102,9 @@ def _instantiate(rule: Rule, declarations: Declarations, state: State) -> Instan
         if pattern.shape is None:
             raise NirsatError("'for' lists the widths of the result, and this pattern has none", rule.place)
         state.restrict(pattern.shape.bits, rule.widths, "the result's width", rule.place)
+    for node in subterms(pattern):  # a negative base would let an offset wrap and still be in bounds
+        if isinstance(node, Node) and declarations.ops[node.op].has_unsigned_base:
+            state.require(arith("==", arith(">>", dict(node.indices)["base"], 32), 0), rule.place)
     for guard in rule.guards:
         state.require(expander.number(guard, scope), scope.place(guard))
     result = (_fact if rule.analysis else replacement)(rule, pattern, expander, scope)
@@ -109,8 +118,12 @@ def _instantiate(rule: Rule, declarations: Declarations, state: State) -> Instan
         guards.setdefault(guard_on_size, rule.place)
     if isinstance(result, Sequence):
         result = settled.sequence(result)
+    elif is_term(result):
+        result = settled.term(result)
+        if isinstance(pattern, Node):
+            result = mergeable(rule, declarations.ops[pattern.op], result, declarations)
     else:
-        result = settled.term(result) if is_term(result) else settled.static(as_static(result, rule.place))
+        result = settled.static(as_static(result, rule.place))
     pattern, wanted = settled.term(pattern), tuple(map(settled.term, expander.wanted))
     return Instance(rule, pattern, tuple(guards.items()), result, domains, state.answers, wanted)
 
@@ -167,10 +180,34 @@ def replacement(rule: Rule, pattern: Term, expander: Expander, scope: Scope) -> 
         if sequence.result is None:
             raise NirsatError("the left side has a result, and the right side gives none", place)
         state.unify_shapes(shape_of(sequence.result), pattern.shape, "the right side", place)
-    if op and op.effect is not Effect.PURE:
+    if isinstance(pattern, Node) and op and op.effect is not Effect.PURE:
+        state.require(_spares_ordered_accesses(pattern, sequence, expander.declarations.ops), rule.place)
         return sequence
     if sequence.steps or sequence.result is None:
         raise NirsatError(
             "a pure value cannot become a branch or an effect; bcsel selects between values", place
         )
     return sequence.result
+
+
+def _spares_ordered_accesses(pattern: Node, result: Sequence, ops: OpTable) -> Static:
+    """An operation that cannot say that it is volatile or atomic would be dropped, split or moved like any other.
+
+    So a rule that makes one leaves such accesses as they are.
+    """
+    stated = [value for name, value in pattern.indices if name in ("access", "src_access", "dst_access")]
+    made = (ops[term.op] for term in terms_in(result) if isinstance(term, Node)) if stated else ()
+    if not any(map(_loses_flags, made)):
+        return 1
+    return arith("==", arith("&", reduce(partial(arith, "|"), stated), _ORDERED), 0)
+
+
+def _loses_flags(op: Op) -> bool:
+    if (
+        op.effect is Effect.PURE
+        or "access" in op.indices
+        or not (op.has_meaning or op.effect is Effect.READS)
+    ):
+        return False
+    plain = (t for t in op.summary.touches if not (t.is_atomic or t.takes_flags or t.flags))
+    return any(touch.modes & _WATCHED for touch in plain)

@@ -181,12 +181,6 @@ def _values(subject: Static, guards: list[Static], bits: int | None) -> Collecti
 
 def check_cycle(name: str, declarations: Declarations) -> None:
     """A meaning must come down to built-in operations."""
-    first = declarations.meanings[name]
-    reached = [first]
-    for helper in reached:
-        for callee in sorted(helper.context.callees(helper.body)):
-            found = declarations.helper(callee, helper.context) or declarations.meanings.get(callee)
-            if found is first:
-                raise NirsatError(f"the meaning of {name} uses {name} itself", first.place)
-            if found and not any(found is other for other in reached):
-                reached.append(found)
+    for helper in declarations.behind(name):
+        if name in helper.context.callees(helper.body) and not declarations.helper(name, helper.context):
+            raise NirsatError(f"the meaning of {name} uses {name} itself", declarations.meanings[name].place)

@@ -118,7 +118,7 @@ class PatternReader:
             raise NirsatError(
                 f"{op.name} depends on where it stands, so it can only be a pattern's root", place
             )
-        if not root and op.operands and op.operands[0].shape.is_deref and op.result:
+        if not root and op.deref_sources and op.result:
             # The same value may be the address of a deref in another branch, whose promises do not hold here.
             raise NirsatError(f"{op.name} of a deref can only be a pattern's root", place)
         written = self._by_name(op, arguments, place)

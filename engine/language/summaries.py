@@ -8,6 +8,7 @@ from dataclasses import replace
 from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir.flags import ALL_MODES
 from nirsat.engine.ir.ops import Op
+from nirsat.engine.ir.program import Kind
 from nirsat.engine.ir.summary import ANYTHING, Summary, Touch
 from nirsat.engine.language.built_in import built_in_summary
 from nirsat.engine.language.declarations import Declarations
@@ -26,7 +27,7 @@ def summary_of(declarations: Declarations, op: Op) -> Summary:
     try:
         meanings = list(every_meaning(op, declarations))
     except NirsatError:  # it unrolls over an index, say
-        return ANYTHING
+        return Summary(varies=True) if op.kind is Kind.ALU else ANYTHING
     touches: dict[Touch, None] = {}
     used: list[Summary] = []
     for meaning in meanings:

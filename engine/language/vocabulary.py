@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from nirsat.engine.ir import flags, slot_use, slots, types
-from nirsat.engine.ir.interface import header_number, variables_in
+from nirsat.engine.ir.interface import header_number, most_invocations, variables_in
 from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import Kind, Program
 from nirsat.engine.ir.types import Opaque, Struct, Type, Vector
 
-MAX_INVOCATIONS = 1024  # in a workgroup whose size is only known at dispatch
+MAX_SUBGROUP = 128  # the bits of a ballot
 STATED_DIGITS = 5  # a longer number in a program's header counts as missing
 
 CONSTANTS: dict[str, int] = {
@@ -86,13 +86,19 @@ def _memory_size(mode: int) -> Attribute:
 
 def _workgroup_bound(axis: int) -> Attribute:
     return _of_program(
-        lambda program: (program.workgroup_size or (MAX_INVOCATIONS,) * 3)[axis] or MAX_INVOCATIONS
+        lambda program: (program.workgroup_size or (0, 0, 0))[axis] or most_invocations(program)
     )
 
 
 def _invocations(program: Program) -> int:
     x, y, z = program.workgroup_size or (0, 0, 0)
-    return x * y * z or MAX_INVOCATIONS
+    return x * y * z or most_invocations(program)
+
+
+def _subgroup_bound(end: str, default: int) -> Attribute:
+    return _of_program(
+        lambda program: min(header_number(program, f"{end}_subgroup_size") or default, MAX_SUBGROUP)
+    )
 
 
 def _stated(line: str, default: int) -> Attribute:
@@ -190,6 +196,8 @@ SHADER = {
     "shared_atomic_bits": Attribute(_shared_atomic_bits),
     "max_invocations": _of_program(_invocations),
     **{f"max_{name}": _workgroup_bound(axis) for axis, name in enumerate("xyz")},
+    "min_subgroup_size": _subgroup_bound("min", 1),
+    "max_subgroup_size": _subgroup_bound("max", MAX_SUBGROUP),
     "fixed_workgroup": _of_program(lambda program: all(program.workgroup_size or (0,))),
     "vertices_in": _stated("vertices_in", 6),
     "vertices_out": _stated("tcs_vertices_out", 1),

@@ -13,12 +13,13 @@ from nirsat.engine.prove.alu import atomic_update
 from nirsat.engine.prove.arithmetic import maximum, quotient
 from nirsat.engine.prove.attributes import attribute, unit_of
 from nirsat.engine.prove.call import Call
-from nirsat.engine.prove.case import WORD, Case, Unsupported, Vector, vector_of
+from nirsat.engine.prove.case import WORD, Case, Unsupported, Vector, name, vector_of
 from nirsat.engine.prove.chains import ElementDeref
 from nirsat.engine.prove.derefs import Deref
 from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, lift, unknown
 from nirsat.engine.prove.logic import (
     at_most,
+    differs,
     equal,
     every,
     implies,
@@ -37,6 +38,7 @@ from nirsat.engine.prove.memory import (
     SIZE_ADDRESS,
     Access,
     Cell,
+    Scalar,
     Spot,
     Trace,
 )
@@ -81,11 +83,11 @@ def lowered_access(trace: Trace, call: Call, bits: Formula, count: Formula) -> A
     is_buffer = one_of(memory, (flags.UBO, flags.SSBO))
     end = select(equal(memory, flags.GLOBAL), 1 << _address_bits(call), 1 << 32)
     end = select(is_buffer, _size_of(memory, call.value("buffer")[0]), end)
-    if "atomic_op" in indices:
-        trace.given(negated(start & unit - 1))
+    lies_aligned = is_stated_aligned = negated(start & unit - 1)
     if "align_mul" in indices:
         multiple, remainder = indices["align_mul"], indices["align_offset"]
         require_alignment_indices(trace, multiple, remainder, optional=False)
+        is_stated_aligned = every(at_most(unit, multiple), negated(remainder & unit - 1))
         trace.require(
             "the right side promises an alignment that its address may not have",
             implies(indices.get("wrmask", TRUE), negated(start - remainder & multiple - 1)),
@@ -109,16 +111,20 @@ def lowered_access(trace: Trace, call: Call, bits: Formula, count: Formula) -> A
             )
         return Spot(memory, call.value("buffer")[0], address)
 
-    return Access(bits, count, locate, _labels(trace, call, memory))
+    labels = _labels(trace, call, memory)
+    return Access(bits, count, locate, labels, lies_aligned=lies_aligned, is_stated_aligned=is_stated_aligned)
 
 
 def _address_bits(call: Call) -> int:
-    """A narrow global address reaches only the start of memory."""
-    address = call.written.operands.get("address")
-    is_whole = (
-        "base" not in call.written.indices and len(call.written.vectors()) - ("value" in call.operands) == 1
-    )
-    return min(address.bits.high * address.count.high, 64) if isinstance(address, Vector) and is_whole else 64
+    """A narrow global address, if it is all of the address, reaches only the start of memory."""
+    address = call.caller and call.caller.operands.get("address")
+    if (
+        not isinstance(address, Vector)
+        or address.count is not TRUE
+        or address[0] is not call.value("offset")[0]
+    ):
+        return 64
+    return min(address.bits.high, 64)
 
 
 def _labels(trace: Trace, call: Call, modes: Formula) -> dict[str, Formula]:
@@ -145,12 +151,15 @@ def deref_access(trace: Trace, call: Call, bits: Formula, count: Formula) -> Acc
     codec = deref.formats.codec(deref.modes)
     is_bounded, is_strided = codec.format.kind == "bounded", deref.of_type("is_strided")
     stride = unit if is_strided is FALSE else select(is_strided, deref.of_type("stride"), unit)
-    # A kernel may step from one member into the next, and a bounded format defines every index.
-    is_strict = not is_bounded and codec.modes & (flags.UBO | flags.SSBO | flags.PUSH_CONST)
+    is_strict = (
+        FALSE
+        if is_bounded and codec.modes & ~flags.TEMP
+        else _keeps_to_its_arrays(trace.case, deref, codec.modes)
+    )
     is_aligned = negated((deref.low_address | select(is_strided, stride, 0)) & unit - 1)
     for failure, condition in (
         ("makes a false promise in a deref", deref.is_honest),
-        ("indexes past the end of an array", deref.inside if is_strict else TRUE),
+        ("indexes past the end of an array", implies(is_strict, deref.inside)),
         ("accesses a generic pointer in the wrong memory", deref.keeps_its_tag),
         (
             "accesses a scalar that may be misaligned, and states no alignment",
@@ -169,7 +178,16 @@ def deref_access(trace: Trace, call: Call, bits: Formula, count: Formula) -> Acc
             trace.given(implies(enabled, at_most(address + unit, _end_of(trace.case, codec, first))))
         return first._replace(address=address)
 
-    return Access(bits, count, locate, _labels(trace, call, deref.modes))
+    labels = _labels(trace, call, deref.modes)
+    return Access(bits, count, locate, labels, lies_aligned=is_aligned, is_stated_aligned=is_aligned)
+
+
+def _keeps_to_its_arrays(case: Case, deref: Deref, modes: int) -> Formula:
+    """A kernel may step from one member into the next. In private memory, ir/private_indices.py sees to that."""
+    if not modes & ~(flags.UBO | flags.SSBO | flags.PUSH_CONST | flags.TEMP):
+        return TRUE
+    is_shader = differs(attribute(case, "shader.stage"), name("KERNEL"))
+    return some(is_shader, equal(deref.memory, flags.TEMP) if modes & flags.TEMP else FALSE)
 
 
 def _end_of(case: Case, codec: Codec, spot: Spot) -> Formula:
@@ -207,6 +225,7 @@ def atomic(trace: Trace, call: Call, access: Access) -> Vector:
     case, op = trace.case, call.indices["atomic_op"]
     data = [call.value(operand) for operand in ("compare", "data") if operand in call.operands]
     access = replace(access, labels={**access.labels, ATOMIC_SIZE: access.bits})
+    trace.require("the right side's atomic may be misaligned", access.lies_aligned)
     old = trace.read(access)
 
     def updated(lane: Formula) -> Formula:
@@ -237,7 +256,9 @@ def _size_of(memory: Formula, buffer: Formula) -> Formula:
 def buffer_size(trace: Trace, call: Call, memory: int, index: Formula) -> Formula:
     """It counts as a read, so that its access flags are kept."""
     spot = Spot(lift(memory), index, lift(SIZE_ADDRESS), trace.path)
-    trace.reads.append(Cell(spot, {**call.labels(), HARMLESS: TRUE}))
+    trace.reads.append(
+        Cell(spot, {**call.labels(), HARMLESS: TRUE}, Scalar(trace.next_turn(), TRUE, TRUE, TRUE))
+    )
     return _size_of(lift(memory), index)
 
 

@@ -22,7 +22,7 @@ from nirsat.engine.prove.arithmetic import (
     remainder,
     signed,
 )
-from nirsat.engine.prove.formulas import Formula, lift, total, wrap
+from nirsat.engine.prove.formulas import Formula, lift, total, unknown, wrap
 from nirsat.engine.prove.logic import at_most, differs, equal, every, less, negated, select, some
 
 Entry: TypeAlias = Callable[..., Formula]
@@ -72,8 +72,20 @@ def _insert(w: int, base: Formula, field: Formula, offset: Formula, count: Formu
     return select(equal(count, 0), base, select(at_most(offset + count, w), inserted, 0))
 
 
+def _field_fits(w: int, *operands: Formula) -> Formula:
+    *_, offset, count = operands
+    return some(equal(count, 0), at_most(offset + count, w))
+
+
+# Where the operations that are not defined everywhere are.
+DOMAINS: dict[str, Entry] = dict.fromkeys(
+    ("ubitfield_extract", "ibitfield_extract", "bitfield_insert"), _field_fits
+)
+
+
 def _piece(size: int, is_signed: bool, w: int, value: Formula, position: Formula) -> Formula:
-    field = wrap(value >> _count(w, position * size), size)
+    """A narrow value is first extended to 32 bits."""
+    field = wrap((signed(value, w) if is_signed else value) >> _count(max(w, 32), position * size), size)
     return signed(field, size) if is_signed else field
 
 
@@ -141,6 +153,17 @@ def _float(number: float, w: int) -> Formula:
 
 def is_nan(w: int, a: Formula) -> Formula:
     return less(_float(float("inf"), w), wrap(a, w - 1))
+
+
+def with_any_nan(name: str, w: int, number: Formula, operands: Lanes) -> Formula:
+    """The result of an operation on floats. Which NaN it gives is some function of its operands."""
+    if number.op == "builtin":
+        name, operands = number.detail.name, number.args
+    if name in (*_COMMUTES, "fmin", "fmax"):
+        operands = [minimum(*operands[:2]), maximum(*operands[:2]), *operands[2:]]
+    payload = unknown(f"?NaN of {name} {len(operands)}", 0, (1 << w) - 1, *operands)
+    nan = payload & 1 << w - 1 | _float(float("inf"), w) | maximum(wrap(payload, FRACTION_BITS[w]), 1)
+    return select(is_nan(w, number), nan, number)
 
 
 def _rank(w: int, a: Formula, gap: int = 0) -> Formula:
@@ -267,7 +290,8 @@ def _across(test: str, combine: Entry, w: int, a: Lanes, b: Lanes) -> Lanes:
 
 
 def _pack_halves(w: int, *operands: Lanes) -> Lanes:
-    low, high = (lane("f2f16", 32, 16, part) for operand in operands for part in operand)
+    halves = (lane("f2f16", 32, 16, part) for operand in operands for part in operand)
+    low, high = (with_any_nan("f2f16", 16, half, [half]) for half in halves)
     return [low + (high << 16)]
 
 
@@ -324,4 +348,5 @@ _UPDATES: dict[str, Entry] = {
 def atomic_update(name: str, bits: int, old: Formula, *data: Formula) -> Formula:
     if name in _UPDATES:
         return wrap(_UPDATES[name](bits, old, *data), bits)
-    return lane(name, bits, bits, old, *data)
+    updated = lane(name, bits, bits, old, *data)
+    return with_any_nan(name, bits, updated, [old, *data]) if name[0] == "f" else updated

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from nirsat.engine.ir import flags
 from nirsat.engine.ir.ops import Effect, Op
 from nirsat.engine.prove.case import Vector
 from nirsat.engine.prove.derefs import Deref
 from nirsat.engine.prove.formulas import FALSE, Formula, lift
+from nirsat.engine.prove.logic import some
 from nirsat.engine.prove.memory import ACCESS, HAS_ACCESS, NEVER_CHANGES
+
+_REORDERABLE = flags.ACCESS["reorderable"]
 
 
 @dataclass(frozen=True)
@@ -45,11 +49,25 @@ class Call:
     def vectors(self) -> list[Vector]:
         return [operand for operand in self.operands.values() if isinstance(operand, Vector)]
 
+    def numbers(self) -> list[Vector]:
+        """The operands as a built-in operation sees them: of a float, it cannot tell one NaN from another."""
+        pairs = zip(self.op.operands, self.vectors(), strict=True)
+        return [vector.as_numbers if operand.shape.is_float else vector for operand, vector in pairs]
+
+    def chain(self) -> Iterator[Call]:
+        """This use, then those whose meanings it is part of."""
+        yield self
+        if self.caller:
+            yield from self.caller.chain()
+
     def labels(self) -> dict[str, Formula]:
-        """What every access says of itself."""
-        written = self.written.op
+        """What every access says of itself. Code motion goes by the operation and the flags that the rule wrote."""
+        written, access = self.written, self.indices.get("access", FALSE)
+        is_claimed = any(call.op.effect in (Effect.REORDERABLE, Effect.INVARIANT) for call in self.chain())
+        goes_by_flag = written.op.has_meaning and written.op.effect is Effect.READS
+        is_flagged = written.indices.get("access", FALSE) & _REORDERABLE if goes_by_flag else FALSE
         return {
-            ACCESS: self.indices.get("access", FALSE),
-            HAS_ACCESS: lift("access" in written.indices or bool(self.indices.get("access", FALSE).high)),
-            NEVER_CHANGES: lift(written.effect in (Effect.REORDERABLE, Effect.INVARIANT)),
+            ACCESS: access,
+            HAS_ACCESS: lift("access" in written.op.indices or bool(access.high)),
+            NEVER_CHANGES: some(is_claimed, is_flagged),
         }

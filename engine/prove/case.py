@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from nirsat.engine.egraph.schema import INDEX_BITS, encode
 from nirsat.engine.ir.ops import COUNTS
-from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, Operand, below, lift, total, unknown
+from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, Operand, Unknown, below, lift, total, unknown
 from nirsat.engine.prove.logic import conjuncts, equal, implies, less, negated, one_of, select, truth
 
 T = TypeVar("T")
@@ -75,11 +75,17 @@ def name(text: str) -> Formula:
 
 
 class Vector:
-    """A value of the program. Its lanes are a function, so that its count can stay unknown."""
+    """A value of the program. Its lanes are a function, so that its count can stay unknown.
+
+    `as_numbers` is the same but for the bits of NaNs, which is all that operations on floats see.
+    """
 
     def __init__(self, bits: Formula, count: Formula, lane: Callable[[Formula], Formula]) -> None:
         self.bits, self.count, self._lane = bits, count, lane
         self.asked: dict[Formula, Formula] = {}
+        self.as_numbers = self
+        self.is_float = False  # where a lane is a NaN, it may be any NaN
+        self.is_open: Callable[[Formula], Formula] = lambda lane: FALSE  # where a lane may be anything
 
     def __getitem__(self, lane: Operand) -> Formula:
         lane = FALSE if self.count is TRUE else lift(lane)
@@ -115,9 +121,14 @@ class Case:
         self.assumptions: dict[Formula, None] = {}
         self.obligations: list[Obligation] = []
         self.shown: dict[str, Formula | Vector] = {}
+        self.flags: set[str] = set()  # the names that a pattern gives to access flags
         # While these are unknown, a counterexample may not be real.
         self.open_shapes: dict[Formula, None] = {}
         self.open_counts: dict[Formula, None] = {}
+        # These are the same, or hold, in every invocation.
+        self.uniform: set[Unknown] = set()
+        self.everywhere: list[Formula] = []
+        self.at_finish: list[Callable[[], None]] = []
         self._memberships = memberships
         self._options: dict[Formula, Sequence[int]] = {}
         self._lanewise: list[tuple[Vector, Callable[[Formula], Formula]]] = []
@@ -130,6 +141,10 @@ class Case:
                     raise Impossible
                 self.assumptions[part] = None
 
+    def assume_everywhere(self, *conditions: Formula) -> None:
+        self.everywhere += conditions
+        self.assume(*conditions)
+
     def oblige(self, failure: str, condition: Formula, *sides: tuple[str, Shown]) -> None:
         if condition is not TRUE:
             self.obligations.append(Obligation(failure, condition, sides))
@@ -139,8 +154,10 @@ class Case:
         self._once.add(key)
         return is_new
 
-    def number(self, label: str, low: int, high: int, *args: Operand) -> Formula:
-        """An unknown, or the value that this case has chosen for it."""
+    def number(self, label: str, low: int, high: int, *args: Operand, varies: bool = False) -> Formula:
+        """An unknown, or the value that this case has chosen for it. Unless it `varies`, all invocations share it."""
+        if not varies:
+            self.uniform.add(Unknown(label, low, high))
         formula = unknown(label, low, high, *args)
         if formula not in self.choices:
             return formula
@@ -188,7 +205,7 @@ class Case:
         if count.op == "const":
             return [(lift(k), TRUE) for k in range(count.low)]
         self.open_counts[count] = None
-        lane = unknown("?lane", 0, max(COUNTS) - 1)
+        lane = self.number("?lane", 0, max(COUNTS) - 1)
         return [(lane, less(lane, count))]
 
     def all_lanes(self, vector: Vector) -> list[Formula]:
@@ -214,4 +231,6 @@ class Case:
                 vector[position]  # asking for a lane records it
         for vector, claim in self._lanewise:
             for lane, value in list(vector.asked.items()):
-                self.assume(implies(less(lane, vector.count), claim(value)))
+                self.assume_everywhere(implies(less(lane, vector.count), claim(value)))
+        for action in self.at_finish:
+            action()

@@ -15,7 +15,7 @@ from nirsat.engine.prove.logic import at_most, equal, every, implies, less, nega
 from nirsat.engine.prove.pointers import position_of
 
 # Where the variables of a mode start, in a format that makes them global.
-_STARTS = {
+STARTS = {
     flags.SHARED: "load_shared_base_ptr",
     flags.CONSTANT: "load_constant_base_ptr",
     flags.GLOBAL: "load_global_base_ptr",
@@ -38,11 +38,11 @@ class VariableDeref(Deref):
         codec = self.formats.codec(self.modes)
         if not codec.is_global and not codec.modes & (flags.UBO | flags.SSBO | flags.GLOBAL):
             return codec.build(0, self.place_in_memory)
-        if not codec.is_global or codec.modes not in _STARTS:
+        if not codec.is_global or codec.modes not in STARTS:
             return super().pointer
         indices = [codec.modes == flags.FUNCTION_TEMP] if codec.modes & flags.TEMP else []
         shape = lift(codec.format.bits), lift(codec.format.components)
-        return codec.moved(self.case.any_vector(_STARTS[codec.modes], *shape, *indices), self.place_in_memory)
+        return codec.moved(self.case.any_vector(STARTS[codec.modes], *shape, *indices), self.place_in_memory)
 
     @cached_property
     def origin(self) -> Vector:

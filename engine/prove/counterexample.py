@@ -7,12 +7,13 @@ from collections.abc import Iterable
 
 from nirsat.engine.egraph.schema import decode
 from nirsat.engine.ir import flags
-from nirsat.engine.prove.case import IDENTITIES, NAMES, Case, FormatOf, Obligation, Vector
+from nirsat.engine.prove.case import IDENTITIES, NAMES, Case, FormatOf, Obligation, Vector, vector_of
 from nirsat.engine.prove.evaluation import Model
 from nirsat.engine.prove.execution import World
-from nirsat.engine.prove.formulas import Formula, below, unknowns_in
+from nirsat.engine.prove.formulas import Formula, below, lift, unknowns_in
 
 _SHRINKING_STEPS = 30_000  # formulas evaluated
+_SHOWN_LANES = 6
 _OF_AN_IDENTITY = re.compile(r"\b(type|var|element|member|t|v)\b")
 _OF_MODES = re.compile(r"^(memory of|may_reach|points_to)|(modes|memory|memories)$")
 _ABOUT_FLAGS = re.compile(r"access (flags|of) ")
@@ -53,8 +54,27 @@ def inputs(world: World, failed: Obligation, model: Model) -> dict[str, str]:
         elif isinstance(subject, Formula) and _is_shown(subject):
             found.setdefault(_label(subject, model), _number(_label(subject, model), int(answer)))
     for unknown in filter(_is_shown, below(failed.condition, *_findings(case, failed))):
-        found.setdefault(_label(unknown, model), _number(_label(unknown, model), model(unknown)))
-    return _plain(found.items())
+        label = _label(unknown, model)
+        found.setdefault(label, _number("access" if label in case.flags else label, model(unknown)))
+    return _plain((found | _other_lanes(world, model)).items())
+
+
+def _other_lanes(world: World, model: Model) -> dict[str, str]:
+    if not world.has_subgroup:
+        return {}
+    group = world.subgroup
+    active = [lane for lane in range(model(group.size)) if model(group.is_active(lift(lane)))]
+    found = {
+        "load_subgroup_size()": str(model(group.size)),
+        "load_subgroup_invocation()": str(model(group.own)),
+    }
+    found["active lanes"] = ", ".join(map(str, active))
+    values = {label: shown for label, shown in world.case.shown.items() if isinstance(shown, Vector)}
+    for lane in [lane for lane in active if lane != model(group.own)][:_SHOWN_LANES]:
+        for label, value in values.items():
+            theirs = vector_of(value.bits, *(group.at(value[k], lane) for k in range(model(value.count))))
+            found[f"{label} in lane {lane}"] = _text(label, theirs, model)
+    return found
 
 
 def _findings(case: Case, failed: Obligation) -> list[Formula]:
@@ -79,7 +99,7 @@ def _plain(items: Iterable[tuple[str, str]]) -> dict[str, str]:
 
 
 def _is_shown(formula: Formula) -> bool:
-    if formula.op != "unknown" or formula.detail.name.startswith("?"):
+    if formula.op != "unknown" or formula.detail.name.startswith("?") or " in lane {" in formula.detail.name:
         return False
     is_identity = (formula.low, formula.high) == IDENTITIES and _OF_AN_IDENTITY.search(formula.detail.name)
     return not is_identity  # the number that stands for a type or variable would tell a reader nothing

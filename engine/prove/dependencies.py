@@ -11,18 +11,15 @@ from typing import Literal, NamedTuple
 
 from nirsat.engine.cache import digest
 from nirsat.engine.ir.ops import Op
+from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.choices import attribute_names
-from nirsat.engine.language.declarations import Context, Helper, Rule
+from nirsat.engine.language.declarations import GRANULE, TOLERANCE, Context, Helper, Rule
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.syntax import Syntax, labels_in, literal, walk
 from nirsat.engine.language.vocabulary import STAGES
 
-# With these, a rule file asks for less than exactly the same bytes, or exactly the same float.
-GRANULE, TOLERANCE = "access_granule", "ulp_tolerance"
-
 _DESCRIPTOR = "load_vulkan_descriptor"
 _IN_SLOTS = ("read_slot", "write_slot", "load_interpolated_input")
-_IN_PLACES = ("read_slot", "write_slot", "load_deref", "store_deref", "copy_deref", "interp_deref_at_")
 
 
 class Reach(NamedTuple):
@@ -31,6 +28,7 @@ class Reach(NamedTuple):
     stages: tuple[str, ...]  # that it must be proved in
     asks_for_formats: bool
     uses_descriptors: bool
+    ops: list[Op]
 
 
 class _Item(NamedTuple):
@@ -87,6 +85,7 @@ class Dependencies:
             stages=STAGES if has_slots else _with_one_other(named),
             asks_for_formats=_ASKS_FOR_FORMAT in reached,
             uses_descriptors=_Item("op", _DESCRIPTOR) in reached,
+            ops=[self.declarations.ops[item.name] for item in sorted(reached) if item.kind == "op"],
         )
 
     def _summary(self, item: _Item) -> _Summary:
@@ -96,7 +95,9 @@ class Dependencies:
                 return self._summarised(name, [declarations.helpers[name][item.position]], set())
             case "op":
                 op = declarations.ops[name]
-                signature = repr((name, op.kind, op.operands, op.result, op.indices, op.effect))
+                signature = repr(
+                    (name, op.kind, op.operands, op.result, op.indices, op.effect, op.commutative)
+                )
                 meaning = [declarations.meanings[name]] if op.has_meaning else []
                 defaults = {callee for index in op.indices.values() for callee in self._passed(str(index))}
                 return self._summarised(signature, meaning, {*self._implied_by(op), *defaults})
@@ -114,9 +115,9 @@ class Dependencies:
 
     def _implied_by(self, op: Op) -> Iterator[_Item]:
         """What the prover's model of a built-in operation reads."""
-        if "deref" in op.name or op.name == _DESCRIPTOR or any(o.shape.is_deref for o in op.operands):
+        if op.kind is Kind.DEREF or op.name == _DESCRIPTOR or op.deref_sources:
             yield _FORMATS
-        if self.declarations.places and op.name.startswith(_IN_PLACES):
+        if self.declarations.places and not op.has_meaning and _may_touch_slots(op):
             yield _PLACES
 
     def _summarised(self, text: str, bodies: list[Helper], mentions: set[_Item]) -> _Summary:
@@ -165,6 +166,12 @@ class Dependencies:
     def _helper(self, name: str, context: Context) -> Iterator[_Item]:
         if helper := self.declarations.helper(name, context):
             yield _Item("helper", name, self.declarations.helpers[name].index(helper))
+
+
+def _may_touch_slots(op: Op) -> bool:
+    return op.name in _IN_SLOTS or any(
+        touch.deref is not None and not touch.is_atomic for touch in op.summary.touches
+    )
 
 
 def _with_one_other(named: set[str]) -> tuple[str, ...]:

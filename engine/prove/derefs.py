@@ -31,7 +31,7 @@ class Deref:
         self.accessed_as: tuple[Formula, Formula] | None = None  # the shape of the left side's access
 
     def _any(self, what: str, low: int, high: int) -> Formula:
-        return self.case.number(what.format(self.label), low, high)
+        return self.case.number(what.format(self.label), low, high, varies=True)
 
     def of_type(self, key: str) -> Formula:
         return attribute(self.case, f"type.{key}", self.type)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import cast
+from typing import Any, cast
 
 from nirsat.engine.interpreter.alu import lanewise
 from nirsat.engine.prove.formulas import Formula, below
@@ -69,11 +69,14 @@ class Model:
         return _OPERATIONS[op](*args)
 
 
-def compiled(formula: Formula, unknowns: Sequence[Formula]) -> Callable[..., int]:
-    """A quick function of the unknowns' values. Unlike a model, it lets a function give two answers."""
+def compiled(unknowns: Sequence[Formula], *formulas: Formula) -> Callable[..., Any]:
+    """A quick function of the unknowns' values, with a tuple for several formulas.
+
+    Unlike a model, it lets a function give two answers.
+    """
     scope: dict[str, object] = {}
     lines = []
-    for part in below(formula):
+    for part in below(*formulas):
         args = [f"n{arg.number}" for arg in part.args]
         if part.op == "const":
             scope[f"n{part.number}"] = part.low
@@ -90,5 +93,6 @@ def compiled(formula: Formula, unknowns: Sequence[Formula]) -> Callable[..., int
             )
             lines.append(f"n{part.number} = f{part.number}({', '.join(args)})")
     parameters = ", ".join(f"n{unknown.number}" for unknown in unknowns)
-    exec("\n ".join([f"def run({parameters}):", *lines, f"return n{formula.number}"]), scope)
-    return cast(Callable[..., int], scope["run"])
+    results = ", ".join(f"n{formula.number}" for formula in formulas)
+    exec("\n ".join([f"def run({parameters}):", *lines, f"return {results}"]), scope)
+    return cast(Callable[..., Any], scope["run"])

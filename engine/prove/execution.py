@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 
 from nirsat.engine.egraph.schema import decode, encode
 from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir import flags
+from nirsat.engine.ir.ops import ONE_WAY_DEREF, Effect
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.places import ARRAYED, COMPONENT, SLOT_NUMBER, SlotPlace
 from nirsat.engine.language.state import Clash
@@ -31,7 +32,16 @@ from nirsat.engine.prove.accesses import require_alignment_indices
 from nirsat.engine.prove.arithmetic import STATIC_OPERATIONS
 from nirsat.engine.prove.attributes import attribute
 from nirsat.engine.prove.call import Call
-from nirsat.engine.prove.case import Case, FormatOf, NoAddress, Open, Unsupported, Vector, vector_of
+from nirsat.engine.prove.case import (
+    IDENTITIES,
+    Case,
+    FormatOf,
+    NoAddress,
+    Open,
+    Unsupported,
+    Vector,
+    vector_of,
+)
 from nirsat.engine.prove.chains import (
     CastDeref,
     ElementDeref,
@@ -42,10 +52,13 @@ from nirsat.engine.prove.chains import (
 )
 from nirsat.engine.prove.derefs import Deref
 from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, lift, unknown, wrap
-from nirsat.engine.prove.logic import every, negated, select
+from nirsat.engine.prove.indices import is_possible
+from nirsat.engine.prove.latitude import as_float
+from nirsat.engine.prove.logic import every, implies, negated, select
 from nirsat.engine.prove.memory import UNPAIRED, Grain, Trace
 from nirsat.engine.prove.names import label_of
 from nirsat.engine.prove.operations import run_builtin
+from nirsat.engine.prove.others import Subgroup
 from nirsat.engine.prove.placed import PLACED, Guess
 from nirsat.engine.prove.pointers import Codec
 from nirsat.engine.prove.theory import Theory
@@ -70,9 +83,18 @@ class World:
             key.modes: str(name) for key, name in case.choices.items() if isinstance(key, FormatOf)
         }
         self.guesses: dict[Guess, Formula] = {}
+        self.in_bounds: dict[Formula, Formula] = {}  # of the left side's array steps, by their identity
         self._members: dict[object, Vector] = {}
         for modes, name in self.formats.items():
             case.assume(lift(self._format_of(modes) == name))
+
+    @cached_property
+    def subgroup(self) -> Subgroup:
+        return Subgroup(self.case)
+
+    @property
+    def has_subgroup(self) -> bool:
+        return "subgroup" in vars(self)
 
     def _format_of(self, modes: int) -> str | None:
         memory = modes | flags.TEMP if modes & flags.TEMP else modes
@@ -212,13 +234,24 @@ class Frame:
             operands[operand.name] = value
         indices = {name: self.static(value) for name, value in node.indices}
         call = Call(op, operands, indices, self.shape(node.shape) if node.shape else None, self.caller)
+        if not (self.trace.is_left or self.caller):
+            for name, index in indices.items():
+                failure = f"the right side gives {op.name} a {name} that it cannot have"
+                self.trace.require(failure, is_possible(op, name, index), (name, index))
         if op.kind is Kind.DEREF:
             self._derefs[node] = self._deref(call, node)
             return self._derefs[node]
-        return self._unfold(call) if op.has_meaning else run_builtin(self.world, self.trace, call)
+        result = self._unfold(call) if op.has_meaning else run_builtin(self.world, self.trace, call)
+        if result and op.result and op.result.is_float:
+            if op.effect is Effect.PURE:
+                return as_float(self.case, call, result)
+            result.is_float |= not op.has_meaning
+        return result
 
     def _deref(self, call: Call, node: Node) -> Deref:
         op, label, indices = node.op, label_of(node), call.indices
+        if op == ONE_WAY_DEREF:
+            return call.deref()
         if op == "deref_var":
             return VariableDeref(self.world, label, indices["var"])
         if op in ("deref_cast", "deref_at"):
@@ -238,10 +271,20 @@ class Frame:
                 return NeighbourDeref(call.deref(), label, index, bits)
             is_constant = TRUE if isinstance(node.operands[1], Const) else unknown("?constant", 0, 1, index)
             step = ElementDeref(call.deref(), label, index, bits, is_constant, indices["in_bounds"])
+            self._mind_promise(step)
         else:
             raise Unsupported(f"the prover knows no meaning for {op}")
         self.trace.require(f"the right side applies {op} to a type that it does not fit", step.is_well_typed)
         return step
+
+    def _mind_promise(self, step: ElementDeref) -> None:
+        """A step that says `in_bounds` is the same deref as the left side's only if that one says so too."""
+        promised = self.world.in_bounds
+        if self.trace.is_left:
+            promised[step.identity] = step.in_bounds
+        else:
+            is_known = implies(step.in_bounds, promised.get(step.identity, FALSE))
+            step.identity = select(is_known, step.identity, unknown("?in bounds", *IDENTITIES, step.identity))
 
     def _unfold(self, call: Call) -> Vector | None:
         """Runs an operation's declared meaning."""
@@ -286,6 +329,6 @@ class Frame:
         for arm, taken in ((branch.then, condition), (branch.otherwise, negated(condition))):
             self.trace.path = every(outer, taken)
             results.append(self.sequence(arm))
-        self.trace.path = outer
+        self.trace.path = every(outer, negated(self.trace.ended))
         a, b = results
         return Vector(a.bits, a.count, lambda k: select(condition, a[k], b[k])) if a and b else None

@@ -47,5 +47,5 @@ def may_be_longer(theory: Theory, instance: Instance, solver: Solver) -> bool:
     guards = [*(settled.guard(guard) for guard, _ in state.guards), settled.static(is_longer)]
     conditions = tuple((guard, rule.place) for guard in guards)
     longer = Instance(rule, settled.term(pattern), conditions, 0, state.open_domains(), state.answers)
-    frames = each_case(answered(theory, longer), partial(assume_match, theory, longer))
+    frames = each_case(answered(theory, longer), partial(assume_match, theory, longer, runs=False))
     return any(solver.solve(list(frame.case.assumptions)) != "impossible" for frame in frames)

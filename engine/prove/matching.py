@@ -5,31 +5,22 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 
 from nirsat.engine.egraph.schema import encode
-from nirsat.engine.ir.flags import ALL_MODES
-from nirsat.engine.ir.ops import Op
-from nirsat.engine.ir.program import Kind
-from nirsat.engine.ir.well_typed import ATOMIC_OPS, SWAP_OPS
-from nirsat.engine.language.choices import MODE_SETS
+from nirsat.engine.ir.ops import COUNTS, Effect
 from nirsat.engine.language.instances import Instance
-from nirsat.engine.language.terms import Arith, Const, Node, Query, Sym, Var, subterms
+from nirsat.engine.language.terms import Arith, Const, Node, Query, Sym, Term, Var, subterms
 from nirsat.engine.prove import analyses
-from nirsat.engine.prove.attributes import MAX_ALIGNMENT, MAX_SLOTS, any_alignment, attribute
-from nirsat.engine.prove.case import IDENTITIES, NAMES, WORD, Case, Choices, FormatOf, Open, vector_of
+from nirsat.engine.prove.attributes import attribute
+from nirsat.engine.prove.case import Case, Choices, FormatOf, Open, vector_of
 from nirsat.engine.prove.derefs import Deref
 from nirsat.engine.prove.execution import Frame, World
 from nirsat.engine.prove.formulas import Formula
+from nirsat.engine.prove.indices import any_index
+from nirsat.engine.prove.memory import Trace
 from nirsat.engine.prove.theory import Theory
 
-# What is not listed is a 32-bit number, signed or not.
-_INDEX_RANGES = {
-    **dict.fromkeys(("type", "var", "field", "wrmask"), IDENTITIES),
-    **dict.fromkeys(("access", "src_access", "dst_access", "range", "range_base", "ptr_stride"), (0, WORD)),
-    **dict.fromkeys(("align_mul", "align_offset"), (0, MAX_ALIGNMENT)),
-    **dict.fromkeys(("location", "slots"), (0, MAX_SLOTS)),
-    **dict.fromkeys(("in_bounds", "dual_src"), (0, 1)),
-    "mem_modes": (0, ALL_MODES),
-    "offset_shift": (0, 31),
-}
+_KEEPS_ITS_OPERANDS = frozenset(
+    {"lane", "deref_at", "deref_struct", *(f"vec{count}" for count in COUNTS[1:])}
+)
 
 
 def answered(theory: Theory, instance: Instance) -> Choices:
@@ -75,8 +66,13 @@ def _matched(world: World, instance: Instance) -> Frame:
         is_named = "." not in symbol.name  # the names that expansion makes up have a dot
         frame.symbols[symbol] = case.choice(symbol.name if is_named else f"?{symbol.name}", domain)
     terms = list(subterms(instance.pattern))
+    # A name that is also an index has the index's range, and the constant is its low bits.
+    taken = {
+        *frame.symbols,
+        *(value for term in terms if isinstance(term, Node) for _, value in term.indices),
+    }
     for term in terms:
-        if isinstance(term, Const) and isinstance(term.value, Sym) and term.value not in frame.symbols:
+        if isinstance(term, Const) and isinstance(term.value, Sym) and term.value not in taken:
             bits = case.concrete(frame.static(term.shape.bits))
             frame.symbols[term.value] = case.number(term.value.name, 0, (1 << bits) - 1)
             case.shown[term.value.name] = vector_of(bits, frame.symbols[term.value])
@@ -84,7 +80,7 @@ def _matched(world: World, instance: Instance) -> Frame:
         if isinstance(term, Node):
             for name, value in term.indices:
                 if isinstance(value, Sym) and value not in frame.symbols:
-                    frame.symbols[value] = _any_index(case, world.ops[term.op], name, value.name)
+                    frame.symbols[value] = any_index(case, world.ops[term.op], name, value.name)
         elif isinstance(term, Var) and term.shape is None:
             frame.names.setdefault(term.name, Deref(world, term.name))
     for term in terms:
@@ -94,29 +90,38 @@ def _matched(world: World, instance: Instance) -> Frame:
     return frame
 
 
-def _any_index(case: Case, op: Op, index: str, label: str) -> Formula:
-    if index == "atomic_op" and op.indices[index] in (*ATOMIC_OPS, *SWAP_OPS):
-        return case.choice(label, [*map(encode, SWAP_OPS if op.indices[index] in SWAP_OPS else ATOMIC_OPS)])
-    if index == "align_mul" and op.kind is not Kind.DEREF:
-        case.shown[label] = multiple = any_alignment(case, label)
-        return multiple
-    if index in ("modes", "memory"):
-        return case.choice(label, MODE_SETS)
-    if isinstance(op.indices[index], str):
-        return case.number(label, *NAMES)
-    if index in ("base", "component") and "location" in op.indices:
-        return case.number(label, 0, 3 if index == "component" else MAX_SLOTS)
-    if index == "base" and all(operand.name != "address" for operand in op.operands):
-        return case.number(label, 0, WORD)
-    return case.number(label, *_INDEX_RANGES.get(index, (-(1 << 31), WORD)))
-
-
-def assume_match(theory: Theory, instance: Instance, choices: Choices) -> Frame:
-    """A case in which the pattern has matched, is defined, and meets the guards."""
+def assume_match(theory: Theory, instance: Instance, choices: Choices, *, runs: bool = True) -> Frame:
+    """A case in which the pattern has matched and meets the guards. If it `runs`, it is defined too."""
     pattern = instance.pattern
     world = World(theory, Case(choices, theory.memberships), pattern)
     world.in_fact = instance.rule.kind == "fact"
     frame = _matched(world, instance)
-    frame.term(pattern)
+    if runs:
+        _run_nested_loads(frame, pattern)
+        frame.term(pattern)
     world.case.assume(*(frame.static(guard) for guard, _ in instance.guards))
     return frame
+
+
+def _run_nested_loads(frame: Frame, pattern: Term) -> None:
+    """A load in a pattern may stand in any branch: `imul(x, 0)` shares its class with every 0.
+
+    So its promises hold only if a statement cannot have its operand without it. They never hold for a value, whose
+    class is everyone's.
+    """
+    world = frame.world
+    loads = [
+        t for t in subterms(pattern) if isinstance(t, Node) and world.ops[t.op].effect is not Effect.PURE
+    ]
+    needed = [pattern] if loads[:1] == [pattern] else []
+    for term in needed:  # it grows
+        if isinstance(term, Node) and (term in loads or term.op in _KEEPS_ITS_OPERANDS):
+            needed += term.operands
+    for load in reversed(loads):
+        if load is not pattern:
+            frame.trace = (
+                world.left if load in needed else Trace(world.case, world.left.grain, True, has_run=False)
+            )
+            frame.term(load)
+            world.left.meaningless |= frame.trace.meaningless
+    frame.trace, world.left.inherited = world.left, len(world.left.reads)

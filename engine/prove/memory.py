@@ -1,8 +1,8 @@
 """What one side of a rule does: the cells of memory that it touches, and its other effects.
 
 A cell is as large as the rule's scalars if all have one size, and else as the smallest. Cells at different
-addresses count as unrelated even if they overlap, which can only hide a proof. Wherever overlap could
-change what is read or left behind, cells are single bytes.
+addresses count as unrelated even if they overlap, which can only hide a proof. So cells are single bytes wherever
+overlap could change what is read or left behind, and before a rule is refuted.
 """
 
 from __future__ import annotations
@@ -11,10 +11,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from nirsat.engine.ir import flags
 from nirsat.engine.prove.attributes import unit_of
 from nirsat.engine.prove.case import Case, Open, Shown, Vector
-from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, lift, total, unknown, wrap
-from nirsat.engine.prove.logic import equal, every, implies, select, truth
+from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, Unknown, lift, total, unknown, wrap
+from nirsat.engine.prove.logic import equal, every, implies, negated, select, some, truth
 
 UNPAIRED = "cells are not paired"  # a choice; see Trace._paired
 _GRAIN = "the size of a cell"  # a choice
@@ -40,6 +41,17 @@ class Spot(NamedTuple):
     def is_at(self, other: Spot) -> Formula:
         return every(*map(equal, self[:3], other[:3]))
 
+    def is_among(self, cells: Sequence[Cell]) -> Formula:
+        if any(cell.spot == self for cell in cells):
+            return TRUE
+        return some(*(every(cell.spot.present, cell.spot.is_at(self)) for cell in cells))
+
+
+def where(title: str, spot: Spot) -> list[tuple[str, Shown]]:
+    """For a counterexample."""
+    buffer = [] if spot.buffer is FALSE else [(f"{title} buffer", spot.buffer)]
+    return [(f"{title} memory", spot.memory), *buffer, (f"{title} address", spot.address)]
+
 
 class Slot(NamedTuple):
     memory: Formula
@@ -62,11 +74,24 @@ class Access:
     is_aligned: bool = False  # its scalars cannot overlap others in part
     lane_labels: Callable[[Formula], Mapping[str, Formula]] = lambda lane: {}
     slot: Slot | None = None  # where it starts, if it is stage I/O
+    lies_aligned: Formula = TRUE  # each scalar is at a multiple of its size
+    is_stated_aligned: Formula = TRUE  # and the access says so
+
+
+class Scalar(NamedTuple):
+    """What the cells of one access share."""
+
+    turn: int  # among the side's accesses
+    size: Formula
+    is_aligned: Formula
+    is_stated_aligned: Formula
 
 
 class Cell(NamedTuple):
     spot: Spot  # `present` says whether it is touched
     labels: Mapping[str, Formula]
+    scalar: Scalar
+    starts_scalar: bool = True
     value: Formula | None = None  # written
     before: Formula | None = None  # what an atomic found
 
@@ -82,6 +107,7 @@ class Event(NamedTuple):
     op: str
     happens: Formula
     operands: Mapping[str, Formula | Vector]
+    is_convergent: bool
 
 
 @dataclass
@@ -103,6 +129,10 @@ class Grain:
             raise Open(_GRAIN, [min(whole, size)])
         return self.size, range(whole // size)
 
+    @property
+    def cell(self) -> Formula:
+        return TRUE if self.size is None else self.size
+
     def need_bytes(self) -> None:
         if self.case.choices.get(_GRAIN) != 1:
             raise Open(_GRAIN, [1])
@@ -113,41 +143,74 @@ class Trace:
     case: Case
     grain: Grain
     is_left: bool
-    path: Formula = TRUE  # the branches that lead here
+    has_run: bool = True  # of a left side: False if it may stand in a branch that was not taken
+    path: Formula = TRUE  # the branches that lead here, and that the invocation has not ended
+    ended: Formula = FALSE
+    paths: list[Formula] = field(default_factory=list)  # of each access
+    inherited: int = 0  # the first reads are those of loads that the pattern only nests, and which stay
     time: Formula = FALSE  # the number of events so far
     reads: list[Cell] = field(default_factory=list)
     writes: list[Cell] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
-    meaningless: set[str] = field(default_factory=set)  # the operations that it uses without knowing them
+    questions: list[Event] = field(default_factory=list)  # about what never changes; they may fault
+    outlined: set[str] = field(default_factory=set)  # the operations that it knows only by their operands
+    meaningless: set[str] = field(default_factory=set)  # those of which it does not even know what matters
+    unexplained_results: set[Unknown] = field(default_factory=set)
     stores: list[tuple[Formula, Formula]] = field(default_factory=list)  # each one's path and count
     model: Trace | None = None  # the side whose cells this one is expected to touch in the same order
     guesses: dict[Formula, Formula] = field(default_factory=dict)  # the model's address for each own one
 
+    @property
+    def own_reads(self) -> list[Cell]:
+        return self.reads[self.inherited :]
+
     def require(self, failure: str, condition: Formula, *sides: tuple[str, Shown]) -> None:
         """Without this the side is undefined: the left side may count on it, and the right must ensure it."""
         if self.is_left:
-            self.case.assume(implies(self.path, condition))
+            self.given(condition)
         else:
             self.case.oblige(failure, implies(self.path, condition), *sides)
 
     def given(self, condition: Formula) -> None:
         """True of every access that is defined, and so of the right side if it touches the same bytes."""
-        if self.is_left:
+        if self.is_left and self.has_run:
             self.case.assume(implies(self.path, condition))
 
-    def happen(self, op: str, operands: Mapping[str, Formula | Vector]) -> Formula:
+    def happen(
+        self, op: str, operands: Mapping[str, Formula | Vector], *, is_convergent: bool = False
+    ) -> Formula:
         """Records an event, and gives the number of those before it."""
         before, self.time = self.time, self.time + self.path
-        self.events.append(Event(op, self.path, operands))
+        self.events.append(Event(op, self.path, operands, is_convergent))
         return before
+
+    def end(self, condition: Formula) -> None:
+        """Nothing after this runs where the condition holds."""
+        self.ended = some(self.ended, every(self.path, condition))
+        self.path = every(self.path, negated(condition))
+
+    def unexplained(self, op: str, label: str, bits: int, *args: Formula) -> Formula:
+        """Stands for a result of the operation, of which the prover knows only that it follows from the arguments."""
+        self.meaningless.add(op)
+        self.unexplained_results.add(Unknown(label, 0, (1 << bits) - 1))
+        return self.case.number(label, 0, (1 << bits) - 1, *args)
+
+    def next_turn(self) -> int:
+        self.paths.append(self.path)
+        return len(self.paths) - 1
+
+    def _scalar(self, access: Access) -> Scalar:
+        self.given(implies(access.labels[ACCESS] & flags.ACCESS["atomic"], access.lies_aligned))
+        return Scalar(self.next_turn(), unit_of(access.bits), access.lies_aligned, access.is_stated_aligned)
 
     def read(self, access: Access) -> Vector:
         self._after_stores(access)
+        scalar = self._scalar(access)
         for lane, exists in self.case.lanes(access.count):
-            for spot in self._spots(access, lane, exists):
+            for k, spot in enumerate(self._spots(access, lane, exists)):
                 theirs = _without_sizes(self.model.reads) if self.model else []
                 spot = self._paired(spot, theirs, len(_without_sizes(self.reads)))
-                self.reads.append(Cell(spot, self._labels(access, lane)))
+                self.reads.append(Cell(spot, self._labels(access, lane), scalar, not k))
         written, time = list(self.writes), self.time
 
         def lane_at(lane: Formula) -> Formula:
@@ -163,13 +226,17 @@ class Trace:
         """`before` makes it the second half of an atomic."""
         if self.is_left and before is None:
             self._after_stores(access)
+        self.given(
+            negated(access.labels[ACCESS] & flags.ACCESS["reorderable"])
+        )  # it says that nothing writes there
         self.stores.append((self.path, access.count))
+        scalar = self._scalar(access)
         for lane, exists in self.case.lanes(access.count):
             spots = self._spots(access, lane, every(exists, mask >> lane & 1))
             for k, spot in enumerate(spots):
                 new, old = (self._piece(v[lane], k, len(spots)) if v else None for v in (value, before))
                 spot = self._paired(spot, self.model.writes if self.model else [], len(self.writes))
-                self.writes.append(Cell(spot, self._labels(access, lane), new, old))
+                self.writes.append(Cell(spot, self._labels(access, lane), scalar, not k, new, old))
 
     def content(self, spot: Spot, written: Sequence[Cell], time: Formula) -> Formula:
         """What a cell holds after these writes. Across an event, other invocations may have changed it."""

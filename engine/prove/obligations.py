@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from nirsat.engine.ir import flags
+from nirsat.engine.ir.ops import ONE_WAY_DEREF, Effect
+from nirsat.engine.language.declarations import GRANULE, TOLERANCE
 from nirsat.engine.language.instances import Instance
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.syntax import literal
@@ -10,12 +12,12 @@ from nirsat.engine.language.terms import Node, Sequence, Term, is_term
 from nirsat.engine.prove import analyses, refinement
 from nirsat.engine.prove.alu import is_close, same_float
 from nirsat.engine.prove.case import Case, Choices, Misbuilt, NoAddress, Unsupported, Vector
-from nirsat.engine.prove.dependencies import GRANULE, TOLERANCE
 from nirsat.engine.prove.derefs import Deref
 from nirsat.engine.prove.execution import Frame, World
 from nirsat.engine.prove.formulas import FALSE, TRUE, Formula
 from nirsat.engine.prove.logic import equal, every, implies, negated, select, some
 from nirsat.engine.prove.matching import assume_match
+from nirsat.engine.prove.ordered import compare_ordered
 from nirsat.engine.prove.pointers import memory_of
 from nirsat.engine.prove.theory import Theory
 
@@ -53,7 +55,9 @@ def _oblige_replacement(
     world, library = frame.world, frame.world.theory.library
     right = frame.sequence(result) if isinstance(result, Sequence) else frame.term(result)
     if isinstance(left, Deref) and isinstance(right, Deref):
-        _same_deref(world.case, left, right)
+        _refines_deref(world.case, left, right)
+        if not (isinstance(result, Node) and result.op == ONE_WAY_DEREF):
+            _promises_no_less(world.case, left, right)
     granule = _stated(library, instance, GRANULE)
     if granule not in (0, 2, 4, 8, 16):
         raise Unsupported(f"{GRANULE} must be 2, 4, 8 or 16")
@@ -61,11 +65,9 @@ def _oblige_replacement(
         _bytes_if_widened(world)
     refinement.compare(world.left, world.right, granule)
     if isinstance(left, Vector) and isinstance(right, Vector):
-        signature = library.ops[instance.pattern.op].result if isinstance(instance.pattern, Node) else None
-        is_float = bool(signature and signature.is_float)
-        world.tolerance = _stated(library, instance, TOLERANCE) * is_float
-        _same_value(world, left, right, getattr(instance.pattern, "op", ""), is_float)
-    refinement.keep_volatile_reads(world.left, world.right)
+        world.tolerance = _stated(library, instance, TOLERANCE)
+        _same_value(world, left, right, instance.pattern)
+    compare_ordered(world.left, world.right, granule)
 
 
 def _assume_whole_pointers(case: Case, frame: Frame) -> None:
@@ -79,9 +81,8 @@ def _assume_whole_pointers(case: Case, frame: Frame) -> None:
 
 def _stated(library: Library, instance: Instance, name: str) -> int:
     """A number that the rule's own file defines, or 0."""
-    context = instance.rule.context
-    helper = library.declarations.helper(name, context)
-    if helper is None or helper.context.source is not context.source:
+    helper = library.declarations.own_helper(name, instance.rule.context)
+    if helper is None:
         return 0
     if helper.body.kind != "number":
         raise Unsupported(f"{name} must be a plain number")
@@ -96,25 +97,33 @@ def _bytes_if_widened(world: World) -> None:
         world.left.grain.need_bytes()
 
 
-def _same_value(world: World, left: Vector, right: Vector, op: str, is_float: bool) -> None:
-    case = world.case
+def _same_value(world: World, left: Vector, right: Vector, pattern: Term) -> None:
+    """A value rule gets the latitude of its root operation alone. language/markers.py is the engine's side of that."""
+    case, root = world.case, world.ops[pattern.op] if isinstance(pattern, Node) else None
+    is_shared = root is None or root.effect is Effect.PURE
+    is_float = left.is_float and (not is_shared or bool(root and root.result and root.result.is_float))
+    world.tolerance *= is_float
 
-    def same(a: Formula, b: Formula) -> Formula:
-        if a is b or not is_float:
-            return equal(a, b)
+    def same(lane: Formula) -> Formula:
+        if not is_float:
+            return equal(left[lane], right[lane])
+        a, b = left.as_numbers[lane], right.as_numbers[lane]
+        if a is b:
+            return TRUE
         bits = case.concrete(left.bits)
         is_same = same_float(bits, a, b, world.tolerance)
-        if world.tolerance and op in _CANCELS:
+        if world.tolerance and root and root.name in _CANCELS:
             return some(is_same, is_close(bits, a, b, world.tolerance))
         return is_same
 
     for lane, exists in case.lanes(left.count):
-        holds = implies(exists, same(left[lane], right[lane]))
+        is_open = left.is_open(lane) if root and (root.summary.is_partial or not is_shared) else FALSE
+        holds = implies(every(exists, world.left.path, negated(is_open)), same(lane))
         case.oblige("the two sides give different results", holds, ("left", left), ("right", right))
 
 
-def _same_deref(case: Case, left: Deref, right: Deref) -> None:
-    """The two become one class, so each must be able to stand for the other. Modes may only narrow."""
+def _refines_deref(case: Case, left: Deref, right: Deref) -> None:
+    """The right one must be able to stand for the left. Modes may only narrow."""
 
     def kept(what: str, a: Formula, b: Formula, where: Formula = TRUE) -> None:
         case.oblige(f"the deref's {what} is not kept", implies(where, equal(a, b)), ("left", a), ("right", b))
@@ -139,3 +148,14 @@ def _same_deref(case: Case, left: Deref, right: Deref) -> None:
         "the deref's stated alignment is lost", implies(left.states_alignment, right.states_alignment)
     )
     case.oblige("the right side indexes past the end of an array", implies(left.inside, right.inside))
+
+
+def _promises_no_less(case: Case, left: Deref, right: Deref) -> None:
+    """Where the two become one class, the left one also stands for the right."""
+    for what, ours, theirs in (
+        ("an alignment", left.is_honest, right.is_honest),
+        ("that an index is inside its array", left.inside, right.inside),
+        ("a memory", left.is_in_its_modes, right.is_in_its_modes),
+    ):
+        failure = f"the left side promises {what}, and the right side's other uses would inherit that promise"
+        case.oblige(failure, implies(theirs, ours))

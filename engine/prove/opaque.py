@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from nirsat.engine.ir.ops import Effect
+from itertools import chain
+
+from nirsat.engine.ir import flags
+from nirsat.engine.ir.ops import COUNTS, Effect
 from nirsat.engine.prove import accesses
+from nirsat.engine.prove.arithmetic import maximum, minimum
 from nirsat.engine.prove.call import Call
 from nirsat.engine.prove.case import Vector, name, vector_of
 from nirsat.engine.prove.derefs import Deref
-from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, lift, wrap
-from nirsat.engine.prove.logic import equal, every, select
-from nirsat.engine.prove.memory import Trace
+from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, Unknown, lift, total, unknown, wrap
+from nirsat.engine.prove.logic import differs, equal, every, less, select, some
+from nirsat.engine.prove.memory import NEVER_CHANGES, Event, Trace
 
 
 def any_operation(trace: Trace, call: Call) -> Vector | None:
@@ -23,25 +27,53 @@ def _operands_of(call: Call) -> dict[str, Formula | Vector]:
 
 def _any(trace: Trace, call: Call, op: str, operands: dict[str, Formula | Vector]) -> Vector | None:
     """Any function of its operands and indices, or any effect that depends on nothing else."""
-    case = trace.case
-    if call.op.effect in (Effect.READS, Effect.WRITES):
-        shape = dict(zip(("width", "component count"), call.shape or (), strict=False))
-        position = trace.happen(op, {**operands, **shape})
+    case, effect, summary = trace.case, call.op.effect, call.op.summary
+    if effect in (Effect.READS, Effect.WRITES):
+        if call.shape:
+            operands = {**operands, "width": call.shape[0]}
+        if call.shape and op != "image_load":  # of a texel, fewer components are the first ones
+            operands["component count"] = call.shape[1]
+        if effect is Effect.READS:
+            operands[NEVER_CHANGES] = _never_changes(trace, call, operands.get("access", FALSE))
+        position = trace.happen(op, operands, is_convergent=summary.convergent)
+        if summary.may_end:
+            trace.end(unknown(f"?{op} ends", 0, 1, position))
         return case.any_vector(op, *call.shape, position) if call.shape else None
+    if effect is not Effect.PURE:
+        trace.questions.append(Event(op, trace.path, operands, is_convergent=False))
+    return _function(trace, call, op, operands)
+
+
+def _never_changes(trace: Trace, call: Call, access: Formula | Vector) -> Formula:
+    is_promised = (
+        access & flags.ACCESS["reorderable"] if trace.is_left and isinstance(access, Formula) else FALSE
+    )
+    return some(call.labels()[NEVER_CHANGES], is_promised)
+
+
+def _function(trace: Trace, call: Call, op: str, operands: dict[str, Formula | Vector]) -> Vector:
+    case, (bits, count) = trace.case, call.result
+    vectors = [operand for operand in operands.values() if isinstance(operand, Vector)]
+    numbers = [operand for operand in operands.values() if isinstance(operand, Formula)]
+    label = " ".join([op, *(str(case.concrete(vector.bits)) for vector in vectors)])
+    trace.unexplained_results.add(Unknown(f"?{label}", 0, (1 << bits.high) - 1))
+
+    def arguments(parts: list[list[Formula]]) -> list[Formula]:
+        if call.op.commutative:  # the pair then counts in the order of its values
+            first, second = (total(x << 64 * k for k, x in enumerate(part)) for part in parts[:2])
+            parts = [[minimum(first, second), maximum(first, second)], *parts[2:]]
+        return [*chain(*parts), *numbers]
+
     if call.op.lanewise:
-        bits = [lift(case.concrete(part.bits)) for part in call.vectors()]
-
-        def lane(k: Formula) -> Formula:
-            lanes = (v[k] if isinstance(v, Vector) else v for v in operands.values())
-            return case.any_vector(op, call.result[0], TRUE, *bits, *lanes)[0]
-
-        return Vector(*call.result, lane)
-    arguments: list[Formula] = []
-    for operand in operands.values():
-        if isinstance(operand, Vector):
-            op += f" {case.concrete(operand.bits)}x{case.concrete(operand.count)}"
-        arguments += case.all_lanes(operand) if isinstance(operand, Vector) else [operand]
-    return case.any_vector(op, *call.result, *arguments)
+        return Vector(
+            bits,
+            count,
+            lambda k: case.any_vector(label, bits, TRUE, *arguments([[v[k]] for v in vectors]))[0],
+        )
+    lanes = [case.all_lanes(vector) for vector in vectors]
+    counts = [] if call.op.place.source.shipped else [count]
+    padded = (lanes + [FALSE] * (COUNTS[-1] - len(lanes)) + [lift(len(lanes))] for lanes in lanes)
+    return case.any_vector(label, bits, count, *counts, *arguments(list(padded)))
 
 
 def image_access(trace: Trace, call: Call) -> Vector | None:
@@ -55,7 +87,29 @@ def image_access(trace: Trace, call: Call) -> Vector | None:
     else:
         operands["image"] = trace.case.joined(image) + call.indices.get("range_base", FALSE)
         operands.pop("range_base", None)
-    return _any(trace, call, call.op.name.removeprefix("bindless_").replace("_deref", ""), operands)
+    op = call.op.name.removeprefix("bindless_").replace("_deref", "")
+    if "coord" in call.operands:
+        operands |= _texel(call)
+    (trace.outlined if "coord" in call.operands else trace.meaningless).add(op)
+    return _any(trace, call, op, operands)
+
+
+def _texel(call: Call) -> dict[str, Vector]:
+    """The coordinate and the sample, without what an image of this kind ignores."""
+
+    def is_one_of(*dimensions: str) -> Formula:
+        return some(*(equal(call.indices["image_dim"], name(each)) for each in dimensions))
+
+    layers = differs(call.indices["image_array"], name("false"))
+    count = select(
+        is_one_of("1D", "Buf"), 1 + layers, select(is_one_of("2D", "Rect", "2D-MSAA"), 2 + layers, 3)
+    )
+    has_one_sample = is_one_of("1D", "Buf", "2D", "Rect", "3D", "Cube")
+    coord, sample = call.value("coord"), call.value("sample")
+    return {
+        "coord": Vector(coord.bits, coord.count, lambda k: select(less(k, count), coord[k], 0)),
+        "sample": vector_of(32, select(has_one_sample, 0, sample[0])),
+    }
 
 
 def through_any_deref(trace: Trace, call: Call) -> Vector | None:
@@ -76,6 +130,7 @@ def through_any_deref(trace: Trace, call: Call) -> Vector | None:
             "lane": first + k,
             "width": bits,
             "access": call.indices["access"],
+            NEVER_CHANGES: _never_changes(trace, call, call.indices["access"]),
         }
         position = trace.happen(
             call.op.name, operands | ({"value": stored[k]} if isinstance(stored, Vector) else {})

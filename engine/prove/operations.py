@@ -11,12 +11,16 @@ from nirsat.engine.ir.ops import COUNTS, Op
 from nirsat.engine.prove import accesses, alu, descriptors, opaque, placed, slots
 from nirsat.engine.prove.call import Call
 from nirsat.engine.prove.case import WORD, Case, Vector, vector_of
+from nirsat.engine.prove.chains import STARTS
 from nirsat.engine.prove.copies import assume_alike, parts_of
 from nirsat.engine.prove.derefs import Deref, Formats
 from nirsat.engine.prove.formulas import FALSE, Formula, lift, wrap
+from nirsat.engine.prove.latitude import moved, where_defined
 from nirsat.engine.prove.logic import equal, every, select, some
 from nirsat.engine.prove.memory import Access, Trace
+from nirsat.engine.prove.others import Subgroup
 from nirsat.engine.prove.pointers import Codec, lies_in, memory_of
+from nirsat.engine.prove.subgroups import COLLECTIVES
 from nirsat.engine.prove.system import SYSTEM_VALUES
 
 
@@ -24,6 +28,9 @@ class World(Formats, placed.Places, Protocol):
     ops: dict[str, Op]
     derefs_are_opaque: bool
     splits_copies: bool  # the rule is about copy_deref itself
+
+    @property
+    def subgroup(self) -> Subgroup: ...
 
     def has_address(self, modes: Formula) -> bool: ...
 
@@ -36,6 +43,14 @@ Locator: TypeAlias = Callable[[Trace, Call, Formula, Formula], Access]  # also t
 
 _BLENDS = ("interp_deref_at_centroid", "interp_deref_at_sample", "interp_deref_at_offset")
 _INTERPOLATIONS = (*_BLENDS, "interp_deref_at_vertex")
+# All that matters of these is that each runs, in its order and on the same operands.
+_OUTLINED = (
+    "read_counter",
+    "update_counter",
+    "print_argument",
+    "print_formatted",
+    "set_vertex_and_primitive_count",
+)
 _THROUGH_DEREFS = {"load_deref", "store_deref", "deref_atomic", "deref_atomic_swap", *_INTERPOLATIONS}
 
 
@@ -50,31 +65,36 @@ def run_builtin(world: World, trace: Trace, call: Call) -> Vector | None:
         return _FUNCTIONS[op](trace.case, call)
     if op in _HANDLERS:
         return _HANDLERS[op](world, trace, call)
+    if op in COLLECTIVES:
+        return COLLECTIVES[op](world.subgroup, trace, call)
     if op in LANEWISE:
         return _lanewise(trace.case, call)
     if op in alu.HORIZONTAL:
-        bits = trace.case.concrete(call.vectors()[0].bits)
-        return vector_of(
-            call.result[0], *alu.HORIZONTAL[op](bits, *map(trace.case.all_lanes, call.vectors()))
-        )
+        bits, lanes = trace.case.concrete(call.vectors()[0].bits), map(trace.case.all_lanes, call.numbers())
+        return vector_of(call.result[0], *alu.HORIZONTAL[op](bits, *lanes))
     if op in SYSTEM_VALUES:
         bits = trace.case.concrete(call.result[0])
         return vector_of(bits, *(wrap(lane, bits) for lane in SYSTEM_VALUES[op](trace.case)))
-    if "image_dim" in call.indices and "image" in call.operands:
+    if call.op.place.source.shipped and "image_dim" in call.indices:
         return opaque.image_access(trace, call)
-    if not op.endswith("_base_ptr"):  # chains.py says where variables lie from these
-        trace.meaningless.add(op)
+    if op not in STARTS.values():  # chains.py says where variables lie from these
+        (trace.outlined if op in _OUTLINED else trace.meaningless).add(op)
     return opaque.any_operation(trace, call)
 
 
 def _lanewise(case: Case, call: Call) -> Vector:
-    operands = call.vectors()
-    if call.op.name == "bcsel":
-        return Vector(*call.result, lambda k: select(*(operand[k] for operand in operands)))
+    name, operands = call.op.name, call.numbers()
+    if name == "bcsel":
+        return moved(lambda *given: Vector(*call.result, lambda k: select(*(v[k] for v in given))), *operands)
     bits, result_bits = case.concrete(operands[0].bits), case.concrete(call.result[0])
-    return Vector(
-        *call.result, lambda k: alu.lane(call.op.name, bits, result_bits, *(v[k] for v in operands))
-    )
+
+    def lanes(k: Formula) -> list[Formula]:
+        return [operand[k] for operand in operands]
+
+    result = Vector(*call.result, lambda k: alu.lane(name, bits, result_bits, *lanes(k)))
+    if name in alu.DOMAINS:
+        return where_defined(name, result, lambda k: alu.DOMAINS[name](bits, *lanes(k)), lanes)
+    return result
 
 
 def _through_deref(world: World, trace: Trace, call: Call, bits: Formula, count: Formula) -> Access:
@@ -164,14 +184,17 @@ def _launch(world: World, trace: Trace, call: Call) -> None:
     payload = call.deref(1)
     place = {"base": payload.place_in_memory, "range": payload.of_type("size")}
     trace.require("the payload must be in task_payload", equal(payload.modes, flags.TASK_PAYLOAD))
-    trace.happen("launch_mesh_workgroups", {"groups": call.value("groups"), **place})
+    trace.happen("launch_mesh_workgroups", {"groups": call.value("groups"), **place}, is_convergent=True)
 
 
-def _effect_if(world: World, trace: Trace, call: Call) -> None:
-    outer = trace.path
-    trace.path = every(outer, *(vector[0] for vector in call.vectors()))
-    trace.happen(call.op.name.removesuffix("_if"), {})
+def _discard(world: World, trace: Trace, call: Call) -> None:
+    outer, condition = trace.path, every(*(vector[0] for vector in call.vectors()))
+    action = call.op.name.removesuffix("_if")
+    trace.path = every(outer, condition)
+    trace.happen(action, {})
     trace.path = outer
+    if action == "terminate":
+        trace.end(condition)
 
 
 def _event(world: World, trace: Trace, call: Call) -> Vector | None:
@@ -187,11 +210,13 @@ def _addr_mode_is(case: Case, call: Call) -> Vector:
 
 
 def _lane(case: Case, call: Call) -> Vector:
-    return Vector(*call.result, lambda k: call.vectors()[0][call.indices["component"]])
+    return moved(
+        lambda whole: Vector(*call.result, lambda k: whole[call.indices["component"]]), *call.vectors()
+    )
 
 
 def _vector(case: Case, call: Call) -> Vector:
-    return vector_of(call.result[0], *(operand[0] for operand in call.vectors()))
+    return moved(lambda *lanes: vector_of(call.result[0], *(lane[0] for lane in lanes)), *call.vectors())
 
 
 # These touch no memory, and are defined for all operands.
@@ -227,6 +252,6 @@ _HANDLERS: dict[str, Handler] = {
     "load_interpolated_input": _interpolated_input,
     "load_vulkan_descriptor": _descriptor,
     "launch_mesh_workgroups_with_payload_deref": _launch,
-    **dict.fromkeys(("terminate", "terminate_if", "demote", "demote_if"), _effect_if),
+    **dict.fromkeys(("terminate", "terminate_if", "demote", "demote_if"), _discard),
     **dict.fromkeys(("barrier", "launch_mesh_workgroups", "emit_vertex", "end_primitive"), _event),
 }

@@ -7,7 +7,8 @@ from functools import lru_cache, partial
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
-from nirsat.engine.ir.ops import Effect
+from nirsat.engine.ir.flags import SHADER_IN, SHADER_OUT
+from nirsat.engine.ir.ops import Effect, Op
 from nirsat.engine.ir.slots import PATCH0, VAR0
 from nirsat.engine.language.instances import Instance
 from nirsat.engine.language.library import Library
@@ -64,7 +65,12 @@ def leaves_slots(instance: Instance, library: Library) -> bool:
         return False
     ops = [library.ops[term.op] for term in terms_in(instance.result) if isinstance(term, Node)]
     moving = [op for op in ops if op.effect is not Effect.PURE]
-    return not moving or not all("location" in op.indices or "deref" in op.name for op in moving)
+    return not moving or not all(op.deref_sources or _is_of_slots(op) for op in moving)
+
+
+def _is_of_slots(op: Op) -> bool:
+    touches = op.summary.touches
+    return bool(touches) and all(not touch.modes & ~(SHADER_IN | SHADER_OUT) for touch in touches)
 
 
 def read(world: Places, trace: Trace, access: Access) -> Vector:

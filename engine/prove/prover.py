@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import copy
 import threading
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
-from nirsat.engine.ir.ops import Effect
+from nirsat.engine.ir.ops import Effect, Op
 from nirsat.engine.language.choices import EveryCase
+from nirsat.engine.language.claims import swapping
 from nirsat.engine.language.instances import Instance, outcomes
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.statics import unknowns
@@ -19,9 +21,9 @@ from nirsat.engine.prove.case import Choices, FormatOf, Impossible, Obligation, 
 from nirsat.engine.prove.deciding import Decider
 from nirsat.engine.prove.evaluation import Model
 from nirsat.engine.prove.execution import OPAQUE, World
-from nirsat.engine.prove.formulas import Formula, below
+from nirsat.engine.prove.formulas import TRUE, Formula, below, unknowns_in
 from nirsat.engine.prove.lengths import MAX_LENGTH, is_length, may_be_longer
-from nirsat.engine.prove.logic import conjuncts, every, negated
+from nirsat.engine.prove.logic import conjuncts, equal, every, negated
 from nirsat.engine.prove.matching import answered
 from nirsat.engine.prove.memory import UNPAIRED
 from nirsat.engine.prove.obligations import obligations
@@ -33,6 +35,7 @@ from nirsat.engine.prove.theory import Theory
 
 MAX_CASES = 50_000
 _LEAST_SAMPLES = 10  # inputs that must meet the guards for a case to count as tested
+_THOROUGH_WIDTHS = 8  # combinations of widths on which a rule gets the longer tests
 _LOOK_INTO_DEREFS = frozenset({"addr", "origin", "io_offset"})
 
 _one_at_a_time = threading.Lock()  # all proofs share one table of formulas
@@ -41,7 +44,24 @@ _one_at_a_time = threading.Lock()  # all proofs share one table of formulas
 def prove_rule(task: Task) -> Proof:
     with _one_at_a_time, closing(Solver(task.effort)) as solver:
         formulas.forget()
-        return _Prover(task, solver).proof()
+        claims = (_claim(task, op, solver) for op in task.commutative)
+        doubt = next((proof for proof in claims if proof.status != "proved"), None)
+        if doubt and doubt.status == "refuted":
+            return doubt
+        proof = _Prover(task, solver).proof()
+        return doubt if doubt and proof.status == "proved" else proof
+
+
+def _claim(task: Task, op: Op, solver: Solver) -> Proof:
+    """The graph swaps the operands of a commutative operation, so a rule that has one is no better than that word."""
+    proof = _Prover(replace(task, rule=swapping(op), formats=frozenset()), solver).proof()
+    claim = f"{op.name} is declared commutative"
+    reason = (
+        f"{claim}, and swapping its operands changes its result"
+        if proof.status == "refuted"
+        else f"{claim}, which is not proved: {proof.reason}"
+    )
+    return replace(proof, rule=task.rule.name, reason=reason, never_applies=False)
 
 
 @dataclass(frozen=True)
@@ -83,6 +103,7 @@ class _Prover:
         self.tested = self.unchecked = ""  # the reason, if that is the verdict
         self._wants_witness = True
         self._samples: dict[tuple[Formula, Formula], Model | int] = {}
+        self._sampled = Counter[frozenset[int]]()
         self._guessed: dict[object, Formula] = {}
 
     def proof(self) -> Proof:
@@ -163,8 +184,8 @@ class _Prover:
         def run(choices: Choices) -> None:
             if OPAQUE in choices and any(isinstance(key, FormatOf) for key in choices):
                 raise _NeedsMemory
-            if self.cases >= MAX_CASES:
-                raise Unsupported(f"it has more than {MAX_CASES:,} cases")
+            if self.cases >= (most := round(MAX_CASES * min(max(self.task.effort, 0.1), 1))):
+                raise Unsupported(f"it has more than {most:,} cases")
             self._settle(obligations(theory, instance, choices))
 
         with suppress(Impossible):
@@ -220,7 +241,12 @@ class _Prover:
         self.gave_up = True
         key = claim, every(*world.case.assumptions)
         if (found := self._samples.get(key)) is None:
-            found = self._samples[key] = sample(list(world.case.assumptions), claim, self.solver)
+            # The cases of one width are much alike, so the first two stand for the rest.
+            widths = frozenset(unknown.high for unknown in unknowns_in(claim) if unknown.high > 0xF0)
+            self._sampled[widths] += 1
+            is_thorough = self._sampled[widths] <= 2 and len(self._sampled) <= _THOROUGH_WIDTHS
+            found = sample(list(world.case.assumptions), claim, self.solver, is_thorough=is_thorough)
+            self._samples[key] = found
         if isinstance(found, Model):
             return found
         if not found and self.decider.witness(world.case) == "impossible":
@@ -237,14 +263,12 @@ class _Prover:
 
     def _report(self, world: World, failed: Obligation, model: Model) -> None:
         """A difference that may only come from an operation without a meaning refutes nothing."""
-        ours, theirs = world.left.meaningless, world.right.meaningless
-        # To drop an effect is wrong whatever that effect means.
-        is_dropped = not theirs - ours and all(world.ops[op].effect is Effect.WRITES for op in ours - theirs)
-        if not is_dropped:
-            names = sorted(ours ^ theirs)
+        if names := self._to_blame(world, failed, model):
             raise Unsupported(
                 f"{' and '.join(names)} {'has' if len(names) == 1 else 'have'} no declared meaning"
             )
+        if world.left.grain.cell is not TRUE:
+            world.left.grain.need_bytes()
         model = counterexample.shrunk(model, every(*world.case.assumptions, negated(failed.condition)))
         inputs, sides = counterexample.inputs(world, failed, model), counterexample.sides(failed, model)
         settings = world.theory.library.settings
@@ -252,6 +276,25 @@ class _Prover:
         raise _Refuted(
             Proof(self.rule.name, "refuted", reason=failed.failure, counterexample=inputs, sides=sides)
         )
+
+    def _to_blame(self, world: World, failed: Obligation, model: Model) -> list[str]:
+        """The operations whose meaning, if it were known, might make the counterexample go away."""
+        left, right = world.left, world.right
+        # To drop an effect that is known in outline is wrong whatever else there is to know of it.
+        is_dropped = not right.outlined - left.outlined and all(
+            world.ops[op].effect is Effect.WRITES for op in left.outlined - right.outlined
+        )
+        if not is_dropped and right.outlined:
+            return sorted(left.outlined ^ right.outlined)
+        names = sorted(left.meaningless | right.meaningless)
+        events = {event.op for side in (left, right) for event in (*side.events, *side.questions)}
+        if not names or events.intersection(names):
+            return names
+        results = left.unexplained_results | right.unexplained_results
+        whole = every(*world.case.assumptions, failed.condition)
+        inputs = (u for u in unknowns_in(whole) if not any(part.detail in results for part in unknowns_in(u)))
+        with_any_meaning = [whole, *(equal(unknown, model(unknown)) for unknown in inputs)]
+        return [] if self.solver.solve(with_any_meaning, quick=True) == "impossible" else names
 
 
 def _is_about_modes(guard: Static) -> bool:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import NamedTuple
 
+from nirsat.engine.egraph.schema import encode
 from nirsat.engine.ir import flags
+from nirsat.engine.prove.arithmetic import minimum
 from nirsat.engine.prove.case import Case, Shown, Vector
 from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, lift, total
-from nirsat.engine.prove.logic import differs, equal, every, implies, negated, select, some
+from nirsat.engine.prove.logic import at_most, differs, equal, every, implies, negated, select, some
 from nirsat.engine.prove.memory import (
     ACCESS,
     ATOMIC_SIZE,
@@ -16,13 +19,18 @@ from nirsat.engine.prove.memory import (
     HAS_ACCESS,
     NEVER_CHANGES,
     ORDER,
+    SIZE_ADDRESS,
     Cell,
     Event,
     Spot,
     Trace,
+    where,
 )
+from nirsat.engine.prove.others import in_a_stranger
 
 _READ_ONLY = flags.UBO | flags.CONSTANT | flags.PUSH_CONST | flags.UNIFORM | flags.SHADER_IN
+_MAY_CHANGE = "the right side's operation may be reordered, and this memory can change"
+_SCOPES = ("NONE", "INVOCATION", "SUBGROUP", "SHADER_CALL", "WORKGROUP", "QUEUE_FAMILY", "DEVICE")
 
 
 def _access(*names: str) -> int:
@@ -58,75 +66,100 @@ def compare(left: Trace, right: Trace, granule: int) -> None:
     if [(c.spot, c.value) for c in left.writes] != [(c.spot, c.value) for c in right.writes]:
         _compare_writes(left, right, granule)
     _compare_atomics(left, right)
+    _compare_questions(left, right)
     for ours, theirs in ((left.writes, right.writes), (left.reads, right.reads)):
         _compare_labels(left.case, ours, theirs)
 
 
-def _where(title: str, spot: Spot) -> list[tuple[str, Shown]]:
-    buffer = [] if spot.buffer is FALSE else [(f"{title} buffer", spot.buffer)]
-    return [(f"{title} memory", spot.memory), *buffer, (f"{title} address", spot.address)]
+def _near(spot: Spot, cells: Sequence[Cell], granule: int, size: Formula) -> Formula:
+    """Whether a cell lies wholly in the words that these cells touch. All have this size."""
+    if granule <= 1:
+        return spot.is_among(cells)
+    shift = granule.bit_length() - 1
 
+    def is_touched(word: Formula) -> Formula:
+        spans = (
+            every(
+                at.present,
+                *map(equal, at[:2], spot[:2]),
+                at_most(at.address >> shift, word),
+                at_most(word, at.address + size - 1 >> shift),
+            )
+            for at in (cell.spot for cell in cells)
+        )
+        return some(*spans)
 
-def _among(spot: Spot, cells: Sequence[Cell]) -> Formula:
-    if any(cell.spot == spot for cell in cells):
-        return TRUE
-    return some(*(every(cell.spot.present, cell.spot.is_at(spot)) for cell in cells))
-
-
-def _near(spot: Spot, cells: Sequence[Cell], granule: int) -> Formula:
-    def word(at: Spot) -> Spot:
-        return at._replace(address=at.address >> granule.bit_length() - 1)
-
-    return _among(word(spot), [cell._replace(spot=word(cell.spot)) for cell in cells])
+    steps = (minimum(step, size - 1) for step in (*range(0, size.high, granule), size.high))
+    return some(spot.is_among(cells), every(*(is_touched(spot.address + step >> shift) for step in steps)))
 
 
 def _counterpart(title: str, cells: Sequence[Cell], position: int) -> list[tuple[str, Shown]]:
-    return _where(title, cells[min(position, len(cells) - 1)].spot) if cells else []
+    return where(title, cells[min(position, len(cells) - 1)].spot) if cells else []
 
 
 def _compare_reads(left: Trace, right: Trace, granule: int) -> None:
-    case, touched = left.case, [*left.reads, *left.writes]
+    case, touched, size = left.case, [*left.reads, *left.writes], left.grain.cell
     for k, cell in enumerate(right.reads):
-        if HARMLESS not in cell.labels:  # reading another component of a slot does no harm
+        spot = cell.spot
+        if spot.address is lift(SIZE_ADDRESS):
+            is_bound = some(*(every(*map(equal, other.spot[:2], spot[:2])) for other in touched))
+            failure = "the right side asks about a buffer that the left side does not use"
+            case.oblige(failure, implies(spot.present, is_bound), ("right buffer", spot.buffer))
+        elif HARMLESS not in cell.labels:  # reading another component of a slot does no harm
             case.oblige(
                 "the right side reads bytes that the left side does not touch",
-                implies(cell.spot.present, _near(cell.spot, touched, granule or 1)),
+                implies(spot.present, _near(spot, touched, granule, size)),
                 *_counterpart("left", touched, k),
-                *_where("right", cell.spot),
+                *where("right", spot),
+            )
+        if left.writes and (counts_on_it := every(spot.present, cell.labels[NEVER_CHANGES])) is not FALSE:
+            case.oblige(
+                _MAY_CHANGE, implies(counts_on_it, negated(spot.is_among(left.writes))), *where("right", spot)
             )
 
 
-def keep_volatile_reads(left: Trace, right: Trace) -> None:
-    case = left.case
-    for cell in left.reads:
-        is_volatile = every(cell.spot.present, cell.labels[ACCESS] & flags.VOLATILE)
-        if HARMLESS not in cell.labels and is_volatile is not FALSE:
-            condition = implies(is_volatile, _among(cell.spot, right.reads))
-            case.oblige("a volatile read is lost", condition, *_where("left", cell.spot))
+def _compare_questions(left: Trace, right: Trace) -> None:
+    for asked in right.questions:
+        same = (
+            every(
+                other.happens,
+                *(
+                    _same_operand(left.case, asked.op, name, other.operands[name], operand)
+                    for name, operand in asked.operands.items()
+                ),
+            )
+            for other in left.questions
+            if other.op == asked.op
+        )
+        failure = f"the right side runs {asked.op}, which may fault, on operands that the left side does not"
+        left.case.oblige(failure, implies(asked.happens, some(*same)))
 
 
 def _compare_writes(left: Trace, right: Trace, granule: int) -> None:
     case = left.case
     for k, cell in enumerate(right.writes):
-        allowed = _among(cell.spot, left.writes)
+        allowed = cell.spot.is_among(left.writes)
         if granule:
             before = cell.before
             if before is None:
                 found = right.content(cell.spot, right.writes[:k], cell.labels[ORDER])
                 before = select(equal(cell.spot.memory, flags.TEMP), found, -1)
             assert cell.value is not None
-            allowed = some(allowed, every(equal(cell.value, before), _near(cell.spot, left.writes, granule)))
+            allowed = some(
+                allowed,
+                every(equal(cell.value, before), _near(cell.spot, left.writes, granule, left.grain.cell)),
+            )
         case.oblige(
             "the right side writes bytes that the left side does not",
             implies(cell.spot.present, allowed),
             *_counterpart("left", left.writes, k),
-            *_where("right", cell.spot),
+            *where("right", cell.spot),
         )
     for k, cell in enumerate(left.writes):
         case.oblige(
             "the right side leaves out bytes that the left side writes",
-            implies(cell.spot.present, _among(cell.spot, right.writes)),
-            *_where("left", cell.spot),
+            implies(cell.spot.present, cell.spot.is_among(right.writes)),
+            *where("left", cell.spot),
             *_counterpart("right", right.writes, k),
         )
     for cell in right.writes:
@@ -137,8 +170,8 @@ def _compare_writes(left: Trace, right: Trace, granule: int) -> None:
         assert theirs is not None
         case.oblige(
             "the two sides store different values",
-            implies(every(cell.spot.present, _among(cell.spot, left.writes)), equal(ours, theirs)),
-            *_where("both:", cell.spot),
+            implies(every(cell.spot.present, cell.spot.is_among(left.writes)), equal(ours, theirs)),
+            *where("both:", cell.spot),
             ("left", ours),
             ("right", theirs),
         )
@@ -164,9 +197,9 @@ def _compare_atomics(left: Trace, right: Trace) -> None:
             )
             whole = [c for c in right.writes if c.labels.get(ATOMIC_SIZE) is cell.labels[ATOMIC_SIZE]]
             is_shared = every(cell.spot.present, differs(cell.spot.memory, flags.TEMP))
-            is_one = every(equal(reads, 1), equal(writes, 1), _among(cell.spot, whole))
+            is_one = every(equal(reads, 1), equal(writes, 1), cell.spot.is_among(whole))
             failure = "the right side is not one atomic access, in memory that other invocations can see"
-            left.case.oblige(failure, implies(is_shared, is_one), *_where("left", cell.spot))
+            left.case.oblige(failure, implies(is_shared, is_one), *where("left", cell.spot))
 
 
 class _Check(NamedTuple):
@@ -201,8 +234,7 @@ def _label_checks(ours: Cell, theirs: Cell) -> list[_Check]:
         if (a := ours.labels.get(label)) is None or label in (HARMLESS, ATOMIC_SIZE, HAS_ACCESS):
             continue
         if label == NEVER_CHANGES:
-            failure = "the right side's operation may be reordered, and this memory can change"
-            checks.append(_Check(failure, implies(b, a), a, b))
+            checks.append(_Check(_MAY_CHANGE, implies(b, a), a, b))
         elif label == ACCESS:
             is_private = every(ATOMIC_SIZE in ours.labels, equal(ours.spot.memory, flags.TEMP))
             holds = some(negated(theirs.labels[HAS_ACCESS]), is_private, keeps_access(a, b, never_changes))
@@ -228,10 +260,17 @@ def _compare_events(case: Case, left: Sequence[Event], right: Sequence[Event]) -
             if ours.op != theirs.op:
                 case.oblige(f"the right side runs {theirs.op} in place of {ours.op}", negated(paired))
                 continue
+            if ours.is_convergent:
+                together = equal(*(in_a_stranger(case, event.happens) for event in (ours, theirs)))
+                failure = (
+                    f"the invocations that run {ours.op} together on the left may not do so on the right"
+                )
+                case.oblige(failure, implies(paired, together))
             for name in ours.operands:
                 a, b = ours.operands[name], theirs.operands.get(name, ours.operands[name])
                 holds = implies(paired, _same_operand(case, ours.op, name, a, b))
-                case.oblige(f"the {name} of {ours.op} is not kept", holds, ("left", a), ("right", b))
+                failure = _MAY_CHANGE if name == NEVER_CHANGES else f"the {name} of {ours.op} is not kept"
+                case.oblige(failure, holds, ("left", a), ("right", b))
 
 
 def _same_operand(case: Case, op: str, name: str, a: Formula | Vector, b: Formula | Vector) -> Formula:
@@ -239,4 +278,11 @@ def _same_operand(case: Case, op: str, name: str, a: Formula | Vector, b: Formul
         return same_vectors(case, a, b) if isinstance(a, Vector) and isinstance(b, Vector) else FALSE
     if (op, name) == ("barrier", "mem_modes"):
         return negated(a & ~b)
+    if (op, name) == ("barrier", "memory_scope"):
+        wider = (
+            every(equal(a, encode(low)), equal(b, encode(high))) for low, high in combinations(_SCOPES, 2)
+        )
+        return some(equal(a, b), *wider)
+    if name == NEVER_CHANGES:
+        return implies(b, a)
     return keeps_access(a, b) if name.endswith("access") else equal(a, b)

@@ -21,7 +21,10 @@ from nirsat.engine.prove.logic import conjuncts, equal, every, negated, some
 _ROUNDS = 3
 
 
-def _rebuilt(formula: Formula, args: list[Formula]) -> Formula:
+def rebuilt(formula: Formula, args: list[Formula]) -> Formula:
+    """The same operation on these arguments."""
+    if tuple(args) == formula.args:
+        return formula
     op, detail = formula.op, formula.detail
     if op == "sum":
         return sum_of(zip(args, detail.factors, strict=True), detail.constant)
@@ -37,7 +40,7 @@ def with_new_parts(roots: tuple[Formula, ...], replacements: Mapping[Formula, Fo
     new: dict[Formula, Formula] = {}
     for formula in below(*roots):
         args = [replacements[arg] if arg in replacements else new[arg] for arg in formula.args]
-        new[formula] = formula if tuple(args) == formula.args else _rebuilt(formula, args)
+        new[formula] = rebuilt(formula, args)
     return [new[root] for root in roots]
 
 
@@ -72,8 +75,8 @@ def _propagated(whole: Formula) -> Formula:
             return FALSE
         if low == high or high.bit_length() < part.high.bit_length() or part.low < 0 <= low:
             known[part] = clamp(part, low, high)
-    rebuilt = with_new_parts(tuple(atoms), known)
-    return every(*kept, *(a if holds else negated(a) for a, holds in zip(rebuilt, outcomes, strict=True)))
+    renewed = with_new_parts(tuple(atoms), known)
+    return every(*kept, *(a if holds else negated(a) for a, holds in zip(renewed, outcomes, strict=True)))
 
 
 def _bound(atom: Formula, holds: bool) -> tuple[Formula, int, int] | None:

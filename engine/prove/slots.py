@@ -19,6 +19,17 @@ from nirsat.engine.prove.memory import HARMLESS, HAS_ACCESS, NEVER_CHANGES, Acce
 
 _SECOND_SOURCE = 4 * MAX_SLOTS  # the slots from a fragment output to its dual-source twin
 _UNIFORMS = flags.UNIFORM | flags.SHADER_IN  # a memory of their own, apart from a kernel's arguments
+_KINDS_OF_VARIABLE = {
+    **dict.fromkeys(
+        ("load_input", "load_interpolated_input", "load_input_vertex", "load_output", "store_output"), "plain"
+    ),
+    **dict.fromkeys(("load_per_vertex_input", "load_per_vertex_output", "store_per_vertex_output"), "plain"),
+    **dict.fromkeys(
+        ("load_per_primitive_input", "load_per_primitive_output", "store_per_primitive_output"),
+        "per_primitive",
+    ),
+    **dict.fromkeys(("load_per_view_output", "store_per_view_output"), "per_view"),
+}
 
 
 def slot_access(at: Slot, bits: Formula, count: Formula, labels: Mapping[str, Formula]) -> Access:
@@ -47,10 +58,11 @@ def lowered_slot(trace: Trace, call: Call, bits: Formula, count: Formula) -> Acc
     for index in ("dest_type", "src_type", "gs_streams", "xfb", "io_flags"):
         if index in written.indices:
             labels["type" if index.endswith("type") else index] = written.indices[index]
-    if written.op.name.startswith(("load_", "store_")) and written.op.name.endswith(("put", "put_vertex")):
-        kinds = (kind for kind in ("per_primitive", "per_view") if kind in written.op.name)
-        labels["kind of variable"] = name(next(kinds, "plain"))
-        labels["use of an arrayed index"] = lift(bool({"arrayed", "vertex"} & written.operands.keys()))
+    if stage_io := next((use.op for use in call.chain() if use.op.name in _KINDS_OF_VARIABLE), None):
+        labels["kind of variable"] = name(_KINDS_OF_VARIABLE[stage_io.name])
+        labels["use of an arrayed index"] = lift(
+            any(o.name in ("arrayed", "vertex") for o in stage_io.operands)
+        )
     end = indices["range" if call.op.name == "load_uniform" else "slots"]
     trace.require(
         "the right side's slot may lie past those that it states", less(offset, end), ("offset", offset)

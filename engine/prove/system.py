@@ -1,23 +1,23 @@
-"""The system values that depend on one another. Any other is an arbitrary input."""
+"""The system values that depend on one another. Any other has no meaning here."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
+from nirsat.engine.language.vocabulary import MAX_SUBGROUP
 from nirsat.engine.prove.attributes import attribute
 from nirsat.engine.prove.case import WORD, Case
 from nirsat.engine.prove.formulas import FALSE, Formula, unknown
 from nirsat.engine.prove.logic import at_most, equal, implies, is_power_of_two, less
 
-MAX_SUBGROUP = 128
 
-
-def _axes(label: str, low: int, high: int) -> list[Formula]:
-    return [unknown(f"load_{label}().{axis}", low, high) for axis in "xyz"]
+def _axes(case: Case, label: str, low: int, high: int, *, varies: bool = False) -> list[Formula]:
+    return [case.number(f"load_{label}().{axis}", low, high, varies=varies) for axis in "xyz"]
 
 
 def _size(case: Case) -> list[Formula]:
-    sizes = _axes("workgroup_size", 1, 1 << 16)
+    sizes = _axes(case, "workgroup_size", 1, WORD)
     for axis, size in zip("xyz", sizes, strict=True):
         most = attribute(case, f"shader.max_{axis}")
         case.assume(
@@ -27,15 +27,15 @@ def _size(case: Case) -> list[Formula]:
 
 
 def _local_id(case: Case) -> list[Formula]:
-    ids = _axes("local_invocation_id", 0, 0xFFFF)
-    case.assume(*map(less, ids, _size(case)))
+    ids = _axes(case, "local_invocation_id", 0, WORD - 1, varies=True)
+    case.assume_everywhere(*map(less, ids, _size(case)))
     _relate(case, "id")
     return ids
 
 
 def _local_index(case: Case) -> list[Formula]:
     index = unknown("load_local_invocation_index()", 0, WORD)
-    case.assume(less(index, attribute(case, "shader.max_invocations")))
+    case.assume_everywhere(less(index, attribute(case, "shader.max_invocations")))
     _relate(case, "index")
     return [index]
 
@@ -43,7 +43,7 @@ def _local_index(case: Case) -> list[Formula]:
 def _relate(case: Case, used: str) -> None:
     """The index follows from the id. The product is hard, so it is stated only if a rule uses both."""
     if case.is_first("local", used) and not case.is_first("local"):
-        case.assume(equal(_local_index(case)[0], _flattened(_local_id(case), _size(case))))
+        case.assume_everywhere(equal(_local_index(case)[0], _flattened(_local_id(case), _size(case))))
 
 
 def _flattened(position: list[Formula], size: list[Formula]) -> Formula:
@@ -51,11 +51,11 @@ def _flattened(position: list[Formula], size: list[Formula]) -> Formula:
 
 
 def _groups(case: Case) -> list[Formula]:
-    return _axes("num_workgroups", 1, WORD)
+    return _axes(case, "num_workgroups", 1, WORD)
 
 
 def _group(case: Case) -> list[Formula]:
-    ids = _axes("workgroup_id", 0, WORD)
+    ids = _axes(case, "workgroup_id", 0, WORD)
     case.assume(*map(less, ids, _groups(case)))
     return ids
 
@@ -68,20 +68,26 @@ def _global_size(case: Case) -> list[Formula]:
     return [groups * size for groups, size in zip(_groups(case), _size(case), strict=True)]
 
 
-def _subgroup_size(case: Case) -> list[Formula]:
-    size = unknown("load_subgroup_size()", 1, MAX_SUBGROUP)
-    case.assume(is_power_of_two(size))
-    return [size]
+def subgroup_size(case: Case) -> Formula:
+    size = case.number("load_subgroup_size()", 1, MAX_SUBGROUP)
+    least, most = (attribute(case, f"shader.{end}_subgroup_size") for end in ("min", "max"))
+    case.assume(is_power_of_two(size), at_most(least, size), at_most(size, most))
+    return size
 
 
-def _subgroup_lane(case: Case) -> list[Formula]:
+def subgroup_lane(case: Case) -> Formula:
     lane = unknown("load_subgroup_invocation()", 0, MAX_SUBGROUP - 1)
-    case.assume(less(lane, _subgroup_size(case)[0]))
-    return [lane]
+    case.assume(less(lane, subgroup_size(case)))
+    return lane
 
 
 def _scalar(label: str) -> Formula:
     return unknown(f"load_{label}()", 0, WORD)
+
+
+def _free(label: str, case: Case) -> list[Formula]:
+    """Of a value that says nothing about any other, and may be any number."""
+    return [_scalar(label)]
 
 
 # The caller wraps each lane to the result's width.
@@ -96,8 +102,12 @@ SYSTEM_VALUES: dict[str, Callable[[Case], list[Formula]]] = {
     "load_global_invocation_id": _global_id,
     "load_global_size": _global_size,
     "load_global_invocation_index": lambda case: [_flattened(_global_id(case), _global_size(case))],
-    "load_subgroup_size": _subgroup_size,
-    "load_subgroup_invocation": _subgroup_lane,
+    "load_subgroup_size": lambda case: [subgroup_size(case)],
+    "load_subgroup_invocation": lambda case: [subgroup_lane(case)],
+    **{
+        f"load_{name}": partial(_free, name)
+        for name in ("instance_id", "base_instance", "draw_id", "primitive_id", "front_face")
+    },
     "load_first_vertex": lambda case: [_scalar("first_vertex")],
     "load_vertex_id_zero_base": lambda case: [_scalar("vertex_id_zero_base")],
     "load_vertex_id": lambda case: [_scalar("first_vertex") + _scalar("vertex_id_zero_base")],

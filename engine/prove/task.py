@@ -8,13 +8,22 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from nirsat.engine.cache import cached, code_digest
+from nirsat.engine.ir.ops import Op
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.library import Library
 from nirsat.engine.prove.dependencies import Dependencies
 from nirsat.engine.prove.report import Proof
 
 # A verdict also depends on the code in these.
-_CODE = ("prove", "language", "ir", "interpreter/alu.py", "interpreter/floats.py", "interpreter/special.py")
+_CODE = (
+    "prove",
+    "language",
+    "ir",
+    "interpreter/alu.py",
+    "interpreter/floats.py",
+    "interpreter/special.py",
+    "egraph/schema.py",
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,11 @@ class Task:
     effort: float
     formats: frozenset[str]
     stages: tuple[str, ...]  # that it must be proved in
+    commutative: tuple[
+        Op, ...
+    ]  # the operations of the user's that it reaches, and that say so beside a meaning
     target: str = ""
+    is_claim: bool = False  # no file has its rule, so it is worth a word only if it is not proved
 
     def proof(self) -> Proof:
         def compute() -> Proof:
@@ -65,6 +78,11 @@ class Task:
         )
 
 
+def claims_to_commute(op: Op) -> bool:
+    """The tests prove that of the shipped operations."""
+    return op.commutative and op.has_meaning and not op.place.source.shipped
+
+
 class Tasks:
     """Makes tasks for the rules of a library."""
 
@@ -89,4 +107,5 @@ class Tasks:
             effort=self.effort,
             formats=formats,
             stages=reach.stages,
+            commutative=tuple(filter(claims_to_commute, reach.ops)),
         )

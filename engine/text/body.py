@@ -166,6 +166,14 @@ class BodyReader:
                 instr.srcs[position] = self._before(swizzle(value, *lanes))
         if form.op.startswith(("b2f", "b2i")) and form.op in self.ops:
             self._narrow_booleans(instr)
+        elif form.op == "ifind_msb" and instr.srcs and (value := instr.srcs[0]).bits in (8, 16, 64):
+            shape = value.bits, value.components
+            top = self._before(constant(32, *[value.bits - 1] * value.components))
+            sign = self._before(Instr(Kind.ALU, "ishr", [value, top], *shape))
+            instr.op, instr.srcs[0] = (
+                "ufind_msb",
+                self._before(Instr(Kind.ALU, "ixor", [value, sign], *shape)),
+            )
 
     def _constant(self, instr: Instr, form: Form, names: list[str]) -> None:
         if form.components == 1:

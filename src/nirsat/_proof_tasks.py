@@ -10,10 +10,11 @@ from pathlib import Path
 
 from nirsat.engine.errors import Source
 from nirsat.engine.files import is_stream, read_source, real
+from nirsat.engine.language.claims import swapping
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.library import Library, shipped_sources
 from nirsat.engine.options import load_library
-from nirsat.engine.prove.task import Task, Tasks
+from nirsat.engine.prove.task import Task, Tasks, claims_to_commute
 from nirsat.engine.target import Target, load_target, shipped_targets
 
 
@@ -65,20 +66,27 @@ def _already_loaded(path: Path, sources: Iterable[Source]) -> Source | None:
 
 
 def _of_sources(library: Library, target: Target, sources: Iterable[Source], effort: float) -> Iterator[Task]:
-    """The files' own rules, and all others under the formats that the files add."""
+    """The files' own rules, and all others under the formats that the files add.
+
+    A claim that an operation commutes is proved with the rules that use it, or else by itself.
+    """
     makers = Tasks(library, target.formats[64], effort)
     wanted = {id(source) for source in sources}
     places = library.declarations.format_places
     formats = frozenset(name for name, place in places.items() if id(place.source) in wanted)
+    unused = [op for op in library.ops.values() if id(op.place.source) in wanted and claims_to_commute(op)]
     for rule in (version for latest in library.rules.values() for version in _versions(latest)):
         if id(rule.context.source) in wanted:
-            yield replace(makers.of(rule), target=target.name)
+            yield (task := replace(makers.of(rule), target=target.name))
+            unused = [op for op in unused if op not in task.commutative]
         elif (
             formats
             and rule is library.rules[rule.name]
             and (task := makers.of(rule, formats)).asks_for_formats
         ):
             yield replace(task, target=target.name)
+    for op in unused:
+        yield replace(makers.of(swapping(op)), target=target.name, is_claim=True)
 
 
 def _versions(rule: Rule) -> list[Rule]:

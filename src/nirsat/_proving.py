@@ -72,7 +72,9 @@ class Request:
     def proofs(self, tasks: list[Task], jobs: int | None) -> Iterator[Proof]:
         """A rule that is only here for a new format's sake, and has no case under it, is left out."""
         for task, proof in zip(tasks, self._proofs(tasks, jobs), strict=True):
-            if not (task.formats and proof.never_applies):
+            if not (task.formats and proof.never_applies) and not (
+                task.is_claim and proof.status == "proved"
+            ):
                 yield proof
 
     def _proofs(self, tasks: list[Task], jobs: int | None) -> Iterator[Proof]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, Unpack, cast
 
 from nirsat._setup import Settings, Setup
+from nirsat._vetting import refuse_wrong_rules
 from nirsat.engine.inputs import Input, open_input
 from nirsat.engine.ir.counting import count_branches, count_instructions
 from nirsat.engine.ir.program import Program
@@ -95,10 +96,13 @@ def parse(content: str | bytes, name: str = "<text>", **settings: Unpack[Setting
     return _opened(Input(name, content.encode() if isinstance(content, str) else content), settings)
 
 
-def lower(shader: ShaderLike, /, **settings: Unpack[Settings]) -> Shader:
-    """Lowers a shader, or the file at a path."""
+def lower(shader: ShaderLike, /, *, prove: bool = True, **settings: Unpack[Settings]) -> Shader:
+    """Lowers a shader, or the file at a path. With `prove`, raises WrongRule if a refuted rule fires on it."""
     setup, program = prepare(shader, settings)
-    return Shader(setup.lowerer.lower(program).program, setup, None)
+    lowering = setup.lowerer.lower(program)
+    if prove:
+        refuse_wrong_rules(lowering, setup)
+    return Shader(lowering.program, setup, None)
 
 
 def _opened(given: Input, settings: Settings) -> Shader:

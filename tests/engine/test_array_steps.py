@@ -55,7 +55,7 @@ def inputs(tmp_path, rules, index):
 )
 def test_guards_about_a_step(tmp_path, rules, index, fires):
     source, files = inputs(tmp_path, rules, index)
-    assert ("@seen" in str(nirsat.lower(source, rules=files, optimise=False))) == fires
+    assert ("@seen" in str(nirsat.lower(source, rules=files, optimise=False, prove=False))) == fires
 
 
 @pytest.mark.parametrize(("index", "is_compiled"), [("$2", False), ("%a", True)])

@@ -22,7 +22,9 @@ def replacement(tmp_path, rule, instructions):
     rules = tmp_path / "own.rules"
     rules.write_text(f"intrinsic seen() -> 32 [base] pure = 0\n{rule}\n")
     source = nirsat.parse(program(f"{VALUES}{instructions}\nout[$0] = %x"))
-    _, _, rest = str(nirsat.lower(source, rules=[rules], optimise=False)).partition("@seen (base=")
+    _, _, rest = str(nirsat.lower(source, rules=[rules], optimise=False, prove=False)).partition(
+        "@seen (base="
+    )
     return int(rest.partition(")")[0]) if rest else None
 
 

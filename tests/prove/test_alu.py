@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from nirsat.engine.interpreter import alu as interpreter
+from nirsat.engine.interpreter.floats import QUIET_NAN
 from nirsat.engine.ir.ops import widths_of
 from nirsat.engine.ir.well_typed import ATOMIC_OPS, SWAP_OPS
 from nirsat.engine.language.library import shipped_library
@@ -47,6 +48,11 @@ def assert_same(op, bits, ours, theirs, inputs):
         assert ours == theirs, (op.name, inputs)
 
 
+def with_one_nan(formula):
+    """The prover leaves a NaN's bits open, and the interpreter's choice must be among them."""
+    return Model({part: QUIET_NAN[part.high.bit_length()] for part in f.unknowns_in(formula)})(formula)
+
+
 def unknowns(widths):
     return [f.unknown(f"x{k}", 0, (1 << bits) - 1) for k, bits in enumerate(widths)]
 
@@ -78,7 +84,7 @@ def test_operations_across_lanes():
                 )
                 ours = alu.HORIZONTAL[op.name](widths[0], *([*map(f.lift, lanes)] for lanes in inputs))
                 for a, b in zip(ours, interpreter.HORIZONTAL[op.name](widths[0])(*inputs), strict=True):
-                    assert_same(op, result, a.value, b, inputs)
+                    assert_same(op, result, with_one_nan(a), b, inputs)
 
 
 @pytest.mark.parametrize("name", [*ATOMIC_OPS, *SWAP_OPS])
@@ -86,9 +92,8 @@ def test_atomic_updates(name):
     rng = random.Random(0)
     for _ in range(100):
         inputs = [number(rng, 32, name[0] == "f") for _ in range(3 if name in SWAP_OPS else 2)]
-        assert alu.atomic_update(name, 32, *map(f.lift, inputs)).value == interpreter.atomic_update(name, 32)(
-            *inputs
-        )
+        ours = alu.atomic_update(name, 32, *map(f.lift, inputs))
+        assert with_one_nan(ours) == interpreter.atomic_update(name, 32)(*inputs)
 
 
 @pytest.mark.parametrize("name", ENCODED)

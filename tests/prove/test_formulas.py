@@ -72,7 +72,7 @@ def test_formulas_have_the_value_and_bounds_of_plain_arithmetic():
         for formula, value in inputs:
             assert formula.low <= model(formula) == value <= formula.high, seed
         if seed % 10 == 0:
-            assert compiled(formula, list(given))(*given.values()) == value, seed
+            assert compiled(list(given), formula)(*given.values()) == value, seed
 
 
 def test_a_simplified_conjunction_is_equivalent():

@@ -201,7 +201,7 @@ FAULTS = {
 def is_right(fault, **settings):
     settings["formats"] = fault.formats
     source = nirsat.parse(fault.program, **settings)
-    lowered = nirsat.lower(source)
+    lowered = nirsat.lower(source, prove=False)
     return (
         bool(re.search(fault.right, str(lowered))) and nirsat.check(source, lowered, inputs=8).verdict != "no"
     )

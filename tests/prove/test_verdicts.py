@@ -103,13 +103,13 @@ PAIRS = [
         "can change",
     ),
     (
-        "lower r: load_shared(p, ...): 64x1 => pack_64_2x32(load_shared(p, ...): 32x2)",
+        "lower r: load_shared(p, access=0, ...): 64x1 => pack_64_2x32(load_shared(p, ...): 32x2)",
         "pack_64_2x32(load_shared(p, ...): 32x2)",
         "u2u64(load_shared(p, ...): 32x1)",
         "different results",
     ),
     (
-        "lower r: store_shared(v: 32x1, p, wrmask=1, ...) =>"
+        "lower r: store_shared(v: 32x1, p, wrmask=1, access=0, ...) =>"
         " { store_shared(0: 32x1, p, ...); store_shared(v, p, ...) }",
         "store_shared(v, p, ...) }",
         "store_shared(v, p, ...); store_shared(0: 8x1, p, ...) }",

@@ -37,7 +37,7 @@ def test_at_the_limit_of_depth(nirsat):
     Path("own.rules").write_text(
         f"lower r: imul(a, #c) => ishl({chain('a', 'inot(x)', 149)}, {chain('c', 'x ^ c', 149)})"
     )
-    assert "imul" not in nirsat("lower shader.nir -O0 --rules own.rules").stdout
+    assert "imul" not in nirsat("lower shader.nir -O0 --rules own.rules --no-prove").stdout
 
 
 def test_an_index_too_large_for_the_graph_matches_nothing(nirsat):
@@ -66,7 +66,7 @@ def test_a_bound_that_keeps_tightening_is_left_with_a_warning(nirsat):
         "fact sinking: highest(x @ imul(a, b)) = highest(x) - 1\n"
         "rule asks: x @ imul(a, b) => 0 where highest(x) == 0"
     )
-    result = nirsat("lower shader.nir --rules own.rules")
+    result = nirsat("lower shader.nir --rules own.rules --no-prove")
     assert "kept tightening; prove the rule sinking (own.rules:1)" in result.stderr
 
 
@@ -82,4 +82,4 @@ def test_a_fact_that_squares_its_finding_comes_to_an_end(nirsat):
         "fact soaring: lowest(x @ imul(a, b)) = lowest(x) * lowest(x) + 2\n"
         "lower asks: x @ imul(a, b) => ixor(a, b) where lowest(x) >> 64 > 0, lowest(x) >> 128 >> 128 == 0"
     )
-    assert "ixor" in nirsat("lower shader.nir -O0 --rules own.rules").stdout
+    assert "ixor" in nirsat("lower shader.nir -O0 --rules own.rules --no-prove").stdout

@@ -129,7 +129,10 @@ def _ignoring_nan(context: Context, instruction: Instruction) -> Value | None:
 
 @HANDLERS(*FINDS)
 def _find_bit(context: Context, instruction: Instruction) -> Value:
-    position = context.builder.alu(FINDS[instruction.name], context.ssa(instruction[0]))
+    b, op, value = context.builder, FINDS[instruction.name], context.ssa(instruction[0])
+    if op == "ifind_msb" and value.bits != 32:  # NIR has it at that width alone
+        op, value = "ufind_msb", b.ixor(value, b.ishr(value, value.bits - 1))
+    position = b.alu(op, value)
     return context.builder.resize(position, context.result_bits(instruction), signed=True)
 
 

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nirsat._setup import Settings, Setup
+from nirsat._vetting import refuse_wrong_rules
 from nirsat.cli._console import BAD_INPUT, NO, YES
 from nirsat.cli._verdicts import STATUSES, as_data, described, save_difference
-from nirsat.engine.errors import NirsatError
+from nirsat.engine.errors import NirsatError, WrongRule
 from nirsat.engine.files import name_of, write_whole
 from nirsat.engine.inputs import open_input
 from nirsat.engine.ir.counting import count_branches, count_instructions
@@ -27,6 +28,7 @@ class Request:
     settings: Settings
     as_json: bool
     check: bool
+    prove: bool
     emit: str | None
     explain: bool
     stats: bool
@@ -45,7 +47,7 @@ class Outcome:
     data: bytes | None = None  # to be written
 
     def refuse(self, error: NirsatError) -> None:
-        self.status, self.error = BAD_INPUT, str(error)
+        self.status, self.error = NO if isinstance(error, WrongRule) else BAD_INPUT, str(error)
         self.report = {k: v for k, v in self.report.items() if k in ("file", "stats", "check")}
         self.report["error"] = self.error
 
@@ -75,7 +77,7 @@ def deliver(outcome: Outcome, task: Task) -> None:
 def spare_foreign_file(task: Task, request: Request, setup: Setup) -> None:
     """Where the cache has forgotten an earlier result, getting the same bytes again shows it to be one."""
     if task.destination and is_foreign(task.destination):
-        again = lower_file(task, replace(request, check=False, stats=False), setup).data
+        again = lower_file(task, replace(request, check=False, prove=False, stats=False), setup).data
         if again is None or not holds(task.destination, again):
             raise NirsatError(
                 f"the result for {name_of(task.file)} would replace {name_of(task.destination)}, which is not "
@@ -90,7 +92,8 @@ def _lower(task: Task, request: Request, setup: Setup, outcome: Outcome) -> None
     if request.emit == "svg" and not request.as_json and not request.check:
         outcome.data = _view(source, setup, request)  # also where the lowering fails
         return
-    program = setup.lowerer.lower(source).program
+    lowering = setup.lowerer.lower(source)
+    program = lowering.program
     outcome.warnings = program.warnings
     if request.explain or request.emit in ("egg", "svg"):
         emitted = _view(source, setup, request)
@@ -98,6 +101,8 @@ def _lower(task: Task, request: Request, setup: Setup, outcome: Outcome) -> None
         emitted = setup.text(program).encode() if request.emit else setup.emit(program)
     if request.check and not _passes_check(task.file, source, program, setup, request, outcome):
         return
+    if request.prove and request.emit not in ("egg", "svg"):  # those show a graph, and are no program
+        refuse_wrong_rules(lowering, setup)
     if task.destination or not request.as_json:
         outcome.data = emitted
     if request.as_json:

@@ -31,6 +31,7 @@ _FILES_PER_JOB = 16  # each process compiles the rules anew
 )
 @click.option("-j", "--jobs", type=click.IntRange(min=1), help="Lower this many files at a time.")
 @click.option("--check", is_flag=True, help="Test the result against the source before writing it.")
+@click.option("--no-prove", is_flag=True, help="Use your rules without proving them, even if one is wrong.")
 @click.option(
     "--explain", is_flag=True, help="Write NIR text, with each instruction's source line and rules."
 )
@@ -52,6 +53,7 @@ def command(
     overwrite: bool,
     jobs: int | None,
     check: bool,
+    no_prove: bool,
     explain: bool,
     stats: bool,
     emit: str | None,
@@ -67,7 +69,7 @@ def command(
         raise click.UsageError(f"--explain writes NIR text, so it does not go with --emit {emit}")
     setup = Setup(**settings)
     emit, replay = "nir" if explain else emit, tuple(replay_options(lowers=True))
-    request = Request(settings, as_json, check, emit, explain, stats, at, round_name, replay)
+    request = Request(settings, as_json, check, not no_prove, emit, explain, stats, at, round_name, replay)
     tasks = list(map(Task, files, destinations(files, output, request.emit or setup.target.ending)))
     guard_outputs((task.destination for task in tasks), files, settings)
     for task in tasks:

@@ -1,0 +1,107 @@
+"""Inputs at the edges of a claim: where a guard only just holds, or a comparison in the rule changes sides."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from collections.abc import Callable, Iterator
+
+from nirsat.engine.prove.evaluation import Model, compiled
+from nirsat.engine.prove.formulas import Formula, below, unknowns_in
+from nirsat.engine.prove.logic import equal, negated
+from nirsat.engine.prove.solver import Solver
+from nirsat.engine.prove.trials import Inputs, Trials
+
+_POOL = 200  # inputs among which two on different sides are sought
+_CROSSINGS = 12  # of each comparison, at most
+_TIGHTEST = 16  # inputs that are kept for each guard
+_AROUND = 60  # neighbours of an input that was hard to find
+_QUERIES = 8  # of each kind
+_FEW_FLOATS = 4  # operations, past which the solver has no chance even with most inputs fixed
+
+
+def at_edges(trials: Trials, solver: Solver, tests: int) -> Iterator[Inputs]:
+    """`tests` is about how many evaluations each way of searching may take."""
+    tight = list(_tightest(trials, tests))
+    for inputs, fixed in tight:
+        yield from _around(trials, inputs, fixed)
+    pool = trials.draws.rng.sample(list(trials.allowed), min(_POOL, len(trials.allowed)))
+    pool += [trials.neighbour(inputs) for inputs in pool]  # some lie beyond a guard
+    comparisons, unmet = _comparisons(trials.assumed, trials.claim), []
+    for comparison in comparisons:
+        distance = compiled(trials.unknowns, comparison.args[0] - comparison.args[1])
+        edges = list(_crossings(trials, distance, pool, tests // (64 * len(comparisons))))
+        yield from edges
+        signs = {(gap > 0) - (gap < 0) for gap in itertools.starmap(distance, [*pool, *edges])}
+        if 0 not in signs or len(signs) == 1:
+            unmet.append(equal(*comparison.args) if 0 not in signs else negated(equal(*comparison.args)))
+    for goal in itertools.islice(filter(_is_solvable, unmet), _QUERIES):
+        if isinstance(model := solver.solve([trials.assumed, goal], quick=True), Model):
+            yield from _around(trials, tuple(map(model, trials.unknowns)), _positions(trials, goal))
+    yield from _with_one_free(trials, solver, [*(inputs for inputs, _ in tight[:: _TIGHTEST // 2]), *pool])
+
+
+def _comparisons(*formulas: Formula) -> list[Formula]:
+    return [part for part in below(*formulas) if part.op in ("<", "==")]
+
+
+def _positions(trials: Trials, formula: Formula) -> set[int]:
+    return set(map(trials.unknowns.index, unknowns_in(formula)))
+
+
+def _is_solvable(formula: Formula) -> bool:
+    return sum(part.op == "builtin" for part in below(formula)) <= _FEW_FLOATS
+
+
+def _around(trials: Trials, start: Inputs, fixed: set[int]) -> Iterator[Inputs]:
+    yield start
+    for _ in range(_AROUND):
+        yield trials.neighbour(start, fixed)
+
+
+def _tightest(trials: Trials, tests: int) -> Iterator[tuple[Inputs, set[int]]]:
+    """Allowed inputs on which the two sides of a guard are closest, and the positions that the guard reads."""
+    tried = list(itertools.islice(trials.allowed, tests))
+    for guard in _comparisons(trials.assumed):
+        fixed = _positions(trials, guard)
+        if guard.op == "==" or fixed.isdisjoint(trials.data):
+            continue
+        sides = compiled(trials.unknowns, *guard.args)
+        slack: dict[Inputs, tuple[float, Inputs]] = {}
+        for inputs in tried:
+            a, b = sides(*inputs)
+            slack[tuple(inputs[k] for k in fixed)] = abs(a - b) / (abs(a) + abs(b) + 1), inputs
+        yield from ((inputs, fixed) for _, inputs in heapq.nsmallest(_TIGHTEST, slack.values()))
+
+
+def _crossings(
+    trials: Trials, distance: Callable[..., int], pool: list[Inputs], count: int
+) -> Iterator[Inputs]:
+    """Walks from an input on one side to one on the other, and halves the step that crosses."""
+    under, over = ([inputs for inputs in pool if (distance(*inputs) < 0) == side] for side in (True, False))
+    for _ in range(min(max(count, 1), _CROSSINGS) if under and over else 0):
+        here, there = trials.draws.rng.choice(under), trials.draws.rng.choice(over)
+        for k in trials.draws.rng.sample(range(len(here)), len(here)):
+            if distance(*(moved := trials.changed(here, {k: there[k]}))) < 0:
+                here = moved
+                continue
+            low, high = here[k], there[k]
+            while abs(high - low) > 1:
+                middle = (low + high) // 2
+                low, high = (
+                    (middle, high) if distance(*trials.changed(here, {k: middle})) < 0 else (low, middle)
+                )
+            yield from (trials.changed(here, {k: value}) for value in (low, high, 2 * high - low))
+            break
+
+
+def _with_one_free(trials: Trials, solver: Solver, starts: list[Inputs]) -> Iterator[Inputs]:
+    """With one factor or the divisor fixed, a product or a quotient is easy for the solver again."""
+    if len(trials.data) < 2 or not _is_solvable(trials.claim):
+        return
+    tasks = ((start, free) for start in starts for free in trials.data)
+    for start, free in itertools.islice(tasks, _QUERIES):
+        pins = (equal(trials.unknowns[k], start[k]) for k in trials.data if k != free)
+        answer = solver.solve([trials.assumed, *pins, negated(trials.claim)], quick=True)
+        if isinstance(answer, Model):
+            yield tuple(map(answer, trials.unknowns))

@@ -1,0 +1,243 @@
+"""Subgroup operations and derivatives, as functions of what the lanes that run them together hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeAlias
+
+from nirsat.engine.egraph.schema import decode, encode
+from nirsat.engine.language.vocabulary import MAX_SUBGROUP
+from nirsat.engine.prove import alu
+from nirsat.engine.prove.arithmetic import bit_length, clamp
+from nirsat.engine.prove.call import Call
+from nirsat.engine.prove.case import Case, Open, Unsupported, Vector, vector_of
+from nirsat.engine.prove.formulas import TRUE, Formula, lift, total, wrap
+from nirsat.engine.prove.latitude import where_defined
+from nirsat.engine.prove.logic import (
+    at_most,
+    equal,
+    every,
+    implies,
+    is_power_of_two,
+    less,
+    negated,
+    select,
+    some,
+)
+from nirsat.engine.prove.memory import Trace
+from nirsat.engine.prove.others import Subgroup
+
+_MOST_LANES = "the most lanes that a subgroup has"  # a choice
+_FEW_LANES = 4  # tried first, for a counterexample that can be read
+
+_NEUTRAL: dict[str, Callable[[int], int]] = {
+    **dict.fromkeys(("iadd", "ior", "ixor", "umax"), lambda bits: 0),
+    **dict.fromkeys(("iand", "umin"), lambda bits: (1 << bits) - 1),
+    "imul": lambda bits: 1,
+    "imin": lambda bits: (1 << bits - 1) - 1,
+    "imax": lambda bits: 1 << bits - 1,
+}
+REDUCTIONS = tuple(map(encode, (*_NEUTRAL, "fadd", "fmul", "fmin", "fmax")))
+
+# The lane that is read, from one's own and the second operand.
+_SOURCES: dict[str, Callable[..., Formula]] = {
+    "shuffle": lambda own, n: n,
+    "read_invocation": lambda own, n: n,
+    "shuffle_xor": lambda own, n: own ^ n,
+    "shuffle_up": lambda own, n: own - n,
+    "shuffle_down": lambda own, n: own + n,
+    "quad_broadcast": lambda own, n: select(less(n, 4), own - wrap(own, 2) + n, -1),
+    "quad_swap_horizontal": lambda own: own ^ 1,
+    "quad_swap_vertical": lambda own: own ^ 2,
+    "quad_swap_diagonal": lambda own: own ^ 3,
+}
+
+
+Collective: TypeAlias = Callable[[Subgroup, Trace, Call], Vector]
+
+
+def _lanes(group: Subgroup) -> range:
+    if _MOST_LANES not in group.case.choices:
+        raise Open(_MOST_LANES, (_FEW_LANES, MAX_SUBGROUP))
+    most = int(group.case.choices[_MOST_LANES])
+    group.case.assume(at_most(group.size, most))
+    return range(most)
+
+
+def _in_all(group: Subgroup, path: Formula, condition: Callable[[int], Formula]) -> Formula:
+    return every(*(implies(group.runs(path, lane), condition(lane)) for lane in _lanes(group)))
+
+
+def _where_defined(trace: Trace, name: str, result: Vector, is_defined: Formula) -> Vector:
+    use = lift(2 * trace.next_turn() + trace.is_left)
+    return where_defined(name, result, lambda k: is_defined, lambda k: (use, k))
+
+
+def _exchange(group: Subgroup, trace: Trace, call: Call) -> Vector:
+    """Undefined if the source does not take part, or if one that must be uniform is not."""
+    (value, *selectors), name, path = call.vectors(), call.op.name, trace.path
+    source = _SOURCES[name](group.own, *(selector[0] for selector in selectors))
+    lane = clamp(source, 0, MAX_SUBGROUP - 1)
+    is_defined = every(equal(source, lane), group.runs(path, lane))
+    if name == "read_invocation":
+        is_defined = every(is_defined, _in_all(group, path, lambda k: equal(group.at(source, k), source)))
+    elif name == "quad_broadcast":
+        mates = (group.own ^ k for k in range(1, 4))
+        agree = (implies(group.runs(path, k), equal(group.at(source, k), source)) for k in mates)
+        is_defined = every(is_defined, *agree)
+    read = Vector(*call.result, lambda k: group.at(value[k], lane))
+    return _where_defined(trace, name, read, is_defined)
+
+
+def _first(group: Subgroup, path: Formula, value: Formula) -> Formula:
+    """In the lowest lane that takes these branches."""
+
+    def among(lanes: range) -> tuple[Formula, Formula]:
+        if len(lanes) == 1:
+            return group.runs(path, lanes[0]), group.at(value, lanes[0])
+        (is_low, low), (is_high, high) = among(lanes[: len(lanes) // 2]), among(lanes[len(lanes) // 2 :])
+        return some(is_low, is_high), select(is_low, low, high)
+
+    return among(_lanes(group))[1]
+
+
+def _read_first(group: Subgroup, trace: Trace, call: Call) -> Vector:
+    (value,), path = call.vectors(), trace.path
+    return Vector(*call.result, lambda k: _first(group, path, value[k]))
+
+
+def _elect(group: Subgroup, trace: Trace, call: Call) -> Vector:
+    return vector_of(1, _in_all(group, trace.path, lambda lane: at_most(group.own, lane)))
+
+
+def _vote(group: Subgroup, trace: Trace, call: Call) -> Vector:
+    flip = negated if call.op.name == "vote_any" else lift
+    vote = flip(call.vectors()[0][0])
+    return vector_of(1, flip(_in_all(group, trace.path, partial(group.at, vote))))
+
+
+def _vote_equal(test: str, group: Subgroup, trace: Trace, call: Call) -> Vector:
+    (value,), case = call.vectors(), trace.case
+    bits, own = case.concrete(value.bits), case.all_lanes(value)
+    if test == "feq" and bits < 16:
+        raise Unsupported(f"no float has {bits} bits")
+
+    def agrees(lane: int) -> Formula:
+        return every(*(alu.lane(test, bits, 1, group.at(x, lane), _first(group, trace.path, x)) for x in own))
+
+    return vector_of(1, _in_all(group, trace.path, agrees))
+
+
+def _in_words(case: Case, call: Call, bit: Callable[[int], Formula], lanes: range) -> Vector:
+    """A ballot of the result's shape. Lanes past its last bit are left out."""
+    bits, count = map(case.concrete, call.result)
+    words = (lanes[k * bits : (k + 1) * bits] for k in range(count))
+    return vector_of(bits, *(total(bit(lane) << lane % bits for lane in word) for word in words))
+
+
+def _ballot(group: Subgroup, trace: Trace, call: Call) -> Vector:
+    voting = every(trace.path, call.vectors()[0][0])
+    return _in_words(trace.case, call, partial(group.runs, voting), _lanes(group))
+
+
+def _mask(test: Callable[[int, Formula], Formula], group: Subgroup, trace: Trace, call: Call) -> Vector:
+    return _in_words(
+        trace.case, call, lambda k: every(less(k, group.size), test(k, group.own)), _lanes(group)
+    )
+
+
+def _of_ballot(group: Subgroup, trace: Trace, call: Call) -> Vector:
+    """Only the bits of the subgroup's lanes count. To find none is undefined."""
+    (ballot, *index), name, case = call.vectors(), call.op.name, trace.case
+    bits, words = case.concrete(ballot.bits), case.all_lanes(ballot)
+    lanes = _lanes(group)[: bits * len(words)]
+    votes = [every(less(k, group.size), words[k // bits] >> k % bits & 1) for k in lanes]
+    found, is_defined = total(vote << k for k, vote in enumerate(votes)), TRUE
+    if name in ("inverse_ballot", "ballot_bitfield_extract"):
+        lane = index[0][0] if index else group.own
+        result, is_defined = some(*(every(equal(lane, k), votes[k]) for k in lanes)), less(lane, group.size)
+    elif name in ("ballot_find_lsb", "ballot_find_msb"):
+        result = wrap(bit_length(found & -found if name == "ballot_find_lsb" else found) - 1, 32)
+        is_defined = less(0, found)
+    else:
+        end = {"reduce": lift(MAX_SUBGROUP), "inclusive": group.own + 1, "exclusive": group.own}
+        result = total(every(votes[k], less(k, end[name.rpartition("_")[2]])) for k in lanes)
+    return _where_defined(trace, name, vector_of(call.result[0], result), is_defined)
+
+
+def _combine(group: Subgroup, trace: Trace, call: Call) -> Vector:
+    """A scan takes the invocation's own value last, so that the two kinds differ by just that."""
+    (value,), case, path, own = call.vectors(), trace.case, trace.path, group.own
+    op, cluster = call.indices["reduction_op"], call.indices.get("cluster_size", lift(0))
+    trace.require("a cluster's size is 0 or a power of two", some(negated(cluster), is_power_of_two(cluster)))
+    bits, name = case.concrete(value.bits), str(decode(op.low)) if op.op == "const" else ""
+    if name in _NEUTRAL:
+        neutral, join = lift(_NEUTRAL[name](bits)), partial(alu.lane, name, bits, bits)
+    else:  # the order in which floats are combined is the device's choice
+        case.open_shapes |= {} if name else {op: None}
+        neutral, join = (
+            trace.unexplained(call.op.name, f"?neutral {bits}", bits, op),
+            partial(trace.unexplained, call.op.name, f"?combined {bits}", bits, op),
+        )
+
+    def takes(lane: int) -> Formula:
+        is_near = (
+            some(negated(cluster), less(own ^ lane, cluster)) if call.op.name == "reduce" else less(lane, own)
+        )
+        return every(group.runs(path, lane), is_near)
+
+    def joined(parts: Sequence[Formula]) -> Formula:
+        half = len(parts) // 2
+        return join(joined(parts[:half]), joined(parts[half:])) if half else parts[0]
+
+    lanes = _lanes(group)
+
+    def lane_of(k: Formula) -> Formula:
+        others = joined([select(takes(lane), group.at(value[k], lane), neutral) for lane in lanes])
+        return join(others, value[k]) if call.op.name == "inclusive_scan" else others
+
+    return Vector(*call.result, lane_of)
+
+
+def _derivative(group: Subgroup, trace: Trace, call: Call) -> Vector:
+    """Some function of the quad's four values. Which lanes a coarse one takes is the device's choice."""
+    (value,), name = call.vectors(), call.op.name
+    quad = [group.own ^ k for k in range(4)]
+    failure = f"the right side runs {name} where the rest of its quad may not"
+    trace.require(failure, every(*(group.runs(trace.path, lane) for lane in quad)))
+    bits, position = trace.case.concrete(value.bits), wrap(group.own, 2)
+
+    def lane_of(k: Formula) -> Formula:
+        around = (group.at(value.as_numbers[k], lane) for lane in quad)
+        return trace.unexplained(name, f"?{name}", bits, position, *around)
+
+    trace.meaningless.add(name)
+    return Vector(*call.result, lane_of)
+
+
+_MASKS: dict[str, Callable[[int, Formula], Formula]] = {
+    "eq": equal,
+    "lt": less,
+    "le": at_most,
+    "gt": lambda lane, own: less(own, lane),
+    "ge": lambda lane, own: at_most(own, lane),
+}
+_BALLOT_QUESTIONS = (
+    "bitfield_extract bit_count_reduce bit_count_inclusive bit_count_exclusive find_lsb find_msb"
+)
+
+COLLECTIVES: dict[str, Collective] = {
+    **dict.fromkeys(_SOURCES, _exchange),
+    **dict.fromkeys(("vote_any", "vote_all"), _vote),
+    **dict.fromkeys(("reduce", "inclusive_scan", "exclusive_scan"), _combine),
+    **dict.fromkeys(
+        ("inverse_ballot", *(f"ballot_{name}" for name in _BALLOT_QUESTIONS.split())), _of_ballot
+    ),
+    **{f"vote_{test}": partial(_vote_equal, test) for test in ("ieq", "feq")},
+    **{f"load_subgroup_{name}_mask": partial(_mask, test) for name, test in _MASKS.items()},
+    **{f"dd{axis}{grain}": _derivative for axis in "xy" for grain in ("", "_fine", "_coarse")},
+    "read_first_invocation": _read_first,
+    "elect": _elect,
+    "ballot": _ballot,
+}

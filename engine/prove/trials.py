@@ -1,0 +1,62 @@
+"""A claim, made ready to be tried on many inputs."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Collection, Mapping
+from typing import TypeAlias
+
+from nirsat.engine.prove.draws import Draws
+from nirsat.engine.prove.evaluation import Model, compiled
+from nirsat.engine.prove.formulas import Formula, below, unknowns_in
+
+Inputs: TypeAlias = tuple[int, ...]  # a value for each unknown
+
+SMALL = 64  # an unknown that is no larger is a count, a lane or a flag
+_MOST = 0.9  # the share of its unknowns that a far neighbour changes
+_FLOAT_STEPS, _DRAW_STEPS = 25, 60  # in the time of one step of integer arithmetic
+
+
+class Trials:
+    def __init__(self, assumed: Formula, claim: Formula) -> None:
+        self.assumed, self.claim = assumed, claim
+        parts = list(below(assumed, claim))
+        self.unknowns = [part for part in parts if part.op == "unknown"]
+        self.is_allowed, self._holds = (compiled(self.unknowns, formula) for formula in (assumed, claim))
+        floats = sum(part.op == "builtin" for part in parts)
+        self.cost = len(parts) + _FLOAT_STEPS * floats + _DRAW_STEPS * len(self.unknowns)
+        constants = [part.low for part in parts if part.op == "const"]
+        self.draws = Draws(random.Random(0), constants, has_floats=bool(floats))
+        in_claim = set(unknowns_in(claim))
+        # The positions of the values that the claim is about, leaving out what only stands in for a NaN's bits.
+        self.data = [
+            k
+            for k, unknown in enumerate(self.unknowns)
+            if unknown in in_claim and unknown.high > SMALL and not unknown.detail.name.startswith("?NaN")
+        ]
+        self.allowed: dict[Inputs, None] = {}  # those tried so far
+
+    def failure(self, inputs: Inputs) -> Model | None:
+        if not self.is_allowed(*inputs):
+            return None
+        self.allowed[inputs] = None
+        model = None if self._holds(*inputs) else Model(dict(zip(self.unknowns, inputs, strict=True)))
+        return model if model and model(self.assumed) and not model(self.claim) else None
+
+    def changed(self, start: Inputs, changes: Mapping[int, int]) -> Inputs:
+        """Each new value is wrapped into its unknown's range."""
+        values = list(start)
+        for position, value in changes.items():
+            unknown = self.unknowns[position]
+            values[position] = unknown.low + (value - unknown.low) % (unknown.high - unknown.low + 1)
+        return tuple(values)
+
+    def neighbour(self, start: Inputs, fixed: Collection[int] = ()) -> Inputs:
+        rng = self.draws.rng
+        few = 1.5 / max(len(start), 1)  # narrow guards allow only a change or two
+        share = rng.choice((_MOST, _MOST, few))
+        for k, unknown in enumerate(self.unknowns):
+            if k not in fixed and rng.random() < (share / 8 if unknown.high <= SMALL else share):
+                others = [start[other] for other in self.data if other != k] or start
+                start = self.changed(start, {k: self.draws.number(unknown.high.bit_length(), others)})
+        return start

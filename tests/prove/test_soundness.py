@@ -1,0 +1,245 @@
+"""What the engine does with a rule must be what the prover proved. Each wrong rule here stands beside a right one."""
+
+import pytest
+
+from nirsat.engine.language.claims import swapping
+from nirsat.engine.options import load_library
+from nirsat.engine.prove.task import Tasks
+from nirsat.engine.target import load_target
+
+PLAIN = " where a & (atomic | volatile) == 0"
+HALVES = (
+    "lower r: store_shared(v: 32x1, o, base=b, wrmask=1, access=a) => {"
+    " store_shared(u2u16(v), o, base=b, wrmask=1, access=a);"
+    " store_shared(u2u16(ushr(v, 16)), o, base=b + 2, wrmask=1, access=a) }"
+)
+TWO_WORDS = "lower r: load_global(p: 64, access=a, ...): 64x1 => pack_64_2x32(load_global(p, ...): 32x2)"
+TWICE = (
+    "lower once r: store_ssbo(v: 32x1, i, o, access=a, ...) =>"
+    " { store_ssbo(inot(v), i, o, ...); store_ssbo(v, i, o, ...) }"
+)
+READ_TWICE = (
+    "lower once r: load_shared(o, access=a, ...): 32x1 =>"
+    " ior(iand(load_shared(o, ...), 0xffff), iand(load_shared(o, ...), ~0xffff))"
+)
+READ_BACK = (
+    "lower once r: store_shared(v: 32x1, o, access=a, wrmask=1, ...) =>"
+    " { let old = load_shared(o, ...): 32x1; store_shared(v, o, ...) }"
+)
+IN_TURN = (
+    "lower r: store_shared(v: 32x2, o, base=b, wrmask=3, access=a) => { for k in 0..2 {"
+    " store_shared(v[K], o, base=b + 4 * (K), wrmask=1, access=a) } }"
+)
+WORD = "def access_granule = 4\n"
+SPLIT_SHUFFLE = (
+    "lower r: shuffle(v: 64x1, i) =>"
+    " pack_64_2x32_split(shuffle(unpack_64_2x32_split_x(v), i), shuffle(unpack_64_2x32_split_y(v), i))"
+)
+ROUNDED_UP = """
+def clog(d) = bit_length(d - 1)
+def up(d) = (1 << (31 + clog(d))) / d + 1
+def err(d) = up(d) * d - (1 << (31 + clog(d)))
+rule r: udiv(n: 32, #d) => ushr(umul_high(n, up(d)), clog(d) - 1)
+    where d > 2, !pow2(d), err(d) * 64 <= 65 << (clog(d) - 1)
+"""
+
+RIGHT = [
+    HALVES + PLAIN,
+    TWO_WORDS + PLAIN,
+    TWICE + PLAIN,
+    READ_TWICE + PLAIN,
+    READ_BACK + PLAIN,
+    IN_TURN.replace("K", "k"),
+    IN_TURN.replace("K", "1 - k") + PLAIN,
+    WORD + "lower r: load_global(p: 64, access=a, align_mul=4, align_offset=1): 32x1 => {"
+    " let low = load_global(isub(p, 1), access=a, align_mul=4): 32x1;"
+    " let high = load_global(iadd(p, 3), access=a, align_mul=4): 32x1; ior(ushr(low, 8), ishl(high, 24)) }",
+    "lower r: store_ssbo(v: 32x1, i, o, wrmask=1, align_mul=4, align_offset=0, ...) =>"
+    ' { ssbo_atomic(i, o, v, atomic_op="xchg", ...); }',
+    "alu mine(a: I, b: I, c: I) -> I commutative = iadd(imul(a, b), c)\nrule r: iadd(imul(a, b), c) => mine(a, b, c)",
+    "alu mix(a: I, b: I) -> I commutative\nrule r: isub(mix(a, b), mix(b, a)) => 0",
+    # Subgroups.
+    SPLIT_SHUFFLE,
+    "lower r: vote_all(c) => inot(vote_any(inot(c)))",
+    "lower r: vote_any(c) => { let b = ballot(c): 32x4; ine(ior(ior(b.x, b.y), ior(b.z, b.w)), 0) }",
+    "lower r: vote_any(c) => ine(ballot(c): 64x1, 0) where shader.max_subgroup_size <= 64",
+    "lower r: shuffle_xor(v, m: 32) => shuffle(v, ixor(load_subgroup_invocation(), m))",
+    "lower r: shuffle_up(v, n: 32) => shuffle(v, isub(load_subgroup_invocation(), n))",
+    "lower r: quad_swap_vertical(v) => shuffle_xor(v, 2)",
+    "lower r: read_invocation(v: 32x1, i: 32) => shuffle(v, i)",
+    "lower r: read_first_invocation(v: 32x2) => [read_first_invocation(v.x), read_first_invocation(v.y)]",
+    'lower r: inclusive_scan(v: 32x1, reduction_op="iadd") => iadd(exclusive_scan(v), v)',
+    "lower r: ddx(v: 32x2) => [ddx(v.x), ddx(v.y)]",
+    'lower r: barrier(memory_scope="WORKGROUP", ...) => barrier(memory_scope="DEVICE", ...)',
+    # What operations leave open.
+    "rule r: fmul(a, -1.0) => ixor(a, 0x80000000) for 32",
+    "rule r: fneg(a) => fsub(-0.0, a) for 16",
+    "rule r: flt(fneg(a), fneg(b)) => flt(b, a)",
+    "rule r: ubitfield_extract(v, o, n) => iand(ushr(v, o), bcsel(ieq(n, 32), -1, isub(ishl(1, n), 1))) for 32",
+    "rule r: extract_u8(a: 16, 2) => 0",
+    "rule r: ifind_msb(extract_u16(a, b)) => ufind_msb(extract_u16(a, b))",
+    'lower r: image_load(i, c, s, l, image_dim="2D", image_array="false", ...)'
+    " => image_load(i, [c.x, c.y, 0, 0], 0, l, ...)",
+    "lower r: load_deref(deref_array(d, i: 32), ...): 32x1 =>"
+    " if ieq(i, 0) { load_deref(d[0], ...) } else { load_deref(d[1], ...) }"
+    " where d.modes == function_temp, d.type.length == 2, d.format.components == 1, d.format.bits == 32",
+]
+
+WRONG = [
+    (HALVES, "tears an atomic"),
+    (HALVES + " where a & atomic == 0", "keep its size"),
+    (TWO_WORDS, "tears an atomic"),
+    (WORD + HALVES + " where a & atomic == 0", "keep its size"),
+    (WORD + TWO_WORDS + " where a & volatile == 0", "tears an atomic"),
+    (TWICE + " where a & atomic == 0", "equally often"),
+    (TWICE + " where a & volatile == 0", "equally often"),
+    (READ_TWICE + " where a & atomic == 0", "equally often"),
+    (READ_TWICE + " where a & volatile == 0", "equally often"),
+    (READ_BACK, "equally often"),
+    (IN_TURN.replace("K", "1 - k"), "their order"),
+    (
+        'lower r: store_ssbo(v: 32x1, i, o, wrmask=1, ...) => { ssbo_atomic(i, o, v, atomic_op="xchg", ...); }',
+        "misaligned",
+    ),
+    ("lower r: load_shared(o, access=0, ...) => load_shared(o, access=atomic, ...)", "misaligned"),
+    (
+        WORD + "lower r: load_global(p: 64, access=0, align_mul=4, align_offset=0): 32x1 =>"
+        " { let x = load_global(iadd(p, 1)): 32x1; load_global(p) }",
+        "reads bytes",
+    ),
+    # Claims.
+    ("alu rsub(a: I, b: I) -> I commutative = isub(b, a)\nlower r: isub(a, b) => rsub(b, a)", "commutative"),
+    ("alu rsub(a: I, b: I) -> I commutative = isub(b, a)", "commutative"),
+    (
+        "intrinsic ld(d: deref) -> IxN [access] reorderable = load_deref(d, ...)\n"
+        "lower r: load_deref(d, ...): 32x1 => ld(d, ...) where d.modes == ssbo",
+        "can change",
+    ),
+    (
+        "intrinsic ld(p: 64) -> IxN [access] reads = load_global(p)\n"
+        "lower r: load_global(p: 64, access=0) => ld(p, access=reorderable)",
+        "can change",
+    ),
+    (
+        "intrinsic texel(i: 32, c: 32x4) -> IxN reorderable = image_load(i, c, 0: 32, 0: 32)\n"
+        'lower r: image_load(i, c: 32, 0: 32, 0: 32, image_dim="2D", image_array="false", format="none", access=0,'
+        ' range_base=0, dest_type="float32") => texel(i, c)',
+        "can change",
+    ),
+    (
+        "lower once r: store_global(v: 32x1, p: 64, wrmask=1, access=0) =>"
+        " { store_global(v, p, wrmask=1); store_global(load_global_constant(p): 32x1, p, wrmask=1) }",
+        "can change",
+    ),
+    # Other invocations.
+    ("lower once r: vote_any(c) => if c { vote_any(true) } else { vote_any(false) }", "different results"),
+    ("lower r: vote_any(c) => ine(ballot(c): 32x1, 0)", "different results"),
+    (SPLIT_SHUFFLE.replace("_y(v), i)", "_y(v), ixor(i, 1))"), "different results"),
+    ("lower r: shuffle(v, i) => read_invocation(v, i)", "different results"),
+    ("lower r: read_first_invocation(v) => read_invocation(v, 0)", "different results"),
+    ("lower r: elect() => ieq(load_subgroup_invocation(), 0)", "different results"),
+    ("lower r: read_first_invocation(v) => v", "different results"),
+    ('lower r: inclusive_scan(v: 32x1, reduction_op="iadd") => exclusive_scan(v)', "different results"),
+    ("lower once r: ddx(v: 32x1) => if flt(v, 0.0) { ddx(v) } else { ddx(v) }", "its quad"),
+    (
+        "lower once r: barrier(...) => if ieq(load_local_invocation_index(), 0) { barrier(...) } else { barrier(...) }",
+        "together",
+    ),
+    (
+        "lower once r: barrier(...) =>"
+        " if vote_any(ieq(load_local_invocation_index(), 0)) { barrier(...) } else { barrier(...) }",
+        "together",
+    ),
+    ("lower r: load_ubo(i: 32x1, o, ...) => load_ubo(read_first_invocation(i), o, ...)", "reads bytes"),
+    # A NaN's bits, and what is undefined.
+    ("rule r: ixor(a, 0x80000000) => fmul(a, -1.0) for 32", "different results"),
+    ("rule r: iand(a, 0x7fffffff) => fabs(a) for 32", "different results"),
+    ("fact r: highest(fmul(a, 1.0)) = 0xff800000 for 32", "highest is false"),
+    ("fact r: zeros(fabs(a)) = 0x80000000 for 32", "zeros is false"),
+    (
+        "rule r: iand(ushr(v, #o), 0xff) => ubitfield_extract(v, o, 8) where o < 32 for 32",
+        "different results",
+    ),
+    ("fact r: highest(ubitfield_extract(v, o, 8)) = 0xff", "highest is false"),
+    # What holds at one site only.
+    ("rule r: imul(load_ubo(i, o, align_mul=4, align_offset=0): 32x1, 0) => iand(o, 3)", "different results"),
+    (
+        "lower r: store_shared(imul(load_ubo(i, o, align_mul=4, align_offset=0): 32x1, 0), p, ...) =>"
+        " store_shared(iand(o, 3), p, ...)",
+        "different values",
+    ),
+    (
+        "intrinsic last(c: 1, p: 32) = { store_shared(0: 32x1, 0, wrmask=1); terminate_if(c);"
+        " store_shared(0: 32x1, p, wrmask=1, align_mul=4) }\n"
+        "lower r: last(c, p) => { store_shared(iand(p, 3), 0, wrmask=1); terminate_if(c);"
+        " store_shared(0: 32x1, p, wrmask=1, align_mul=4) }",
+        "different values",
+    ),
+    (
+        "lower once r: load_deref(deref_array(d, i), ...) => load_deref(deref_array(d, i, in_bounds=1), ...)"
+        " where d.modes == global",
+        "false promise",
+    ),
+    (
+        "lower once r: load_ssbo(i: 32x1, o, ...) => { let n = get_ssbo_size(iadd(i, 1)); load_ssbo(i, o, ...) }",
+        "does not use",
+    ),
+    # Indices that other rules may make.
+    (
+        "alu plus(a: 64) -> 64 [n] = iadd(a, n)\nrule r: plus(a, n=n) => iadd(a, if n < 1 << 32 { n } else { 0 })",
+        "different results",
+    ),
+    # Found by testing.
+    ("rule r: ffma(a: 16, b, c) => f2f16(ffma(f2f32(a), f2f32(b), f2f32(c)))", "different results"),
+    (ROUNDED_UP, "different results"),
+    ("rule r: fsin(a) => bcsel(ieq(fcos(a), 0x3a5f), 0.0, fsin(a)) for 16", "different results"),
+]
+
+UNKNOWN = [
+    "alu mine(a: I) -> I\nrule r: mine(mine(a)) => mine(a)",
+    "intrinsic mine(a: 32)\nlower r: mine(a) => mine(iand(a, 0xff))",
+    "intrinsic mine()\nlower r: mine() => {}",
+    "fact r: highest(load_sample_id()) = 15",
+    "lower r: ddx(v) => ddx_fine(v)",
+    "lower r: image_samples(...) => 1",
+    'lower r: inclusive_scan(v: 32x1, reduction_op="fadd") => fadd(exclusive_scan(v, reduction_op="fadd"), v)',
+]
+
+
+@pytest.mark.parametrize("text", RIGHT, ids=lambda text: text[-70:])
+def test_right(prove, text):
+    (proof,) = prove(text)
+    assert proof.status == "proved", str(proof)
+
+
+@pytest.mark.parametrize(("text", "reason"), WRONG, ids=lambda text: text[-70:])
+def test_wrong(prove, text, reason):
+    (proof,) = prove(text)
+    assert proof.status == "refuted", str(proof)
+    assert reason in proof.reason, str(proof)
+
+
+@pytest.mark.parametrize("text", UNKNOWN, ids=lambda text: text[-70:])
+def test_without_a_meaning_there_is_no_verdict(prove, text):
+    (proof,) = prove(text)
+    assert (proof.status, proof.reason.endswith("no declared meaning")) == ("unchecked", True), str(proof)
+
+
+def test_a_rule_that_is_wrong_whatever_an_operation_means_is_refuted(prove):
+    assert prove("alu mine(a: I) -> I\nrule r: iadd(mine(a), 1) => mine(a)")[0].status == "refuted"
+
+
+def test_a_counterexample_shows_the_other_lanes(prove):
+    (proof,) = prove("lower r: vote_any(c) => c")
+    lanes = [name for name in proof.counterexample if name.startswith("c in lane")]
+    assert proof.counterexample["c"].startswith("0")
+    assert any(proof.counterexample[name].startswith("1") for name in lanes)
+
+
+@pytest.mark.parametrize("target", ["ptx", "vulkan"])
+def test_the_shipped_operations_that_say_so_commute(target):
+    library = load_library(load_target(target))
+    tasks = Tasks(library, {}, 1)
+    for op in library.ops.values():
+        if op.commutative and (target == "ptx" or op.place.source.name.startswith("targets")):
+            assert tasks.of(swapping(op)).proof().status == "proved", op.name
