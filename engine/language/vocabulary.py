@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from nirsat.engine.ir import flags, slot_use, slots, types
 from nirsat.engine.ir.interface import header_number, most_invocations, variables_in
+from nirsat.engine.ir.modes import FUSED_FFMA
 from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import Kind, Program
 from nirsat.engine.ir.types import Opaque, Struct, Type, Vector
@@ -199,6 +200,7 @@ SHADER = {
     "min_subgroup_size": _subgroup_bound("min", 1),
     "max_subgroup_size": _subgroup_bound("max", MAX_SUBGROUP),
     "fixed_workgroup": _of_program(lambda program: all(program.workgroup_size or (0,))),
+    "fused_ffma": _of_program(lambda program: FUSED_FFMA in program.info),
     "vertices_in": _stated("vertices_in", 6),
     "vertices_out": _stated("tcs_vertices_out", 1),
     "domain": _stated("primitive_mode", 0),

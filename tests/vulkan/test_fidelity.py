@@ -273,6 +273,15 @@ def test_hlsl_registers_of_three_classes_are_three_descriptors():
 # Floats.
 
 
+@pytest.mark.parametrize(("bits", "side"), [(16, 65), (32, 4097), (64, 2**27 + 1)])
+def test_the_fused_multiply_add_rounds_once(bits, side):
+    source = arithmetic("OpFmaKHR %real %a %b %c", bits=bits)
+    case = {"groups": [1], "args": [storage(f"f{bits}", [side, side, 1 - side * side])]}
+    for form in (source, nirsat.parse(str(nirsat.lower(source)))):
+        assert final(form, case)[0][0] == 1
+    assert Written(arithmetic(FMA)).extended == {"Fma"}
+
+
 def test_a_shader_that_keeps_infinities_gets_no_instruction_that_may_ignore_them():
     assert not Written(
         shader("layout(binding = 0) buffer B { float x; uint o; }; void main() { o = uint(isinf(x)); }")
