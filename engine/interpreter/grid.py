@@ -28,7 +28,7 @@ def grid_of(program: Program, case: Case) -> Grid:
     size = _triple(case.local_size or declared or (), 1)
     if declared and size != _triple(declared, 1):
         raise NirsatError(f"the program's workgroup size is {declared}, and local_size is {case.local_size}")
-    if math.prod(size) > (most := min(MAX_WORKGROUP, most_invocations(program))):
+    if math.prod(size) > (most := MAX_WORKGROUP if declared else most_invocations(program)):
         raise NirsatError(f"a workgroup can have at most {most} invocations, not {math.prod(size)}")
     groups = _triple(case.groups, 1)
     if case.global_size:

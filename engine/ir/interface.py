@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir.flags import CONSTANT, GLOBAL, IMAGE, SHARED, TASK_PAYLOAD, TEMP, UNIFORM
 from nirsat.engine.ir.integers import mask, round_up
 from nirsat.engine.ir.program import Constant, Index, Program, Variable
@@ -20,7 +21,9 @@ SIZE_LINES = {
 }
 
 WORKGROUP_STAGES = ("COMPUTE", "KERNEL", "MESH", "TASK")
-_ANY_INDEX = 0xFFFFFFFF
+MAX_EXTENT = (
+    0xFFFF  # NIR holds a workgroup's size in 16 bits, and Mesa assumes no less unless a driver says so
+)
 
 
 def header_number(program: Program, line: str, default: int = 0, digits: int = 20) -> int:
@@ -31,6 +34,10 @@ def header_number(program: Program, line: str, default: int = 0, digits: int = 2
 
 def record_limits(program: Program, settings: Mapping[str, Index]) -> None:
     """Rules may count on a target's limits, so the header says them wherever the program does not say more."""
+    if max(program.workgroup_size or (0,)) > MAX_EXTENT:
+        raise NirsatError(
+            f"a workgroup can extend {MAX_EXTENT:,} invocations along an axis at most", program.source.at(0)
+        )
     is_variable = program.stage in WORKGROUP_STAGES and not all(program.workgroup_size or (0,))
     for line in ("max_subgroup_size", *["max_workgroup_invocations"] * is_variable):
         if limit := int(settings[line]):
@@ -39,7 +46,7 @@ def record_limits(program: Program, settings: Mapping[str, Index]) -> None:
 
 def most_invocations(program: Program) -> int:
     """In a workgroup whose size is only known at dispatch. No API has a limit, but a target may."""
-    return min(header_number(program, "max_workgroup_invocations") or _ANY_INDEX, _ANY_INDEX)
+    return min(header_number(program, "max_workgroup_invocations") or MAX_EXTENT, MAX_EXTENT)
 
 
 def variables_in(program: Program, memory: int) -> list[Variable]:

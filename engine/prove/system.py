@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+from nirsat.engine.ir.interface import MAX_EXTENT
 from nirsat.engine.language.vocabulary import MAX_SUBGROUP
 from nirsat.engine.prove.attributes import attribute
 from nirsat.engine.prove.case import WORD, Case
@@ -17,7 +18,7 @@ def _axes(case: Case, label: str, low: int, high: int, *, varies: bool = False) 
 
 
 def _size(case: Case) -> list[Formula]:
-    sizes = _axes(case, "workgroup_size", 1, WORD)
+    sizes = _axes(case, "workgroup_size", 1, MAX_EXTENT)
     for axis, size in zip("xyz", sizes, strict=True):
         most = attribute(case, f"shader.max_{axis}")
         case.assume(
@@ -27,7 +28,7 @@ def _size(case: Case) -> list[Formula]:
 
 
 def _local_id(case: Case) -> list[Formula]:
-    ids = _axes(case, "local_invocation_id", 0, WORD - 1, varies=True)
+    ids = _axes(case, "local_invocation_id", 0, MAX_EXTENT - 1, varies=True)
     case.assume_everywhere(*map(less, ids, _size(case)))
     _relate(case, "id")
     return ids
