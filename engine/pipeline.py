@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,7 +12,7 @@ from nirsat.engine.flow.copying import copy_program
 from nirsat.engine.flow.dead_code import remove_dead_code
 from nirsat.engine.flow.floating import pinned
 from nirsat.engine.flow.numbering import number_values
-from nirsat.engine.flow.placement import OutOfScope, place
+from nirsat.engine.flow.placement import place
 from nirsat.engine.flow.simplify import simplify_flow
 from nirsat.engine.ir.memcpy import expand_memcpys
 from nirsat.engine.ir.private_indices import free_stray_indices
@@ -29,8 +28,6 @@ from nirsat.engine.rounds import Lowering, Round, Rounds
 from nirsat.engine.runaways import rule_names
 from nirsat.engine.schedule import make_schedule
 from nirsat.engine.target import load_target
-
-_OUT_OF_SCOPE = "a rule made a value from one that is not defined where it is needed"
 
 
 class Lowerer:
@@ -61,35 +58,20 @@ class Lowerer:
 
     def lower(self, source: Program, observe: Callable[[Round], None] | None = None) -> Lowering:
         """`source` has its formats and layouts, and is left as it is."""
-        try:
-            return self._lower(source, observe, self.options.optimise)
-        except OutOfScope:
-            problem = _OUT_OF_SCOPE
-        if self.options.optimise and self.options.passes is None:
-            with contextlib.suppress(OutOfScope):
-                lowering = self._lower(source, observe, False)
-                lowering.program.warnings.append(f"{problem}, so the program is not optimised")
-                return lowering
-        raise NirsatError(problem, source.source.at(0))
-
-    def _lower(self, source: Program, observe: Callable[[Round], None] | None, optimise: bool) -> Lowering:
-        lowering, stages = self.start(source, observe), [*self.schedule.early, self.schedule.lower]
+        lowering, schedule = self.start(source, observe), self.schedule
         if self.options.passes is not None:
             for name in self.options.passes:
                 self.run_pass(lowering, name)
             return self.finish(lowering, source)
-        if optimise:
-            # The next round goes over everything again, so this one does the least that it can.
-            replace(self._rounds(lowering), extractor="tree").run(
-                "lower", stages, followers=self.schedule.tidy
-            )
-        if not optimise or self._refusal(lowering, source):
-            lowering = self.start(source, observe) if optimise else lowering
-            self._rounds(lowering).run("lower", stages)
-            self._refuse_if_illegal(lowering, source)
-        if optimise:
+        rounds, optimises = self._rounds(lowering), self.options.optimise
+        first = (
+            replace(rounds, extractor="tree") if optimises else rounds
+        )  # a quick choice, if another follows
+        first.run("lower", [*schedule.early, schedule.lower])
+        self._refuse_if_illegal(lowering, source)
+        if optimises:
             self._tidy_flow(lowering.program)
-            self._rounds(lowering).run("optimise", [self.schedule.optimise], optimising=True)
+            rounds.run("optimise", [schedule.optimise], optimising=True)
             self._tidy_flow(lowering.program)
         return self._placed(lowering)
 
@@ -121,10 +103,7 @@ class Lowerer:
                 self._refuse_if_illegal(lowering, source)
         if self.options.optimise:
             self._tidy_flow(lowering.program)
-        try:
-            return self._placed(lowering)
-        except OutOfScope:
-            raise NirsatError(_OUT_OF_SCOPE, source.source.at(0)) from None
+        return self._placed(lowering)
 
     def _refusal(self, lowering: Lowering, source: Program) -> NirsatError | None:
         if not self.prices.refusal(lowering.program, source):

@@ -90,8 +90,8 @@ class Rounds:
             lowering.rounds.append((name, outcome))
             if warning := runaways.warning_about(name, outcome, plan.budget, self.saturator.library):
                 program.warnings.append(warning)
-            choice = cheapest_trees(snapshot, self.prices.of_node)
-            handles = Handles(loaded, snapshot)
+            choice = cheapest_trees(loaded, snapshot, self.prices.of_node)
+            handles = Handles(loaded, snapshot, choice.strays)
             if self.extractor != "tree":
                 share(choice, roots := handles.roots())
                 if self.extractor == "exact" and not exact.solve(choice, roots):
@@ -133,7 +133,7 @@ class Rounds:
         for culprits in runaways.culprits_to_try(suspects, plan):
             if lowering.observe and saturated:
                 loaded, snapshot, outcome = saturated
-                choice = cheapest_trees(snapshot, self.prices.of_node)
+                choice = cheapest_trees(loaded, snapshot, self.prices.of_node)
                 lowering.observe(Round(name, outcome, loaded, snapshot, choice, {}, kept=False))
             saturated = attempt(culprits)
             if not saturated or not runaways.own_suspects(saturated.outcome):

@@ -6,7 +6,7 @@ from nirsat.engine.egraph.forms import Form
 from nirsat.engine.flow.floating import everything
 from nirsat.engine.ir import types
 from nirsat.engine.ir.formats import format_name
-from nirsat.engine.ir.ops import OpTable
+from nirsat.engine.ir.ops import PHI_NOTES, OpTable
 from nirsat.engine.ir.program import ALU, DEREF, PHI, TEX, Body, Instr, Kind, Program, Variable
 
 
@@ -73,6 +73,8 @@ class Contents:
             modes = srcs[0].number("modes") if srcs[0].kind is DEREF else None
             if len(srcs) > 1 and instr.kind is Kind.INTRINSIC:
                 self.aggregates += [s.type for s in srcs if s.type and not isinstance(s.type, types.Vector)]
+        if instr.kind is PHI:
+            self.forms.update((note, instr.bits, instr.components, None) for note in PHI_NOTES)
         like = instr if instr.bits or not srcs else srcs[-1]  # with no result, it goes by its last operand
         self.forms.add((op_name(instr), like.bits, like.components, modes))
 

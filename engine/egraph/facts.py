@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from nirsat.engine.egraph import upkeep
 from nirsat.engine.egraph.backend import Progress
@@ -12,6 +12,7 @@ from nirsat.engine.egraph.rulebook import Rulebook
 from nirsat.engine.egraph.schema import WIDE_ANALYSES
 from nirsat.engine.egraph.select import Selection
 from nirsat.engine.errors import NirsatError
+from nirsat.engine.ir.ops import COUNTER
 from nirsat.engine.language.declarations import Rule
 
 _BATCH = 64  # iterations between chances for a signal to get through
@@ -22,13 +23,9 @@ def _own(facts: list[Rule]) -> list[Rule]:
 
 
 class Facts:
-    """For a graph that was loaded from these `kinds` of row."""
-
-    def __init__(
-        self, book: Rulebook, chosen: Selection, chains: Sequence[str], kinds: Collection[str]
-    ) -> None:
-        self.book, self.chosen, self.chains, self.kinds = book, chosen, chains, kinds
-        self._ruleset = self._combined(chosen.facts, kinds)
+    def __init__(self, book: Rulebook, chosen: Selection, chains: Sequence[str]) -> None:
+        self.book, self.chosen, self.chains = book, chosen, chains
+        self._ruleset = self._combined(chosen.facts)
         self._is_watched = bool(_own([fact.rule for fact in chosen.facts]))  # reading a report takes time
 
     def complete(self, outcome: Saturation) -> None:
@@ -36,13 +33,12 @@ class Facts:
         if self._settle(outcome) is None:
             return
         # Where a loop's limit depends on its counter, the bounds of both fall by one in each iteration.
-        kinds = set(self.kinds) - {"<counter>"}
-        self._ruleset = self._combined(self.chosen.facts, kinds)
+        self._ruleset = self._combined([fact for fact in self.chosen.facts if fact.root != COUNTER])
         if (restless := self._settle(outcome)) is None:
             return
         outcome.unsettled += _own(restless)
         others = [fact for fact in self.chosen.facts if fact.rule.analysis not in WIDE_ANALYSES]
-        self._ruleset = self._combined(others, kinds)
+        self._ruleset = self._combined(others)
         if (restless := self._settle(outcome)) is not None:
             own = _own(restless) or restless
             names = ", ".join(rule.name for rule in own)
@@ -66,9 +62,9 @@ class Facts:
         origins = self.book.origins
         return {origins[name].rule for name, count in progress.matches().items() if count and name in origins}
 
-    def _combined(self, facts: Sequence[Candidate], kinds: Collection[str]) -> str | None:
+    def _combined(self, facts: Sequence[Candidate]) -> str | None:
         book, chosen = self.book, self.chosen
-        texts = upkeep.rules_for(self.chains, chosen.asks, kinds)
+        texts = upkeep.rules_for(self.chains, chosen.asks)
         members = [*map(book.egglog.ruleset, texts), *map(book.rule, facts)]
         for rule in dict.fromkeys(c.rule for c in chosen.rewrites if c.rule.once):
             members += book.marking_once(rule)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Iterable
 from typing import TypeAlias
 
 from nirsat.engine.egraph.load import Loaded
@@ -12,11 +13,18 @@ Handle: TypeAlias = int | Instr  # a class, or an instruction that stayed out of
 
 
 class Handles:
-    def __init__(self, loaded: Loaded, snapshot: Snapshot) -> None:
+    def __init__(self, loaded: Loaded, snapshot: Snapshot, strays: Container[tuple[Instr, int]]) -> None:
         self.loaded, self.snapshot = loaded, snapshot
-        values, numbers = snapshot.values, loaded.numbers
-        self._values = {instr: values[numbers[instr]] for instr in loaded.nodes if instr.kind is not DEREF}
-        self._values |= {deref: values[number] for deref, number in loaded.addresses.items()}
+
+        def classes(numbers: Iterable[tuple[Instr, int]], table: dict[int, int]) -> dict[Instr, int]:
+            pairs = ((instr, table[number]) for instr, number in numbers)
+            return dict(pair for pair in pairs if pair not in strays)
+
+        nodes = [(instr, loaded.numbers[instr]) for instr in loaded.nodes]
+        values = (pair for pair in nodes if pair[0].kind is not DEREF)
+        self._values = classes([*values, *loaded.addresses.items()], snapshot.values)
+        self._derefs = classes((pair for pair in nodes if pair[0].kind is DEREF), snapshot.derefs)
+        self.statements = classes(((i, loaded.numbers[i]) for i in loaded.statements), snapshot.statements)
 
     def value(self, instr: Instr) -> Handle:
         """Of a deref, this is its address."""
@@ -26,7 +34,7 @@ class Handles:
         found: list[Handle] = []
         for src in instr.srcs:
             if src.kind is DEREF and self.loaded.wants_deref(instr, len(found)):
-                found.append(self.snapshot.derefs[self.loaded.numbers[src]])
+                found.append(self._derefs.get(src, src))
             else:
                 found.append(self._values.get(src, src))
         return found
@@ -35,9 +43,9 @@ class Handles:
         """The classes that the skeleton, or something that stayed out of the graph, needs."""
         loaded = self.loaded
         handles = [self.value(node.condition) for node in nodes(loaded.contents.body) if isinstance(node, If)]
-        for instr, number in loaded.numbers.items():
-            if instr in loaded.statements:
-                handles.append(self.snapshot.statements[number])
-            elif instr not in loaded.nodes:
+        for instr in loaded.instrs:
+            if instr in self.statements:
+                handles.append(self.statements[instr])
+            elif instr not in (self._derefs if instr.kind is DEREF else self._values):
                 handles += self.operands(instr)
         return [handle for handle in dict.fromkeys(handles) if isinstance(handle, int)]

@@ -12,7 +12,7 @@ from nirsat.engine.flow.counters import counters
 from nirsat.engine.flow.floating import pinned, postorder
 from nirsat.engine.ir import types
 from nirsat.engine.ir.flags import ADDRESSED_MODES, GENERIC
-from nirsat.engine.ir.ops import PURE, Op, OpTable
+from nirsat.engine.ir.ops import COUNTER, EITHER, PURE, STEPPED, Op, OpTable
 from nirsat.engine.ir.program import CONST, DEREF, PHI, Block, If, Instr, Kind, nodes
 
 _ADDRESSED = sum(ADDRESSED_MODES.values())
@@ -33,6 +33,7 @@ class Loaded:
         self.addresses: dict[Instr, int] = {}  # for a deref, the number of its `addr`
         self.pinned = set(pinned(contents.body))
         self._leaves: set[Instr] = set()
+        self._joins: list[int] = []  # the numbers of the inner nodes of phis
         self._chains: dict[Instr, tuple[int, int]] = {}
         # For each kind of row: its code, where it goes, and its padding.
         self.kinds: dict[str, tuple[int, Rows, tuple[int, ...]]] = {}
@@ -160,27 +161,40 @@ class Loaded:
         rows.append((code, *columns, *padding))
 
     def _phis(self, asks: Collection[str]) -> None:
-        phis = [instr for instr in self.instrs if instr.kind is PHI]
-        if "points_to" in asks:
-            for phi in phis:
-                for src in phi.srcs:
-                    self._row("<phi>", (self.value(phi), self.value(src)))
-        if any(name in asks for name in schema.WIDE_ANALYSES):
-            for phi in phis:
-                if len(phi.srcs) == 2 and phi in self._leaves:
-                    self._row("<merge>", (self.value(phi), *map(self.value, phi.srcs)))
-            for counter in counters(self.contents.body):
-                own, start, step = map(self.value, (counter.phi, counter.start, counter.step))
-                self._row("<step>", (own, start, step))
-                for limit, passes in counter.limits:
-                    self._row("<counter>", (own, start, self.value(limit), step, passes, counter.phi.bits))
+        """A phi is a leaf, and what is known of it joins that leaf's class."""
+        for phi in (
+            instr for instr in self.instrs if instr.kind is PHI and instr.srcs and EITHER in self.ops
+        ):
+            if phi in self._leaves or "points_to" in asks:
+                self._either(self.value(phi), phi, list(map(self.value, phi.srcs)))
+        for counter in counters(self.contents.body) if STEPPED in self.ops or COUNTER in self.ops else ():
+            own, start, step = map(self.value, (counter.phi, counter.start, counter.step))
+            shared = own, counter.phi.bits, 1, own, start, step
+            self._row(STEPPED, (*shared, 0))
+            for limit, passes, is_signed in counter.limits:
+                self._row(COUNTER, (*shared, self.value(limit), passes, is_signed))
+
+    def _either(self, number: int, phi: Instr, sources: list[int]) -> int:
+        """More than two sources become a tree."""
+        halves = []
+        for half in (sources[: len(sources) // 2] or sources, sources[len(sources) // 2 :]):
+            if len(half) > 1:
+                self._joins.append(len(self.instrs) + len(self._joins))
+            halves.append(self._either(self._joins[-1], phi, half) if len(half) > 1 else half[0])
+        self._row(
+            EITHER, (number, phi.bits, phi.components, *halves, number)
+        )  # the index keeps phis of equal sources apart
+        return number
 
     def seed_pointers(self, explained: Collection[str]) -> None:
         """A pointer may be in any memory, unless facts about its operation say where it is."""
+        starts_empty = (Kind.UNDEF, PHI) if EITHER in explained else (Kind.UNDEF,)
         for instr, number in self.numbers.items():
             is_node = instr in self.nodes and instr.kind is not DEREF
             if instr in self._leaves or (is_node and op_name(instr) not in explained):
-                self._row("<seed>", (number, 0 if instr.kind in (PHI, Kind.UNDEF) else GENERIC))
+                self._row("<seed>", (number, 0 if instr.kind in starts_empty else GENERIC))
+        for number in self._joins:
+            self._row("<seed>", (number, 0))
         if "addr" not in explained:
             for number in self.addresses.values():
                 self._row("<seed>", (number, GENERIC))

@@ -9,7 +9,6 @@ from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.extract import Choice
 from nirsat.engine.egraph.handles import Handle, Handles
 from nirsat.engine.egraph.snapshot import ENode
-from nirsat.engine.flow.placement import OutOfScope
 from nirsat.engine.ir import types
 from nirsat.engine.ir.cfg import last_block
 from nirsat.engine.ir.ops import MARKERS, Op
@@ -82,8 +81,8 @@ class Rebuilder:
         pieces: Body = [Block()]
         for instr in block.instrs:
             self.line = instr.line
-            if instr in self.loaded.statements:
-                result = self._statement(self.snapshot.statements[self.loaded.numbers[instr]], pieces, instr)
+            if instr in self.handles.statements:
+                result = self._statement(self.handles.statements[instr], pieces, instr)
                 if result:
                     self.done[instr] = result
                 continue
@@ -155,8 +154,7 @@ class Rebuilder:
 
     def _needs(self, handle: Handle) -> Sequence[Handle]:
         if isinstance(handle, Instr):
-            if handle in self.loaded.pinned:
-                raise OutOfScope
+            assert handle not in self.loaded.pinned  # it would have been rebuilt before its uses
             return self.handles.operands(handle)
         node = self._chosen(handle)
         if node.site in self.snapshot.sites:
@@ -167,8 +165,6 @@ class Rebuilder:
         if node.op == "Const":
             return constant(node.bits, *node.indices * node.components)
         if node.op == "Result":
-            if not srcs and node.site not in self.results:
-                raise OutOfScope
             return srcs[0] if srcs else self.results[node.site or 0]
         if node.op == "addr" or node.op in MARKERS:
             return srcs[0]

@@ -86,7 +86,7 @@ class Saturator:
         loaded = self._load(contents, chosen, chains)
         book.declare_ops({*chosen.matched, *chosen.made, *chains, *loaded.used})
         spending = {c for c in chosen.rewrites if c.root and plan.spends(c.rule, c.root)}
-        facts = Facts(book, chosen, chains, loaded.kinds)
+        facts = Facts(book, chosen, chains)
         stages = [self._stage(members, chosen.rewrites, spending) for members in plan.stages]
         outcome = self._run(loaded, facts, [stage for stage in stages if stage], plan.budget)
         ops = (table[name] for name in sorted({*chosen.made, *loaded.used}))

@@ -161,10 +161,6 @@ PRELUDE = (
     # A node's class, shape and operands, and the constant's value. They give `is_constant` of the first operand.
     *(f"(function {view} (V i64 i64 V V BigInt) i64 :merge (max old new))" for view in VIEWS.values()),
     declare_input(_INPUT_STEP),
-    declare_rows("Phi", ["V", "V"]),
-    declare_rows("Merge", ["V", "V", "V"]),
-    declare_rows("Step", ["V", "V", "V"]),
-    declare_rows("Counter", ["V", "V", "V", "V", "i64", "i64"]),
     *(declare_rows(name, ["i64"] * (keys + len(c))) for name, keys, c in ATTRIBUTE_TABLES.values()),
     *(
         f"(function {name} ({'V' if analysis.subject == 'value' else 'D'}) "
@@ -182,13 +178,6 @@ _OTHER_INPUTS = {
     ),
     "<leaf>": ("id w n", "(let e (Value id)) (union e (Result (Site id) w n)) " + add_shape("e", "w n")),
     "<seed>": ("id modes", "(set (points_to (Value id)) modes)"),
-    "<phi>": ("id source", add_row("Phi (Value id) (Value source)")),
-    "<merge>": ("id a b", add_row("Merge (Value id) (Value a) (Value b)")),
-    "<step>": ("id start step", add_row("Step (Value id) (Value start) (Value step)")),
-    "<counter>": (
-        "id start limit step past w",
-        add_row("Counter (Value id) (Value start) (Value limit) (Value step) past w"),
-    ),
 }
 LOADERS = {kind: f"{_input(kind, names.split())} ({does})" for kind, (names, does) in _OTHER_INPUTS.items()}
 

@@ -11,12 +11,11 @@ from nirsat.engine.ir.ops import ONE_WAY_DEREF
 from nirsat.engine.language import vocabulary
 
 
-def rules_for(chains: Iterable[str], asks: Collection[str], kinds: Collection[str]) -> list[str]:
-    """For a graph whose rules read `asks`, and which was loaded from these kinds of row."""
+def rules_for(chains: Iterable[str], asks: Collection[str]) -> list[str]:
+    """For a graph whose rules read `asks`."""
     return [
         *(_CHAINS[name] for name in chains),
         *_defaults(tuple(name for name in vocabulary.ANALYSES if name in asks)),
-        *(rule for (analysis, kind), rule in _THROUGH_PHIS.items() if analysis in asks and kind in kinds),
         *(rule for view, rule in _VIEWING.items() if view in asks),
     ]
 
@@ -72,27 +71,6 @@ def _default(name: str) -> str:
     if name in WIDE_ANALYSES:
         return "(- (<< (bigint 1) w) (bigint 1))" if ones else "(bigint 0)"
     return str(0xFFFFFFFF if ones else 0)
-
-
-def _merging(name: str, join: str) -> str:
-    return f"((Merge e a b) (= x ({name} a)) (= y ({name} b))) ((set ({name} e) ({join} x y)))"
-
-
-# By analysis, and the kind of row that the rule reads.
-_THROUGH_PHIS = {
-    ("points_to", "<phi>"): "((Phi e source) (= m (points_to source))) ((set (points_to e) m))",
-    ("lowest", "<merge>"): _merging("lowest", "min"),
-    ("highest", "<merge>"): _merging("highest", "max"),
-    ("zeros", "<merge>"): _merging("zeros", "&"),
-    # Low bits that are 0 in a counter's start and in its step stay so.
-    ("zeros", "<step>"): "((Step e start step) (= z (& (zeros start) (zeros step)))) "
-    "((set (zeros e) (& z (not-Z (+ z (bigint 1))))))",
-    # See flow.counters: while both bounds stay below the sign bit, the counter cannot wrap.
-    ("highest", "<counter>"): "((Counter e start limit step past w) "
-    "(= first (highest start)) (= most (highest limit)) (= stride (highest step)) "
-    "(< (+ (max first most) stride) (<< (bigint 1) (- w 1)))) "
-    "((set (highest e) (max first (+ (- most (bigint 1)) (* stride (bigint past))))))",
-}
 
 
 def once_rules(table: str, rule: int) -> list[str]:

@@ -113,7 +113,8 @@ class Graph:
 
     def _loaded_nodes(self) -> Iterator[tuple[ENode, Instr]]:
         loaded, snapshot = self.loaded, self.snapshot
-        for instr, number in loaded.numbers.items():
+        kept = {instr for instr, _ in self.choice.strays}  # their operands are new ones by now
+        for instr, number in (pair for pair in loaded.numbers.items() if pair[0] not in kept):
             for table in (snapshot.statements, snapshot.derefs, snapshot.values):
                 nodes = self.members[table[number]] if number in table else ()
                 yield from ((node, instr) for node in nodes if self._stands_for(node, instr))

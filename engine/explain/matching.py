@@ -10,6 +10,7 @@ from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.notation import Notation
+from nirsat.engine.ir.ops import PHI_NOTES
 from nirsat.engine.ir.program import Index
 from nirsat.engine.language.state import State
 from nirsat.engine.language.terms import Const, Node, Shape, Static, Sym, Term, Var
@@ -156,10 +157,10 @@ class Matcher:
     def _described(self, eclass: int) -> str:
         notation, forms = Notation(self.graph), self._forms(eclass)
         name = self.graph.names.get(eclass)
-        texts = [notation.node(node) for node in forms if node.op != "Result"]
+        texts = [notation.node(node) for node in forms if node.op not in ("Result", *PHI_NOTES)]
         texts = [text for text in dict.fromkeys(texts) if text != name]
         if not texts:
-            result = f"the result of {notation.result(forms[0]).strip('<>')}"
+            result = f"the result of {notation.result(self.graph.chosen(eclass)).strip('<>')}"
             return f"{name}, {result}" if name else result
         more = f" ({len(texts) - _FORMS_SHOWN} more forms)" if len(texts) > _FORMS_SHOWN else ""
         return " = ".join([*filter(None, [name]), *texts[:_FORMS_SHOWN]]) + more

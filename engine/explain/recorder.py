@@ -127,7 +127,7 @@ class Recorder(Saturator):
             seconds[book.origins[name].rule.name] += egglog.seconds[name]
         egglog.seconds.clear()
         allowed = frozenset(rule for stage in plan.stages for rule in stage)
-        roots = Handles(loaded, snapshot).roots()
+        roots = Handles(loaded, snapshot, ()).roots()
         self.last = Recording(allowed, roots, list(firings.values()), facts, seconds)
 
     def _key_of(self, node: ENode) -> Hashable:

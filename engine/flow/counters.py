@@ -22,7 +22,9 @@ class Counter:
     phi: Instr
     start: Instr
     step: Instr
-    limits: list[tuple[Instr, bool]]  # each with whether the counter passes it
+    limits: list[
+        tuple[Instr, bool, bool]
+    ]  # each with whether the counter passes it, and whether it is signed
 
 
 def counters(body: Body) -> list[Counter]:
@@ -49,7 +51,7 @@ def counters(body: Body) -> list[Counter]:
                     tested, limit = sorted(test.srcs, key=lambda src: src.kind is CONST)
                     is_below = _lands_on(start, step, limit)
                 if is_below and tested in (phi, stepped):
-                    limits.append((limit, tested is phi))
+                    limits.append((limit, tested is phi, test.op in ("ilt", "ige")))
             found.append(Counter(phi, start, step, limits))
     return found
 

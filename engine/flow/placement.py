@@ -12,10 +12,6 @@ from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import ALU, CONST, PHI, Block, Body, Instr
 
 
-class OutOfScope(Exception):
-    """A value is used where one of its operands is not defined."""
-
-
 def place(body: Body, ops: OpTable) -> None:
     graph = FlowGraph(body)
     entry = graph.blocks[0]
@@ -49,10 +45,9 @@ def place(body: Body, ops: OpTable) -> None:
     frequency = frequencies(body, graph)
     for instr in reversed(floating):
         block = latest[instr]
-        if not graph.dominates(earliest[instr], block):
-            if block in graph.reachable:
-                raise OutOfScope
-        elif graph.loops[block] and instr.kind is not CONST:
+        is_in_scope = graph.dominates(earliest[instr], block)
+        assert is_in_scope or block not in graph.reachable
+        if is_in_scope and graph.loops[block] and instr.kind is not CONST:
             block = _quietest_block(graph, earliest[instr], block, frequency)
         residents[block].append(instr)
         for src in instr.srcs:
@@ -82,8 +77,7 @@ def _order(graph: FlowGraph, residents: dict[Block, list[Instr]]) -> None:
         done.update(dict.fromkeys(block.instrs))
         for root in filterfalse(done.__contains__, wanted):
             for instr in postorder(root, done):
-                if instr is not root and instr not in here:
-                    raise OutOfScope
+                assert instr is root or instr in here
                 done[instr] = None
                 block.instrs.append(instr)
 

@@ -16,6 +16,7 @@ WIDTHS = (1, 8, 16, 32, 64)
 COUNTS = (1, 2, 3, 4, 5, 8, 16)
 # They give their operand as it is. language/markers.py says what they are for.
 UP_TO_NAN, ONE_WAY, ONE_WAY_DEREF = MARKERS = "up_to_nan", "one_way", "one_way_deref"
+EITHER, COUNTER, STEPPED = PHI_NOTES = "phi_either", "phi_counter", "phi_stepped"  # see rules/ops/phis.rules
 COPIES = ("copy_deref", "copy_var")
 
 

@@ -9,7 +9,7 @@ from functools import cached_property, partial, reduce
 
 from nirsat.engine.errors import NirsatError, Place
 from nirsat.engine.ir import flags
-from nirsat.engine.ir.ops import Effect, Op, OpTable
+from nirsat.engine.ir.ops import PHI_NOTES, Effect, Op, OpTable
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.declarations import Declarations, Rule
 from nirsat.engine.language.expressions import Expander
@@ -107,6 +107,8 @@ def _instantiate(rule: Rule, declarations: Declarations, state: State) -> Instan
             state.require(arith("==", arith(">>", dict(node.indices)["base"], 32), 0), rule.place)
     for guard in rule.guards:
         state.require(expander.number(guard, scope), scope.place(guard))
+    if not rule.analysis and any(getattr(term, "op", "") in PHI_NOTES for term in subterms(pattern)):
+        raise NirsatError("only a fact can be about a phi", rule.place)
     result = (_fact if rule.analysis else replacement)(rule, pattern, expander, scope)
     if len(expander.wanted) > sum(g.kind == "call" and g.parts[0].text == "exists" for g in rule.guards):
         raise NirsatError("exists(...) must stand alone, as one of the rule's guards", rule.place)

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from collections.abc import Sequence as Many
 from importlib.resources import files
+from types import MappingProxyType
 
 from nirsat.engine.errors import NirsatError, Place, Source
 from nirsat.engine.ir.ops import Op
@@ -17,7 +18,7 @@ from nirsat.engine.language.declarations import Declarations, Rule
 from nirsat.engine.language.declare import declare
 from nirsat.engine.language.expressions import Expander
 from nirsat.engine.language.places import SlotPlace, places_in
-from nirsat.engine.language.state import Question, State, parameter_answers
+from nirsat.engine.language.state import Answers, Question, State, parameter_answers
 from nirsat.engine.language.terms import Query, Sequence, Shape, Static, Term
 from nirsat.engine.language.values import Scope
 
@@ -101,12 +102,23 @@ class Library:
         check_file(source, self.declarations, self.settings)
 
     def meaning(
-        self, op: str, operands: Many[Shape | None], result: Shape | None, indices: Mapping[str, Static]
+        self,
+        op: str,
+        operands: Many[Shape | None],
+        result: Shape | None,
+        indices: Mapping[str, Static],
+        tests: Answers = MappingProxyType({}),
     ) -> Sequence:
         """What a declared operation does at these shapes. Its operands are variables with their own names."""
         from nirsat.engine.language.meanings import meaning_at
 
-        return meaning_at(self.ops[op], [*operands, result], indices, self.declarations, self.settings)
+        return meaning_at(
+            self.ops[op],
+            [*operands, result],
+            indices,
+            self.declarations,
+            {**parameter_answers(self.settings), **tests},
+        )
 
     def format_member(self, format: str, member: str, mode: int = 0) -> Term:
         """A format's member over the variables p, bytes, base, offset and size."""

@@ -17,6 +17,7 @@ from nirsat.engine.language.declare import MEMBER_PARAMETERS
 from nirsat.engine.language.expressions import Expander
 from nirsat.engine.language.questions import Fork, leaves
 from nirsat.engine.language.state import Answers, Clash, Question, State, parameter_answers
+from nirsat.engine.language.statics import unknowns
 from nirsat.engine.language.terms import Sequence, Shape, Static, Sym, Term, Var
 from nirsat.engine.language.values import Bundle, Scope, Value, shape_of
 
@@ -26,12 +27,16 @@ def meaning_at(
     shapes: Many[Shape | None],
     indices: Mapping[str, Static],
     declarations: Declarations,
-    settings: Mapping[str, int | str],
+    answers: Answers,
 ) -> Sequence:
-    """`shapes` are the operands', then the result's."""
+    """`shapes` are the operands', then the result's. A test on an index that is no plain number raises `Question`."""
     try:
-        return _expanded(op, shapes, indices, declarations, State(parameter_answers(settings)))
+        return _expanded(op, shapes, indices, declarations, State(answers))
     except Question as question:
+        if question.choices == (1, 0) and all(
+            part in indices.values() for part in unknowns(question.subject)
+        ):
+            raise
         raise NirsatError(
             "a meaning may only depend on its shapes and on parameters", question.place
         ) from None

@@ -94,6 +94,12 @@ def _any_stated(case: Case, label: str) -> Formula:
     return found
 
 
+def assume_fact(case: Case, name: str, previous: Vector, found: Formula) -> None:
+    """The induction's hypothesis, for a fact about a loop's counter."""
+    if name in _OF_LANES:
+        case.assume(_OF_LANES[name](found, previous[0]))
+
+
 def oblige_fact(case: Case, name: str, subject: Vector | Deref, found: Formula) -> None:
     _check_known(name)
 

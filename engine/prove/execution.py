@@ -304,7 +304,10 @@ class Frame:
             s and Shape(static(s[0], f"{k} bits"), static(s[1], f"{k} count")) for k, s in enumerate(shapes)
         ]
         indices = {name: static(value, f"index {name}") for name, value in call.indices.items()}
-        meaning = self.world.theory.meaning(call.op.name, known, indices)
+        frame = Frame(self.world, self.trace, dict(call.operands), symbols, call, self.depth + 1)
+        meaning = self.world.theory.meaning(
+            call.op.name, known, indices, lambda test: self.case.decide(frame.static(test))
+        )
         if isinstance(meaning, NirsatError):
             # It may only have failed for want of a width or count.
             for formula in [part for shape in shapes for part in shape or ()]:
@@ -313,7 +316,6 @@ class Frame:
                 raise Unsupported(f"in the meaning of {call.op.name}: {meaning.message}")
             self.trace.require(f"{call.op.name} has no meaning at this shape: {meaning.message}", FALSE)
             return self.case.any_vector("undefined", *call.shape) if call.shape else None
-        frame = Frame(self.world, self.trace, dict(call.operands), symbols, call, self.depth + 1)
         return frame.sequence(meaning)
 
     def sequence(self, sequence: Sequence) -> Vector | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nirsat.engine.ir import flags
-from nirsat.engine.ir.ops import ONE_WAY_DEREF, Effect
+from nirsat.engine.ir.ops import COUNTER, ONE_WAY_DEREF, STEPPED, Effect
 from nirsat.engine.language.declarations import GRANULE, TOLERANCE
 from nirsat.engine.language.instances import Instance
 from nirsat.engine.language.library import Library
@@ -36,6 +36,10 @@ def obligations(theory: Theory, instance: Instance, choices: Choices) -> World:
         assert left is not None and not isinstance(result, Sequence | Term)
         if analysis == "points_to":
             _assume_whole_pointers(case, frame)
+        if isinstance(instance.pattern, Node) and instance.pattern.op in (COUNTER, STEPPED):
+            analyses.assume_fact(
+                case, analysis, frame.value(instance.pattern.operands[0]), frame.static(result)
+            )
         analyses.oblige_fact(case, analysis, left, frame.static(result))
     else:
         assert isinstance(result, Sequence) or is_term(result)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from nirsat.engine.errors import NirsatError
 from nirsat.engine.language.library import Library
+from nirsat.engine.language.state import Question
 from nirsat.engine.language.terms import Sequence, Shape, Static, Term
 from nirsat.engine.prove.formulas import Formula
 
@@ -19,20 +20,28 @@ class Theory:
     descriptors: Mapping[str, str]
     memberships: dict[Formula, Formula] = field(default_factory=dict)
     guessed: dict[object, Formula] = field(default_factory=dict)  # what makes a guess about a place right
-    _meanings: dict[object, Sequence | NirsatError] = field(default_factory=dict)
+    _meanings: dict[object, Sequence | NirsatError | Question] = field(default_factory=dict)
     _members: dict[tuple[str, str, int], Term] = field(default_factory=dict)
 
     def meaning(
-        self, op: str, shapes: list[Shape | None], indices: Mapping[str, Static]
+        self,
+        op: str,
+        shapes: list[Shape | None],
+        indices: Mapping[str, Static],
+        holds: Callable[[Static], bool],
     ) -> Sequence | NirsatError:
-        """`shapes` are the operands', then the result's."""
-        key = op, *shapes, *indices.values()
-        if key not in self._meanings:
-            try:
-                self._meanings[key] = self.library.meaning(op, shapes[:-1], shapes[-1], indices)
-            except NirsatError as error:
-                self._meanings[key] = error.with_traceback(None)
-        return self._meanings[key]
+        """`shapes` are the operands', then the result's. `holds` decides a test on the indices."""
+        tests: dict[Static, int | str] = {}
+        while True:
+            key = op, *shapes, *indices.values(), *tests.items()
+            if key not in self._meanings:
+                try:
+                    self._meanings[key] = self.library.meaning(op, shapes[:-1], shapes[-1], indices, tests)
+                except (NirsatError, Question) as error:
+                    self._meanings[key] = error.with_traceback(None)
+            if not isinstance(found := self._meanings[key], Question):
+                return found
+            tests[found.subject] = int(holds(found.subject))
 
     def member(self, format_: str, member: str, mode: int) -> Term:
         if (format_, member, mode) not in self._members:
