@@ -1,6 +1,7 @@
 """Checks each program of $NIRSAT_DATA/corpus against other versions of it.
 
     python benchmarks/check_corpus.py ours mesa        our lowering and Mesa's .opt.nir
+    python benchmarks/check_corpus.py spirv -t ptx     another target, on the programs that it takes
     python benchmarks/check_corpus.py --formats mesa   the address-format variants
 
 Exits with 1 if any verdict is not yes.
@@ -14,6 +15,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import click
 from corpus import CORPUS, manifest
@@ -38,13 +40,13 @@ def programs(formats: bool) -> Iterator[tuple[Path, str]]:
         yield folder.joinpath(*inside), row["options"]
 
 
-def report_on(stem: Path, options: str, side: str, inputs: int, seed: int) -> nirsat.Report:
+def report_on(stem: Path, options: str, side: str, **settings: Any) -> nirsat.Report:
     a, b = (ending and Path(f"{stem}{ending}") for ending in PAIRS[side])
     # Mesa puts the cull distances right behind the shader's own clip distances.
     clip = re.search(r"clip_distance_array_size: (\d)", Path(f"{stem}.opt.nir").read_text(encoding="utf-8"))
     parameters = {"clip_distances": clip[1]} if clip and side == "spirv-mesa" else {}
     try:
-        return nirsat.check(a, b, formats=options, parameters=parameters, inputs=inputs, seed=seed)
+        return nirsat.check(a, b, formats=options, parameters=parameters, **settings)
     except nirsat.NirsatError as error:
         return nirsat.Report(reason=f"refused: {error}")
 
@@ -53,17 +55,33 @@ def report_on(stem: Path, options: str, side: str, inputs: int, seed: int) -> ni
 @click.argument("sides", nargs=-1, required=True, type=click.Choice(list(PAIRS)))
 @click.option("--formats", is_flag=True, help="The address-format variants, not the 160 programs.")
 @click.option("--only", default="", metavar="REGEX", help="Only the paths that match.")
+@click.option("-t", "--target", default="nir", help="Any other takes its own address formats.")
+@click.option("--on", default="interpreter", help="What runs the lowering.")
 @click.option("--inputs", default=DEFAULT_INPUTS)
 @click.option("--seed", default=0)
 @click.option("-v", "--verbose", is_flag=True, help="Also show the expected verdicts.")
-def main(sides: tuple[str, ...], formats: bool, only: str, inputs: int, seed: int, verbose: bool) -> None:
+def main(
+    sides: tuple[str, ...],
+    formats: bool,
+    only: str,
+    target: str,
+    on: str,
+    inputs: int,
+    seed: int,
+    verbose: bool,
+) -> None:
     chosen = [(stem, options) for stem, options in programs(formats) if re.search(only, str(stem))]
     failed = False
     for side in sides:
         total, began = Counter(programs=0, expected=0, full=0), time.process_time()
         for stem, options in chosen:
             name, start = "/".join(stem.parts[-2:]), time.process_time()
-            report = report_on(stem, options, side, inputs, seed)
+            report = report_on(
+                stem, options * (target == "nir"), side, target=target, on=on, inputs=inputs, seed=seed
+            )
+            if target != "nir" and report.reason.startswith("refused"):  # not every target has every stage
+                total.update(refused=1)
+                continue
             expected = report.verdict == "yes"
             total.update(
                 programs=1, expected=expected, inputs=report.inputs, defined=report.defined,
@@ -74,7 +92,7 @@ def main(sides: tuple[str, ...], formats: bool, only: str, inputs: int, seed: in
                 click.echo(f"{side} {name} [{time.process_time() - start:.2f} s] {told}")
         failed |= total["expected"] != total["programs"]
         click.echo(
-            f"{side}: {total['expected']} of {total['programs']} as expected; "
+            f"{side}: {total['expected']} of {total['programs']} yes, and {total['refused']} refused; "
             f"{total['defined']} of {total['inputs']} inputs defined; "
             f"{total['ran']} of {total['accesses']} accesses ran, all of them in {total['full']} programs; "
             f"{time.process_time() - began:.0f} s of CPU"
