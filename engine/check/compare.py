@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from nirsat.engine.check.wording import Byte, event_in_words, place_in_words
 from nirsat.engine.interpreter import Outcome
-from nirsat.engine.interpreter.effects import Effect, End, Event, Ordered
+from nirsat.engine.interpreter.effects import Effect, End, Event, Ordered, Origin
 from nirsat.engine.interpreter.floats import QUIET_NAN, decoder
 from nirsat.engine.interpreter.machine import MEMORY_NAMES
 from nirsat.engine.ir.flags import ACCESS, SHARED, VOLATILE, flag_names
@@ -81,6 +81,13 @@ def differences(a: Outcome, b: Outcome, keeps_payloads: bool = False) -> Iterato
 def difference(a: Outcome, b: Outcome) -> str | None:
     """The first, in words."""
     return next((each.text for each in differences(a, b)), None)
+
+
+def unshared_inventions(a: Outcome, b: Outcome) -> str:
+    """The names of the operations, other than textures, for which only one of the runs invented some result."""
+    shared = {each.call for each in a.invented} & {each.call for each in b.invented}
+    own = (x for x in a.invented + b.invented if x.origin in (Origin.UNKNOWN, Origin.UNMODELLED))
+    return ", ".join(sorted({each.name for each in own if each.call not in shared}))
 
 
 def by_invocation(outcome: Outcome) -> Outcome:

@@ -16,6 +16,7 @@ from nirsat.engine.interpreter.dependence import Dependence, Sources
 from nirsat.engine.interpreter.effects import Invention, Origin
 from nirsat.engine.interpreter.open_results import may_be_open
 from nirsat.engine.interpreter.reliance import named
+from nirsat.engine.interpreter.subgroups import EXCHANGES
 from nirsat.engine.interpreter.textures import form_of
 from nirsat.engine.ir.flags import TEMP
 from nirsat.engine.ir.interface import memory_size
@@ -48,10 +49,10 @@ class Finding:
 
 
 def has_undefined_values(program: Program) -> bool:
-    kinds = (
-        instr.kind is Kind.UNDEF or instr.op == "decl_reg" or may_be_open(instr) for instr in program.instrs()
+    return bool(memory_size(program, TEMP)) or any(
+        instr.kind is Kind.UNDEF or instr.op == "decl_reg" or instr.op in EXCHANGES or may_be_open(instr)
+        for instr in program.instrs()
     )
-    return any(kinds) or bool(memory_size(program, TEMP))
 
 
 class _Side:

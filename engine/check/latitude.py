@@ -18,7 +18,7 @@ from nirsat.engine.interpreter.outcome import LASTING
 from nirsat.engine.ir.flags import GLOBAL, SHARED
 from nirsat.engine.language.library import Library
 
-_LEFTOVERS = (0, 0x12)  # what unset shared memory holds, beside the interpreter's own
+_LEFTOVERS = (0, 0x13)  # what unset shared memory and undefined values hold, beside the interpreter's own
 _MARGIN = 4  # times the largest change seen
 _UNRELATED = 1 << 20  # a word that moves further is not compared
 ANY_VALUE = 1 << 32  # as a word's latitude
@@ -65,10 +65,13 @@ class Latitude:
     def of(self, case: Case, expected: list[bytes | None], steps: int) -> dict[tuple[int, int], int] | None:
         """By argument and offset, how far a word may be off. None if even the accesses depend on the device."""
         found: dict[tuple[int, int], int] = {}
-        bindings = (self.interpreter.bind(self._moved(case), partial(_with_leftovers, x)) for x in _LEFTOVERS)
+        bindings = (
+            self.interpreter.bind(replace(self._moved(case), undefined=x), partial(_with_leftovers, x))
+            for x in _LEFTOVERS
+        )
         elsewhere = [self.interpreter.resume(binding, steps) for binding in bindings]
         for run, outcome in enumerate([*elsewhere, *(each.run(case, steps) for each in self.disturbed)]):
-            if outcome.stop:
+            if outcome.stop or outcome.has_wrapped:
                 return None
             for position, (usual, other) in enumerate(zip(expected, final_bytes(outcome), strict=True)):
                 for at, left, right in differing_words(usual or b"", other or b""):
@@ -111,6 +114,7 @@ def _same_floats(a: bytes, b: bytes, at: int, bits: int) -> bool:
 
 def _with_leftovers(byte: int, name: str, mode: int, size: int) -> Object:
     made = Object(name, mode, size)
+    made.outside = int.from_bytes(bytes([byte]) * 8, "little")
     if mode == SHARED:
         made.blank = bytearray([byte]) * PAGE
     return made

@@ -38,6 +38,7 @@ class _Check:
     def __init__(self, a: Program, b: Program, library: Library, seed: int, sees_shared: bool) -> None:
         self.a, self.b = Inputs(a, library, whole=not sees_shared), Subject(b, library, a)
         self.a.scenes.displaces = _reads_descriptor_offsets(b)
+        self.a.scenes.programs.append(b)
         self.pair = Pair(self.a.interpreter, self.b.interpreter, sees_shared)
         self.judge, self.search, self.seed = Judge(self.pair), Search(self.a, seed), seed
         self.coverage = {"A": Coverage(self.a), "B": Coverage(self.b)}

@@ -26,16 +26,23 @@ from nirsat.engine.interpreter.texels import has_float_texels, texel_type
 from nirsat.engine.ir.flags import CONSTANT, GLOBAL, IMAGE, SHARED, SSBO, TEMP, UBO
 from nirsat.engine.ir.formats import pointer_bits
 from nirsat.engine.ir.integers import mask
-from nirsat.engine.ir.interface import footprint, header_number, memory_size, parameters, variables_in
+from nirsat.engine.ir.interface import (
+    footprint,
+    header_number,
+    memory_size,
+    most_invocations,
+    parameters,
+    variables_in,
+)
 from nirsat.engine.ir.program import Instr, Kind, Program, Variable
 from nirsat.engine.ir.types import Opaque, image_dim, without_arrays
 
 POINTEE_KINDS = {GLOBAL: "buffer", CONSTANT: "constant", SHARED: "local", TEMP: "private"}
 
-MOST_INVOCATIONS = 1024
+_MOST_INVOCATIONS = 1 << 16  # in a workgroup of variable size
 _ARRAY_DESCRIPTORS = 8  # bound where the index is not constant
 _MAX_IMAGES = 64  # bound of one array
-_FLAT_SIZES = ((1,), (2,), (4,), (8,), (16,), (32,), (64,), (256,), (2, 2))
+_FLAT_SIZES = ((1,), (2,), (4,), (8,), (16,), (32,), (64,), (256,), (2048,), (2, 2))
 _DEEP_SIZES = ((8, 8), (16, 4), (4, 2, 2), (4, 4, 4))  # of workgroups with room along several axes
 _SUBGROUP_SIZES = (32, 32, 64, 64, 8, 4, 16, 128)
 _FILLS = (0, 0xCD, 0xCD, 0xFF)
@@ -86,7 +93,7 @@ class Scenes:
         self.is_tame = False  # whether floats must be ordinary numbers
         self.needs_company = False  # whether a result may depend on a subgroup's other invocations
         self.splits_vertex_id = False
-        self.most_invocations = MOST_INVOCATIONS  # in a workgroup of variable size
+        self.programs = [program]  # each of which must allow the dispatch
         # A global id, with a kernel's offset, fits its type.
         self._most_ids = 1 << (32 if program.stage != "KERNEL" else 31 if pointer_bits(program) < 64 else 62)
         self.most_offset = self._most_ids
@@ -119,6 +126,10 @@ class Scenes:
     def fill(self, random: Random) -> int:
         """The byte that undefined values are made of."""
         return random.choice(_FILLS) if self._fills else 0
+
+    @property
+    def most_invocations(self) -> int:
+        return min(_MOST_INVOCATIONS, *map(most_invocations, self.programs))
 
     def most_groups(self, axis: int, size: int) -> int:
         return min(_MOST_LATER_GROUPS if axis else _MOST_GROUPS, (self._most_ids - 1) // size)
@@ -209,9 +220,9 @@ class Scenes:
         return [instr.var for instr in self.roles.instrs if instr.var and instr.var.mode & (UBO | SSBO)]
 
     def _dispatch(self, case: Case, random: Random, invocations: int, far: bool) -> None:
-        size = fixed_workgroup(self.program) or random.choice(
-            _DEEP_SIZES if far else _FLAT_SIZES + _DEEP_SIZES
-        )
+        sizes = _DEEP_SIZES if far else _FLAT_SIZES + _DEEP_SIZES
+        allowed = [size for size in sizes if math.prod(size) <= self.most_invocations] or [(1,)]
+        size = fixed_workgroup(self.program) or random.choice(allowed)
         if self.program.stage in WORKGROUP_STAGES:
             self._workgroups(case, size, random, far)
         total = math.prod(size)
@@ -247,7 +258,9 @@ class Scenes:
             case.global_offset = tuple(random.choice((0, offset if far else 0, 0, offset)) for _ in groups)
         else:
             case.local_size, case.groups = () if fixed_workgroup(self.program) else size, groups
-        case.subgroup_size = nearest_subgroup_size(self.program, random.choice(_SUBGROUP_SIZES))
+        case.subgroup_size = random.choice(_SUBGROUP_SIZES)
+        for program in self.programs[::-1]:
+            case.subgroup_size = nearest_subgroup_size(program, case.subgroup_size)
 
     def _system(self, random: Random) -> dict[str, tuple[int, ...]]:
         system: dict[str, tuple[int, ...]] = {}

@@ -12,6 +12,7 @@ from nirsat.engine.check.inputs import Inputs, Subject, Trial
 from nirsat.engine.check.judge import Finding, Judge
 from nirsat.engine.check.lazy import Key
 from nirsat.engine.interpreter import Case
+from nirsat.engine.interpreter.grid import grid_of
 from nirsat.engine.interpreter.system import STATED
 
 _MAX_ATTEMPTS = 300
@@ -27,6 +28,8 @@ class _Shrinker:
         self.attempts, self.limit = 0, judge.work + _MAX_WORK
 
     def attempt(self, scene: Case, changes: dict[Key, Cell]) -> bool:
+        if len({grid_of(program, scene).subgroup_size for program in self.a.scenes.programs}) > 1:
+            return False  # each has its own default
         if self.attempts > _MAX_ATTEMPTS or self.judge.work > self.limit:
             return False
         trial = self.a.trial(scene, Random(0), Style(plain=True), self.best.cells | changes, self.steps)

@@ -261,7 +261,7 @@ class Compiler(Operations):
         return NOTHING
 
     def collective(self, site: Site) -> Collective:
-        return COLLECTIVES[site.op](site)
+        return COLLECTIVES[site.op](self.machine, site)
 
     def _event(self, name: str, *details: str) -> None:
         self.line(self.call(self.machine.event, self.bind(name), *details))

@@ -72,7 +72,8 @@ def image_operation(machine: Machine, site: Site) -> Callable[..., Lanes | None]
         if offset is not None:
             machine.note(manner, image.texels, offset, image.texel_size, image.bits // 8)
         texel = image.fetch(None if lod[0] else offset, site.bits, is_float, site.instr)
-        return (*texel, 0)[: site.components]
+        flipped = image.texels.outside & mask(site.bits) if offset is None else 0
+        return (*(channel ^ flipped for channel in texel), 0)[: site.components]
 
     def store(number: Lanes, coordinates: Lanes, sample: Lanes, value: Lanes, lod: Lanes) -> None:
         image, offset = locate(number, coordinates, sample)

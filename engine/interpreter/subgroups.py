@@ -1,4 +1,4 @@
-"""Subgroup operations. Reading from an inactive invocation gives zero."""
+"""Subgroup operations. Reading from an inactive invocation gives an undefined value."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _IDENTITIES: dict[str, Callable[[int], int]] = {
 }
 
 # The lane that is read, from one's own and the second operand.
-_SOURCES: dict[str, Callable[[int, int], int]] = {
+EXCHANGES: dict[str, Callable[[int, int], int]] = {
     "read_invocation": lambda lane, n: n,
     "shuffle": lambda lane, n: n,
     "shuffle_xor": lambda lane, n: lane ^ n,
@@ -61,7 +61,7 @@ _ON_BALLOTS: dict[str, Callable[[int, int], int]] = {
 }
 
 
-def _combining(site: Site) -> Collective:
+def _combining(machine: Machine, site: Site) -> Collective:
     name, span = str(site.indices["reduction_op"]), _SPANS[site.op]
     if name not in _IDENTITIES:
         raise unknown("reduction_op", name, _IDENTITIES)
@@ -76,17 +76,18 @@ def _combining(site: Site) -> Collective:
     return combined
 
 
-def _exchanging(site: Site) -> Collective:
-    source, zero = _SOURCES[site.op], ((0,) * site.components,)
+def _exchanging(machine: Machine, site: Site) -> Collective:
+    source = EXCHANGES[site.op]
 
     def exchanged(active: Active, lane: int) -> Lanes:
         selector = active[lane][-1][0]  # a swap has no second operand, and ignores this
-        return active.get(source(lane, selector), zero)[0]
+        other = active.get(source(lane, selector))
+        return other[0] if other else (machine.undefined & mask(site.bits),) * site.components
 
     return exchanged
 
 
-def _all_equal(site: Site) -> Collective:
+def _all_equal(machine: Machine, site: Site) -> Collective:
     equal = lanewise(site.op.removeprefix("vote_"), site.width(0)[0])
 
     def all_equal(active: Active, lane: int) -> Lanes:
@@ -96,7 +97,7 @@ def _all_equal(site: Site) -> Collective:
     return all_equal
 
 
-def _ballot(site: Site) -> Collective:
+def _ballot(machine: Machine, site: Site) -> Collective:
     def ballot(active: Active, lane: int) -> Lanes:
         votes = sum(vote << other for other, ((vote,),) in active.items())
         return split(votes, site.bits, site.components)
@@ -104,16 +105,16 @@ def _ballot(site: Site) -> Collective:
     return ballot
 
 
-COLLECTIVES: dict[str, Callable[[Site], Collective]] = {
+COLLECTIVES: dict[str, Callable[[Machine, Site], Collective]] = {
     **dict.fromkeys(_SPANS, _combining),
-    **dict.fromkeys(_SOURCES, _exchanging),
+    **dict.fromkeys(EXCHANGES, _exchanging),
     "vote_ieq": _all_equal,
     "vote_feq": _all_equal,
     "ballot": _ballot,
-    "elect": lambda site: lambda active, lane: (int(lane == min(active)),),
-    "vote_any": lambda site: lambda active, lane: max(active.values())[0],
-    "vote_all": lambda site: lambda active, lane: min(active.values())[0],
-    "read_first_invocation": lambda site: lambda active, lane: active[min(active)][0],
+    "elect": lambda machine, site: lambda active, lane: (int(lane == min(active)),),
+    "vote_any": lambda machine, site: lambda active, lane: max(active.values())[0],
+    "vote_all": lambda machine, site: lambda active, lane: min(active.values())[0],
+    "read_first_invocation": lambda machine, site: lambda active, lane: active[min(active)][0],
 }
 
 

@@ -20,7 +20,7 @@ from nirsat.engine.ir.flags import SHADER_IN, SHADER_OUT
 from nirsat.engine.ir.interface import header_number
 from nirsat.engine.ir.slots import INNER_LEVELS, LEVEL_COUNTS, OUTER_LEVELS
 from nirsat.engine.link.interfaces import domain_of
-from nirsat.engine.link.stage import CommonMemory, Mismatch, Slots, Stage, gathered
+from nirsat.engine.link.stage import CommonMemory, Mismatch, Slots, Stage, Unsure, gathered
 
 _LEAST_DRAWS = 4
 _RUNS_PER_INPUT = 3  # a check ends early once this many invocations have run for each input asked for
@@ -166,7 +166,7 @@ def check_linked(stages: Sequence[Stage], *, inputs: int = DEFAULT_INPUTS, seed:
             draws += 1
             _Draw(stages, random, report).run()
     except Mismatch as mismatch:
-        report.verdict, report.reason = "no", str(mismatch)
+        report.verdict, report.reason = "undecided" if isinstance(mismatch, Unsure) else "no", str(mismatch)
     else:
         if report.defined:
             report.verdict = "yes"

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import NamedTuple
 
-from nirsat.engine.check.compare import difference
+from nirsat.engine.check.compare import difference, unshared_inventions
 from nirsat.engine.check.contents import PALETTES, Contents, Style
 from nirsat.engine.check.handover import is_handed_over, without_handover
 from nirsat.engine.check.inputs import Inputs, Trial
@@ -36,6 +36,10 @@ _SMALL_NUMBERS = PALETTES[:6]  # which keep indices into varyings in bounds
 
 class Mismatch(Exception):
     """The lowered pipeline does something else than the unlowered one."""
+
+
+class Unsure(Mismatch):
+    """It may only seem to, since the two have invented different values."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,6 +156,8 @@ class Stage:
         right = self.lowered.resume(self.lowered.bind(trial.case(), make), _LOWERED_STEPS)
         pair = (left, right) if is_last or right.stop else (without_handover(left), without_handover(right))
         if found := difference(*pair):
+            if unknown := unshared_inventions(left, right):
+                raise Unsure(f"the interpreter cannot compute {unknown}, and with invented values: {found}")
             raise Mismatch(f"in {who}, with A unlowered and B lowered: {found}")
         memory.claim(self.source.stage, who, right)
         self._count(left, right)

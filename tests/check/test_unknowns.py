@@ -134,3 +134,9 @@ def test_a_bit_field_outside_its_word_may_be_anything():
     start = "%1 = in[%zero]\n%2 = in[%one]\n"
     shifted = f"{start}32 %3 = ushr %1, %2\n32 %4 = iand %3, %one\nout[%zero] = %4"
     assert report_on(f"{start}32 %4 = ubitfield_extract %1, %2, %one\nout[%zero] = %4", shifted)
+
+
+def test_a_value_from_an_inactive_invocation_may_be_anything():
+    shuffled = "32 %1 = @shuffle (%id, %one)\nout[%zero] = %1"
+    assert report_on(shuffled, "out[%zero] = %one")
+    assert report_on("out[%zero] = %zero", shuffled).verdict == "no"

@@ -115,7 +115,7 @@ def test_a_kernels_size_and_offset_are_steered(tmp_path):
         (tmp_path / name).write_text(f"kernel void k(global int *o) {{ *o = {condition}; }}")
         return tmp_path / name
 
-    for condition in ("get_local_size(0) == 96", "get_global_offset(0) == 123456", "get_local_id(0) == 700"):
+    for condition in ("get_local_size(0) == 96", "get_global_offset(0) == 123456", "get_local_id(0) == 1500"):
         assert nirsat.check(kernel("a.cl", "0"), kernel("b.cl", condition)).verdict == "no", condition
 
 
