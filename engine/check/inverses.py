@@ -55,6 +55,9 @@ def _guesses(
             for _ in range(bits):
                 own = t ^ shift.function(own, shift.args[1])
             yield own
+    elif op in ("imul", "fmul") and node.args[0] is node.args[1]:
+        root = math.isqrt(t) if op == "imul" else encoder(bits)(floats.square_root(abs(decoder(bits)(t))))
+        yield root
     elif op in TESTS:
         yield from _beside(other, bits, op[0] == "f", random, tame)
     elif op[0] == "f" or op[1:3] == "2f" or op in ("slt", "sge", "seq", "sne", "ldexp"):

@@ -9,10 +9,11 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from nirsat.engine.check.disturbed import disturbed_copies
 from nirsat.engine.interpreter import Case, Interpreter, Outcome
+from nirsat.engine.interpreter.dependence import Dependence
 from nirsat.engine.interpreter.memory import PAGE, Object
 from nirsat.engine.interpreter.outcome import LASTING
 from nirsat.engine.ir.flags import GLOBAL, SHARED
@@ -60,6 +61,8 @@ class Latitude:
             instr.bits for instr in program.instrs()
             if (op := library.ops.get(instr.op)) and op.result and op.result.is_float
         }  # fmt: skip
+        self._dependence = Dependence()
+        self._dependence.unset = SHARED
         self.disturbed = [Interpreter(copy, library) for copy in disturbed_copies(program, library)]
 
     def of(self, case: Case, expected: list[bytes | None], steps: int) -> dict[tuple[int, int], int] | None:
@@ -80,6 +83,15 @@ class Latitude:
                     allowed = _MARGIN * distance if is_rounding else ANY_VALUE
                     found[position, at] = max(found.get((position, at), 0), allowed)
         return found
+
+    @cached_property
+    def _tracing(self) -> Interpreter:
+        return self.interpreter.varied(tracer=self._dependence)
+
+    def from_leftovers(self, case: Case, position: int, at: int, steps: int) -> bool:
+        """Whether a word depends on unset shared memory. The few leftovers that are tried may not have shown it."""
+        view = self._tracing.run(case, steps).views[position]
+        return bool(view and self._dependence.of_element(view.object, at, 4))
 
     def _moved(self, case: Case) -> Case:
         """Both halves of every address change, and so does the distance between any two objects."""

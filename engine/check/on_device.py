@@ -137,6 +137,8 @@ class _DeviceCheck:
                 continue
             for at, wanted, got in differing_words(left, right):
                 if not self.latitude.accepts(left, right, at, prediction.allowed.get((position, at), 0)):
+                    if self.latitude.from_leftovers(case, position, at, _STEPS):
+                        return
                     report.verdict, report.case = "no", print_cases([_expecting(case, position, at, left)])
                     report.reason = (
                         f"at byte {at} of argument {position}, the interpreter leaves {wanted:#010x} "

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterator
 from random import Random
 
-from nirsat.engine.check.contents import PALETTES, Style
+from nirsat.engine.check.contents import PALETTES, Cell, Style
 from nirsat.engine.check.inputs import Inputs, Subject, Trial
+from nirsat.engine.check.lazy import Key
 from nirsat.engine.check.steering import Goal, Steering
 from nirsat.engine.steps import SLOWDOWN
 
@@ -30,6 +31,7 @@ class Sharpening:
         self.steering = Steering(inputs, self.random, other)
         self.remaining = 1  # how many more inputs there is time for
         self._patience = 4  # inputs that may still get more steps
+        self._turn = 0  # with time to spare, the bases take turns, from the last
         self._bases: list[Trial] = []
         self._features: set[object] = set()
         self._met: set[Goal] = set()
@@ -73,7 +75,8 @@ class Sharpening:
         """A cheap one that passes many open goals."""
         candidates = self.random.sample(self._bases, min(_CANDIDATES, len(self._bases)))
         if not self.is_fruitful:
-            return candidates[0]
+            self._turn -= 1
+            return self._bases[self._turn % len(self._bases)]
 
         def worth(trial: Trial) -> float:
             goals = sum(self._open.get(block, 0) for block in self._blocks(trial))
@@ -122,7 +125,7 @@ class Sharpening:
             if plan is None:
                 self._met.update(met)
                 return
-            style = Style(base.contents.style.palette)
+            style, plan = Style(base.contents.style.palette), plan._replace(cells=self._completed(plan.cells))
             yield (trial := self.inputs.trial(plan.scene, self.random, style, plan.cells, self.steps))
             if self._is_promising(trial):
                 self._patience -= 1
@@ -131,6 +134,16 @@ class Sharpening:
             if not trial.outcome.stop:
                 blocks = self._blocks(trial)
                 self._met.update(goal for goal in met if steering.entered_by(goal) in blocks)
+
+    def _completed(self, cells: dict[Key, Cell]) -> dict[Key, Cell]:
+        """Loads that an input has not reached so far get what has taken another input furthest."""
+        other, readers = (
+            max(self.random.choices(self._bases, k=3), key=self._bases.index),
+            {x.reader for x in cells.values()},
+        )
+        return cells | {
+            key: x for key, x in other.cells.items() if x.reader not in readers and key not in cells
+        }
 
     def _is_worth_repeating(self, goal: Goal, rank: int) -> bool:
         if goal in self._met:

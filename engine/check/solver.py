@@ -6,6 +6,7 @@ twice, a numeric search takes over. Nothing here is certain: only running the in
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Iterable, Sequence
 from random import Random
@@ -48,19 +49,17 @@ class Solver:
 
     def meet(self, demands: Sequence[Demand], wishes: Iterable[Demand], steps: int) -> bool:
         """The first demand is the goal. If they cannot all be met, nothing changes."""
-        start, self._limit = dict(self.changes), self.steps + steps
         settled = 0
         for node, _ in self.held:
             settled |= node.leaves & self._changed
-        if not self._attempt([*demands, *self.held], settled, start):
+        if not self._attempt([*demands, *self.held], settled, steps):
             return False
         self.held += demands
         unmet = 0
         for wish in wishes:
             if unmet < _WISHES and not self.holds(wish):
                 unmet += 1
-                self._limit = max(self._limit, self.steps + steps // _WISHES)
-                self._attempt([wish, *self.held], settled, dict(self.changes))
+                self._attempt([wish, *self.held], settled, steps // 2)
             if self.holds(wish):
                 self.held.append(wish)
         return True
@@ -68,14 +67,16 @@ class Solver:
     def holds(self, demand: Demand) -> bool:
         return self.value(demand[0]) == demand[1]
 
-    def _attempt(self, demands: list[Demand], settled: int, start: dict[Leaf, int]) -> bool:
-        try:
-            for way in (self._by_turns, self._by_turns, self._jointly):
-                self._frozen = settled
-                if way(demands, settled):
-                    return True
-                self._restore(start)
-        except _Spent:
+    def _attempt(self, demands: list[Demand], settled: int, steps: int) -> bool:
+        start = dict(self.changes)
+        for ways, share in ((self._by_turns, self._by_turns), steps), ((self._jointly,), steps // 2):
+            self._limit = self.steps + share
+            with contextlib.suppress(_Spent):
+                for way in ways:
+                    self._frozen = settled
+                    if way(demands, settled):
+                        return True
+                    self._restore(start)
             self._restore(start)
         return False
 

@@ -70,6 +70,7 @@ class Dependence(Tracer):
         super().__init__()
         self.counts: Callable[[Invention], bool] = lambda invention: True
         self.follows: Container[str] = ()
+        self.unset = 0  # the memories whose first content is followed too
         self.reset()
 
     def reset(self) -> None:
@@ -85,6 +86,7 @@ class Dependence(Tracer):
         self._times: list[int] = []  # of the effects
         self._undo: list[Transfer] | None = None
         self._effects_before = 0
+        self.doubt(self.unset, frozenset([Source("unset memory")] if self.unset else ()))
 
     # What a run has shown
 

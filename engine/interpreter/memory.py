@@ -67,7 +67,9 @@ class Object:
         self.writable = not mode & (UBO | PUSH_CONST | CONSTANT | UNIFORM | SHADER_IN)
         # Uninitialised private memory is what `undefined` is, so that a variable may become a value.
         self.blank = _ZEROS if self.private else _BLANK
-        self.outside = 0  # of an image: the bits that are flipped in what is read beyond its extent
+        self.outside = (
+            0  # of an image: the bits that are flipped in what is read beyond its extent, or far off
+        )
         self.initial: Pages = {}  # what the case gave it
         self.pages: Pages = {}
         self.transfers: list[Transfer] | None = None  # where a tracer wants them

@@ -29,6 +29,7 @@ _MODELLED_SOURCES = {
     *(f"{r}_{form}" for r in RESOURCES for form in ("deref", "handle", "offset")),
 }
 _FLOAT_SOURCES = ("coord", "projector", "comparator", "bias", "lod", "min_lod", "ddx", "ddy")
+_FAR = 1 << 12  # a device may lose a coordinate's low bits beyond this, or wrap
 _UNBOUND_SAMPLER = Sampler("clamp_to_edge", normalized=True)
 
 
@@ -89,6 +90,8 @@ class Texture:
         else:
             coordinates = list(map(floats.decoder(bits), given["coord"]))
             texel = self._sample(image, coordinates, self._sampler(given["sampler"][0]))
+            if not all(abs(coordinate) < _FAR for coordinate in coordinates):
+                texel = tuple(channel ^ image.texels.outside & mask(site.bits) for channel in texel)
         return (*texel, 0)[: site.components]  # a fifth component says that the texel is resident
 
     def _by_name(self, operands: Sequence[Lanes]) -> dict[str, Lanes]:
