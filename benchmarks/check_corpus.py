@@ -51,6 +51,15 @@ def report_on(stem: Path, options: str, side: str, **settings: Any) -> nirsat.Re
         return nirsat.Report(reason=f"refused: {error}")
 
 
+def is_taken(stem: Path, side: str, target: str) -> bool:
+    """Not every target has every stage."""
+    try:
+        bytes(nirsat.lower(Path(f"{stem}{PAIRS[side][0]}"), target=target))
+    except nirsat.NirsatError:
+        return False
+    return True
+
+
 @click.command(help=__doc__)
 @click.argument("sides", nargs=-1, required=True, type=click.Choice(list(PAIRS)))
 @click.option("--formats", is_flag=True, help="The address-format variants, not the 160 programs.")
@@ -79,7 +88,7 @@ def main(
             report = report_on(
                 stem, options * (target == "nir"), side, target=target, on=on, inputs=inputs, seed=seed
             )
-            if target != "nir" and report.reason.startswith("refused"):  # not every target has every stage
+            if target != "nir" and report.reason.startswith("refused") and not is_taken(stem, side, target):
                 total.update(refused=1)
                 continue
             expected = report.verdict == "yes"
