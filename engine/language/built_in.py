@@ -79,11 +79,12 @@ _SUMMARIES = {
     **_each(
         """ddx ddy ddx_fine ddy_fine ddx_coarse ddy_coarse elect vote_any vote_all vote_ieq vote_feq ballot
         read_first_invocation quad_swap_horizontal quad_swap_vertical quad_swap_diagonal read_invocation shuffle
-        shuffle_xor shuffle_up shuffle_down quad_broadcast reduce inclusive_scan exclusive_scan""",
+        shuffle_xor shuffle_up shuffle_down quad_broadcast reduce inclusive_scan exclusive_scan
+        inverse_ballot""",
         _ACROSS,
     ),
     **_each(
-        """inverse_ballot ballot_bitfield_extract ballot_bit_count_reduce ballot_bit_count_inclusive
+        """ballot_bitfield_extract ballot_bit_count_reduce ballot_bit_count_inclusive
         ballot_bit_count_exclusive ballot_find_lsb ballot_find_msb load_barycentric_at_sample
         load_barycentric_at_offset""",
         _OWN,

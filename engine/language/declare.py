@@ -24,6 +24,7 @@ from nirsat.engine.language.syntax import Syntax, literal, parse_rules
 from nirsat.engine.language.vocabulary import ANALYSES
 
 MAX_DECLARATIONS = 20_000
+_COMPLETE = ("may_reach", "out_of_range", "io_component")  # to find nothing says something too
 _RARE = "rules/ops/rare.rules"  # its operations give way to a user's declarations
 
 # What NIR text and the graph have beside the operations of the table.
@@ -154,6 +155,9 @@ class _Reader:
             moved = replace(self.into.rules.pop(name), name=f"{earlier.ruleset}.{name}")
             self.into.rules[moved.name] = moved
             return None
+        if earlier and earlier.analysis in _COMPLETE and earlier.context.source.shipped:
+            message = f"rules count on {name} to cover its derefs, so it stays; give yours another name"
+            raise NirsatError(message, context.place(name_node))
         if earlier and is_unasked:
             self.into.warnings.append(
                 f"{context.place(name_node)}: {name} replaces the rule at {earlier.place}; "

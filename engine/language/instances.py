@@ -5,22 +5,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 
 from nirsat.engine.errors import NirsatError, Place
-from nirsat.engine.ir import flags
-from nirsat.engine.ir.ops import PHI_NOTES, Effect, Op, OpTable
+from nirsat.engine.ir.ops import MARKERS, PHI_NOTES, Effect
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.declarations import Declarations, Rule
 from nirsat.engine.language.expressions import Expander
+from nirsat.engine.language.implied import of_pattern, of_replacement
 from nirsat.engine.language.markers import mergeable
 from nirsat.engine.language.patterns import PatternReader
 from nirsat.engine.language.questions import Chooser, Fork, leaves
 from nirsat.engine.language.state import Answers, Clash, FailedGuard, Question, Settled, State
 from nirsat.engine.language.statics import arith, conjuncts, unknowns
 from nirsat.engine.language.terms import (
-    Const,
     Node,
+    Query,
     Sequence,
     Static,
     Sym,
@@ -31,13 +31,9 @@ from nirsat.engine.language.terms import (
     terms_in,
 )
 from nirsat.engine.language.values import Scope, as_static, describe, is_deref, shape_of
-from nirsat.engine.language.vocabulary import ANALYSES
+from nirsat.engine.language.vocabulary import ANALYSES, CONSTANTS
 
 Domains = Mapping[Sym, tuple[int, ...]]
-_ORDERED = flags.VOLATILE | flags.ACCESS["atomic"]
-_WATCHED = (
-    flags.SSBO | flags.GLOBAL | flags.SHARED | flags.TASK_PAYLOAD | flags.IMAGE
-)  # others can change these
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,13 +98,11 @@ def _instantiate(rule: Rule, declarations: Declarations, state: State) -> Instan
         if pattern.shape is None:
             raise NirsatError("'for' lists the widths of the result, and this pattern has none", rule.place)
         state.restrict(pattern.shape.bits, rule.widths, "the result's width", rule.place)
-    for node in subterms(pattern):  # a negative base would let an offset wrap and still be in bounds
-        if isinstance(node, Node) and declarations.ops[node.op].has_unsigned_base:
-            state.require(arith("==", arith(">>", dict(node.indices)["base"], 32), 0), rule.place)
+    for implied in of_pattern(pattern, declarations.ops):
+        state.require(implied, rule.place)
     for guard in rule.guards:
         state.require(expander.number(guard, scope), scope.place(guard))
-    if not rule.analysis and any(getattr(term, "op", "") in PHI_NOTES for term in subterms(pattern)):
-        raise NirsatError("only a fact can be about a phi", rule.place)
+    _refuse_engines_own(rule, pattern)
     result = (_fact if rule.analysis else replacement)(rule, pattern, expander, scope)
     if len(expander.wanted) > sum(g.kind == "call" and g.parts[0].text == "exists" for g in rule.guards):
         raise NirsatError("exists(...) must stand alone, as one of the rule's guards", rule.place)
@@ -128,6 +122,16 @@ def _instantiate(rule: Rule, declarations: Declarations, state: State) -> Instan
         result = settled.static(as_static(result, rule.place))
     pattern, wanted = settled.term(pattern), tuple(map(settled.term, expander.wanted))
     return Instance(rule, pattern, tuple(guards.items()), result, domains, state.answers, wanted)
+
+
+def _refuse_engines_own(rule: Rule, pattern: Term) -> None:
+    for node in (term for term in subterms(pattern) if isinstance(term, Node)):
+        if node.op in PHI_NOTES and not rule.analysis:
+            raise NirsatError("only a fact can be about a phi", rule.place)
+        if node.op in MARKERS and not rule.context.source.shipped:
+            raise NirsatError(
+                f"{node.op} keeps two values apart, so no pattern can look through it", rule.place
+            )
 
 
 def _settled_guards(state: State, settled: Settled) -> dict[Static, Place]:
@@ -161,9 +165,22 @@ def _fact(rule: Rule, pattern: Term, expander: Expander, scope: Scope) -> Static
     is_pure = not isinstance(pattern, Node) or expander.declarations.ops[pattern.op].effect is Effect.PURE
     if not is_pure or (pattern.shape is None) != (analysis.subject == "deref"):
         raise NirsatError(f"{rule.analysis} is known of a pure {analysis.subject}", scope.place(rule.subject))
-    if analysis.grows and (rule.guards or sum(isinstance(t, Node | Const) for t in subterms(pattern)) > 1):
+    found = expander.number(rule.result, scope)
+    if analysis.grows and not _covers_every_use(rule, found):
         raise NirsatError(f"a fact about {rule.analysis} must cover every use of its operation", rule.place)
-    return expander.number(rule.result, scope)
+    return found
+
+
+def _covers_every_use(rule: Rule, found: Static) -> bool:
+    """Its pattern only names the operands, each once, and it asks nothing that may have no answer."""
+    if rule.guards or rule.widths or rule.subject.kind != "call":
+        return False
+    parts = [part.parts[1] if part.kind == "named" else part for part in rule.subject.parts[1].parts]
+    names = [part.text for part in parts if part.kind == "name" and part.text != "_"]
+    is_plain = all(part.kind in ("name", "rest") for part in parts) and len(set(names)) == len(names)
+    asked = {part.name for part in unknowns(found) if isinstance(part, Query)}
+    is_fresh = {*rule.context.family, *CONSTANTS}.isdisjoint(names)
+    return is_plain and is_fresh and asked <= {"points_to", "may_reach", "var.modes"}
 
 
 def replacement(rule: Rule, pattern: Term, expander: Expander, scope: Scope) -> Sequence | Term:
@@ -183,33 +200,11 @@ def replacement(rule: Rule, pattern: Term, expander: Expander, scope: Scope) -> 
             raise NirsatError("the left side has a result, and the right side gives none", place)
         state.unify_shapes(shape_of(sequence.result), pattern.shape, "the right side", place)
     if isinstance(pattern, Node) and op and op.effect is not Effect.PURE:
-        state.require(_spares_ordered_accesses(pattern, sequence, expander.declarations.ops), rule.place)
+        for implied in of_replacement(pattern, sequence, expander.declarations.ops):
+            state.require(implied, rule.place)
         return sequence
     if sequence.steps or sequence.result is None:
         raise NirsatError(
             "a pure value cannot become a branch or an effect; bcsel selects between values", place
         )
     return sequence.result
-
-
-def _spares_ordered_accesses(pattern: Node, result: Sequence, ops: OpTable) -> Static:
-    """An operation that cannot say that it is volatile or atomic would be dropped, split or moved like any other.
-
-    So a rule that makes one leaves such accesses as they are.
-    """
-    stated = [value for name, value in pattern.indices if name in ("access", "src_access", "dst_access")]
-    made = (ops[term.op] for term in terms_in(result) if isinstance(term, Node)) if stated else ()
-    if not any(map(_loses_flags, made)):
-        return 1
-    return arith("==", arith("&", reduce(partial(arith, "|"), stated), _ORDERED), 0)
-
-
-def _loses_flags(op: Op) -> bool:
-    if (
-        op.effect is Effect.PURE
-        or "access" in op.indices
-        or not (op.has_meaning or op.effect is Effect.READS)
-    ):
-        return False
-    plain = (t for t in op.summary.touches if not (t.is_atomic or t.takes_flags or t.flags))
-    return any(touch.modes & _WATCHED for touch in plain)

@@ -29,12 +29,14 @@ from nirsat.engine.prove.logic import (
     one_of,
     select,
     some,
+    truth,
 )
 from nirsat.engine.prove.memory import (
     ACCESS,
     ATOMIC_SIZE,
     HARMLESS,
     NEVER_CHANGES,
+    PADDED,
     SIZE_ADDRESS,
     Access,
     Cell,
@@ -111,7 +113,7 @@ def lowered_access(trace: Trace, call: Call, bits: Formula, count: Formula) -> A
             )
         return Spot(memory, call.value("buffer")[0], address)
 
-    labels = _labels(trace, call, memory)
+    labels = _labels(trace, call, memory) | {PADDED: truth(indices["padded"])}
     return Access(bits, count, locate, labels, lies_aligned=lies_aligned, is_stated_aligned=is_stated_aligned)
 
 

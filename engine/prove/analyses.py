@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import NamedTuple
 
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.flags import ALL_MODES
-from nirsat.engine.prove.arithmetic import bit_length, minimum
+from nirsat.engine.prove.arithmetic import bit_length, maximum, minimum
 from nirsat.engine.prove.attributes import MAX_ALIGNMENT, any_alignment
 from nirsat.engine.prove.case import NAMES, WORD, Case, Shown, Unsupported, Vector
 from nirsat.engine.prove.chains import ElementDeref
@@ -83,7 +84,16 @@ def finding(case: Case, name: str, subject: Vector | Deref, label: str, *, in_fa
         return found
     found = case.number(label, 0, (1 << case.concrete(subject.bits)) - 1)
     case.assume_of_lanes(subject, lambda lane: _OF_LANES[name](found, lane))
+    case.at_finish.append(partial(_note_tightest, case, name, found, subject))
     return found
+
+
+def _note_tightest(case: Case, name: str, found: Formula, subject: Vector) -> None:
+    lanes = subject.asked.values()
+    if name == "zeros":
+        case.tightest[found] = found.high - reduce(Formula.__or__, lanes)
+    else:
+        case.tightest[found] = reduce(maximum if name == "highest" else minimum, lanes)
 
 
 def _any_stated(case: Case, label: str) -> Formula:

@@ -128,6 +128,7 @@ class Case:
         # These are the same, or hold, in every invocation.
         self.uniform: set[Unknown] = set()
         self.everywhere: list[Formula] = []
+        self.tightest: dict[Formula, Formula] = {}  # for an analysis's finding, the best that is true
         self.at_finish: list[Callable[[], None]] = []
         self._memberships = memberships
         self._options: dict[Formula, Sequence[int]] = {}

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from nirsat.engine.prove.call import Call
-from nirsat.engine.prove.case import WORD, Case, Vector
-from nirsat.engine.prove.formulas import Formula, lift, unknown, wrap
+from nirsat.engine.prove.case import NAMES, WORD, Case, Vector
+from nirsat.engine.prove.formulas import FALSE, Formula, lift, unknown, wrap
 from nirsat.engine.prove.logic import equal
 from nirsat.engine.prove.pointers import Codec, position_of
 
@@ -19,25 +19,35 @@ def _identity(case: Case, resource: Vector) -> tuple[Formula, ...]:
     if isinstance(resource, _Resource):
         return resource.identity
     bits = case.joined(resource)
-    return tuple(unknown(f"?{part} of a resource", 0, WORD, bits) for part in ("set", "binding", "element"))
-
-
-def resource_index(case: Case, call: Call) -> Vector:
-    return _Resource(
-        case, call, call.indices["desc_set"], call.indices["binding"], call.value("array_index")[0]
+    parts = ("type", "set", "binding", "element")
+    return tuple(
+        unknown(f"?{part} of a resource", 0, NAMES[1] if part == "type" else WORD, bits) for part in parts
     )
 
 
+def resource_index(case: Case, call: Call) -> Vector:
+    indices = (call.indices[name] for name in ("desc_type", "desc_set", "binding"))
+    return _Resource(case, call, *indices, call.value("array_index")[0])
+
+
 def resource_reindex(case: Case, call: Call) -> Vector:
-    *binding, element = _identity(case, call.value("index"))
-    return _Resource(case, call, *binding, wrap(element + call.value("delta")[0], 32))
+    """It stays a resource of the type that it was, whatever it says."""
+    first, delta = call.value("index"), call.value("delta")[0]
+    *binding, element = _identity(case, first)
+    if delta is FALSE:
+        return first
+    return _Resource(case, call, *binding, wrap(element + delta, 32))
 
 
 def descriptor(case: Case, call: Call, codec: Codec | None) -> Vector:
     """A pointer to a buffer's first byte. `codec` is its format, where the target fixes that."""
     bits, count = call.result
     pointer = case.any_vector(
-        "descriptor", lift(case.concrete(bits)), count, *_identity(case, call.value("index"))
+        "descriptor",
+        lift(case.concrete(bits)),
+        count,
+        *_identity(case, call.value("index")),
+        call.indices["desc_type"],
     )
     case.assume(equal(position_of(pointer), 0))
     if codec and codec.has_buffers:

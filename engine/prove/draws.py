@@ -13,7 +13,7 @@ _KINDS = (
     *["ordinary"] * 4,
     *("run of ones", "few bits", "constant", "constant", "other input", "multiple", "short", "any"),
 )
-_FLOAT_KINDS = (*_KINDS, "special", "special", "tie", "half a step", "few digits")
+_FLOAT_KINDS = (*_KINDS, "special", "special", "tie", "half a step", "few digits", "extreme", "extreme")
 _SPECIALS = (
     0.0,
     0.5,
@@ -77,6 +77,9 @@ class Draws:
                 number = encoder(bits)(
                     math.ulp(self._float(rng.choice(others), bits)) * 2 ** (51 - FRACTION_BITS[bits])
                 )
+            case "extreme":  # where results become subnormal, or overflow
+                steps = rng.getrandbits(FRACTION_BITS[bits] + rng.choice((1, 2, 5)))
+                number = rng.choice((steps, steps, encoder(bits)(math.inf) - steps))
             case "few digits":
                 number = self.few_digits(bits)
             case _:

@@ -27,6 +27,7 @@ def at_edges(trials: Trials, solver: Solver, tests: int) -> Iterator[Inputs]:
         yield from _around(trials, inputs, fixed)
     pool = trials.draws.rng.sample(list(trials.allowed), min(_POOL, len(trials.allowed)))
     pool += [trials.neighbour(inputs) for inputs in pool]  # some lie beyond a guard
+    yield from _corners(trials, pool)
     comparisons, unmet = _comparisons(trials.assumed, trials.claim), []
     for comparison in comparisons:
         distance = compiled(trials.unknowns, comparison.args[0] - comparison.args[1])
@@ -42,7 +43,7 @@ def at_edges(trials: Trials, solver: Solver, tests: int) -> Iterator[Inputs]:
 
 
 def _comparisons(*formulas: Formula) -> list[Formula]:
-    return [part for part in below(*formulas) if part.op in ("<", "==")]
+    return [part for part in below(*formulas) if part.op in ("<", "==", "min", "max")]
 
 
 def _positions(trials: Trials, formula: Formula) -> set[int]:
@@ -64,7 +65,7 @@ def _tightest(trials: Trials, tests: int) -> Iterator[tuple[Inputs, set[int]]]:
     tried = list(itertools.islice(trials.allowed, tests))
     for guard in _comparisons(trials.assumed):
         fixed = _positions(trials, guard)
-        if guard.op == "==" or fixed.isdisjoint(trials.data):
+        if guard.op != "<" or fixed.isdisjoint(trials.data):
             continue
         sides = compiled(trials.unknowns, *guard.args)
         slack: dict[Inputs, tuple[float, Inputs]] = {}
@@ -72,6 +73,26 @@ def _tightest(trials: Trials, tests: int) -> Iterator[tuple[Inputs, set[int]]]:
             a, b = sides(*inputs)
             slack[tuple(inputs[k] for k in fixed)] = abs(a - b) / (abs(a) + abs(b) + 1), inputs
         yield from ((inputs, fixed) for _, inputs in heapq.nsmallest(_TIGHTEST, slack.values()))
+
+
+def _corners(trials: Trials, pool: list[Inputs]) -> Iterator[Inputs]:
+    """The data as far up and down as the guards let it go: each input alone, and all together."""
+    start, ends = pool[0], list[list[int]]()
+    for k in trials.data:
+        ends.append([])
+        for goal in (trials.unknowns[k].low - 1, trials.unknowns[k].high + 1):
+            last, beyond = start[k], goal
+            while abs(beyond - last) > 1:
+                middle = (last + beyond) // 2
+                last, beyond = (
+                    (middle, beyond)
+                    if trials.is_allowed(*trials.changed(start, {k: middle}))
+                    else (last, middle)
+                )
+            ends[-1] += last, last + (1 if goal < last else -1)
+            yield from _around(trials, trials.changed(start, {k: last}), {k})
+    for values in itertools.islice(itertools.product(*ends), _POOL):
+        yield trials.changed(start, dict(zip(trials.data, values, strict=True)))
 
 
 def _crossings(

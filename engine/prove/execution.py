@@ -64,6 +64,7 @@ from nirsat.engine.prove.pointers import Codec
 from nirsat.engine.prove.theory import Theory
 
 OPAQUE = "derefs are opaque"  # a choice: accesses through derefs are only compared operand by operand
+_FOR_THE_EMITTER = "grow_memory"  # it does nothing when it runs, and must still stay
 _MAX_DEPTH = 40  # of meanings within meanings
 
 
@@ -137,7 +138,8 @@ class World:
         format_ = self.theory.library.formats.get(name or "")
         if format_ is None or format_.kind == "opaque":
             return None
-        return Codec(self.case, format_, modes, partial(self._member, format_.name))
+        is_users = not self.theory.library.declarations.format_places[format_.name].source.shipped
+        return Codec(self.case, format_, modes, partial(self._member, format_.name), is_users)
 
     def _member(self, format_: str, member: str, mode: int, arguments: Mapping[str, Vector]) -> Vector:
         key = format_, member, mode, *(lane for v in arguments.values() for lane in self.case.all_lanes(v))
@@ -241,6 +243,8 @@ class Frame:
         if op.kind is Kind.DEREF:
             self._derefs[node] = self._deref(call, node)
             return self._derefs[node]
+        if op.name == _FOR_THE_EMITTER:
+            self.trace.happen(op.name, {**indices, "bytes": call.value("bytes")})
         result = self._unfold(call) if op.has_meaning else run_builtin(self.world, self.trace, call)
         if result and op.result and op.result.is_float:
             if op.effect is Effect.PURE:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from functools import partial
 
+from nirsat.engine.egraph.answers import MAX_UNROLLED
 from nirsat.engine.errors import NirsatError
+from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.expressions import Expander
 from nirsat.engine.language.instances import Instance
 from nirsat.engine.language.patterns import PatternReader
-from nirsat.engine.language.state import Clash, Question, Settled, State
+from nirsat.engine.language.state import Answers, Clash, Question, Settled, State
 from nirsat.engine.language.statics import arith
+from nirsat.engine.language.syntax import literal, walk
 from nirsat.engine.language.terms import Query, Static
 from nirsat.engine.language.values import Scope
-from nirsat.engine.prove.case import each_case
+from nirsat.engine.prove.case import Unsupported, each_case
 from nirsat.engine.prove.matching import answered, assume_match
 from nirsat.engine.prove.solver import Solver
 from nirsat.engine.prove.theory import Theory
@@ -24,13 +27,15 @@ def is_length(subject: Static) -> bool:
     return isinstance(subject, Query) and subject.name == "type.length"
 
 
-def may_be_longer(theory: Theory, instance: Instance, solver: Solver) -> bool:
-    """Whether the rule is unrolled over a length that its guards do not keep within MAX_LENGTH."""
-    lengths = [subject for subject in instance.answers if is_length(subject)]
-    if not lengths:
-        return False
-    rule = instance.rule
-    state, scope = State({s: a for s, a in instance.answers.items() if s not in lengths}), Scope(rule.context)
+def longer_lengths(rule: Rule) -> list[int]:
+    """A few past MAX_LENGTH: those just beyond the usual limits, and beyond each number in the rule."""
+    numbers = (int(literal(node)) for node in walk(rule.node) if node.kind == "number")
+    return sorted({n + 1 for n in (MAX_LENGTH, 32, *numbers) if MAX_LENGTH <= n < MAX_UNROLLED})
+
+
+def may_be_longer(theory: Theory, rule: Rule, answers: Answers, length: Static, solver: Solver) -> bool:
+    """Whether the guards let this length pass MAX_LENGTH, given what else has been answered."""
+    state, scope = State(answers), Scope(rule.context)
     expander = Expander(theory.library.declarations, state)
     try:
         pattern = PatternReader(expander, scope).root(rule.subject)
@@ -41,11 +46,12 @@ def may_be_longer(theory: Theory, instance: Instance, solver: Solver) -> bool:
     except (Question, NirsatError):
         return True
     settled = Settled(state)
-    is_longer: Static = 0
-    for length in lengths:
-        is_longer = arith("||", is_longer, arith("<", MAX_LENGTH, length))
+    is_longer = arith("<", MAX_LENGTH, length)
     guards = [*(settled.guard(guard) for guard, _ in state.guards), settled.static(is_longer)]
     conditions = tuple((guard, rule.place) for guard in guards)
     longer = Instance(rule, settled.term(pattern), conditions, 0, state.open_domains(), state.answers)
     frames = each_case(answered(theory, longer), partial(assume_match, theory, longer, runs=False))
-    return any(solver.solve(list(frame.case.assumptions)) != "impossible" for frame in frames)
+    try:
+        return any(solver.solve(list(frame.case.assumptions)) != "impossible" for frame in frames)
+    except Unsupported:
+        return True

@@ -27,6 +27,7 @@ HAS_ACCESS = "has access"  # whether the operation can state flags at all
 NEVER_CHANGES = "never changes"  # on the left: the memory cannot change; on the right: it counts on that
 ATOMIC_SIZE = "atomic size"  # only the cells of an atomic have it
 HARMLESS = "harmless to read"  # only slots and buffers' sizes have it
+PADDED = "padded"  # only the first byte must lie in an object
 ORDER = "order"  # the events before the access
 
 
@@ -158,6 +159,9 @@ class Trace:
     unexplained_results: set[Unknown] = field(default_factory=set)
     stores: list[tuple[Formula, Formula]] = field(default_factory=list)  # each one's path and count
     model: Trace | None = None  # the side whose cells this one is expected to touch in the same order
+    owner: Trace | None = (
+        None  # if stated, other invocations may write any byte that this side does not touch
+    )
     guesses: dict[Formula, Formula] = field(default_factory=dict)  # the model's address for each own one
 
     @property
@@ -215,7 +219,7 @@ class Trace:
 
         def lane_at(lane: Formula) -> Formula:
             spot = access.locate(lane, FALSE)
-            stored = select(spot.present, self._load(spot, access.bits, written, time), 0)
+            stored = select(spot.present, self._load(spot, access.bits, written, time, scalar.turn), 0)
             return select(equal(access.bits, 1), truth(stored), stored)
 
         if access.bits.op != "const":
@@ -280,11 +284,19 @@ class Trace:
         touched = every(self.path, enabled, spot.present)
         return [Spot(spot.memory, spot.buffer, spot.address + k * size, touched) for k in pieces]
 
-    def _load(self, spot: Spot, bits: Formula, written: Sequence[Cell], time: Formula) -> Formula:
+    def _load(self, spot: Spot, bits: Formula, written: Sequence[Cell], time: Formula, turn: int) -> Formula:
         size, pieces = self.grain.pieces(unit_of(bits))
         addresses = (spot.address + k * size for k in pieces)
         spots = (spot._replace(address=self.guesses.get(address, address)) for address in addresses)
-        return total(self.content(at, written, time) << 8 * k * size.high for k, at in enumerate(spots))
+        cells = (self._as_others_left_it(at, self.content(at, written, time), turn) for at in spots)
+        return total(cell << 8 * k * size.high for k, cell in enumerate(cells))
+
+    def _as_others_left_it(self, spot: Spot, value: Formula, turn: int) -> Formula:
+        if self.owner is None:
+            return value
+        is_ours = some(equal(spot.memory, flags.TEMP), spot.is_among([*self.owner.reads, *self.owner.writes]))
+        found = unknown("another invocation's byte at {2}, in access {3}", 0, value.high, *spot[:3], turn)
+        return select(is_ours, value, found)
 
     def _piece(self, value: Formula, position: int, count: int) -> Formula:
         assert self.grain.size is not None

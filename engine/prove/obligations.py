@@ -11,7 +11,8 @@ from nirsat.engine.language.syntax import literal
 from nirsat.engine.language.terms import Node, Sequence, Term, is_term
 from nirsat.engine.prove import analyses, refinement
 from nirsat.engine.prove.alu import is_close, same_float
-from nirsat.engine.prove.case import Case, Choices, Misbuilt, NoAddress, Unsupported, Vector
+from nirsat.engine.prove.case import Case, Choices, Impossible, Misbuilt, NoAddress, Unsupported, Vector
+from nirsat.engine.prove.chains import NeighbourDeref
 from nirsat.engine.prove.derefs import Deref
 from nirsat.engine.prove.execution import Frame, World
 from nirsat.engine.prove.formulas import FALSE, TRUE, Formula
@@ -57,14 +58,15 @@ def _oblige_replacement(
     instance: Instance, frame: Frame, left: Vector | Deref | None, result: Sequence | Term
 ) -> None:
     world, library = frame.world, frame.world.theory.library
+    granule = _stated(library, instance, GRANULE)
+    if granule not in (0, 2, 4, 8, 16):
+        raise Unsupported(f"{GRANULE} must be 2, 4, 8 or 16")
+    world.right.owner = world.left if granule and world.left.writes else None
     right = frame.sequence(result) if isinstance(result, Sequence) else frame.term(result)
     if isinstance(left, Deref) and isinstance(right, Deref):
         _refines_deref(world.case, left, right)
         if not (isinstance(result, Node) and result.op == ONE_WAY_DEREF):
             _promises_no_less(world.case, left, right)
-    granule = _stated(library, instance, GRANULE)
-    if granule not in (0, 2, 4, 8, 16):
-        raise Unsupported(f"{GRANULE} must be 2, 4, 8 or 16")
     if granule and world.left.writes:
         _bytes_if_widened(world)
     refinement.compare(world.left, world.right, granule)
@@ -141,10 +143,18 @@ def _refines_deref(case: Case, left: Deref, right: Deref) -> None:
     case.oblige(
         failure, holds, ("left modes", left.modes), ("right modes", right.modes), ("memory", left.memory)
     )
-    pointers = refinement.same_vectors(case, left.pointer, right.pointer)
-    case.oblige(
-        "the two derefs point to different places", pointers, ("left", left.pointer), ("right", right.pointer)
-    )
+    try:
+        pointer = left.pointer
+    except NoAddress:
+        if isinstance(left, NeighbourDeref):
+            raise Impossible from None  # pointer arithmetic needs addresses
+        for what in ("var", "slot", "component", "arrayed", "flat_index", "absent", "position"):
+            kept(what, getattr(left, what), getattr(right, what))
+    else:
+        is_same = refinement.same_vectors(case, pointer, right.pointer)
+        case.oblige(
+            "the two derefs point to different places", is_same, ("left", pointer), ("right", right.pointer)
+        )
     case.oblige(
         "the right side promises an alignment that may be false", implies(left.is_honest, right.is_honest)
     )

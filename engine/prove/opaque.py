@@ -106,8 +106,13 @@ def _texel(call: Call) -> dict[str, Vector]:
     )
     has_one_sample = is_one_of("1D", "Buf", "2D", "Rect", "3D", "Cube")
     coord, sample = call.value("coord"), call.value("sample")
+
+    def extended(lane: Formula) -> Formula:
+        return wrap(lane - (lane >> coord.bits - 1 << coord.bits), 64)
+
     return {
-        "coord": Vector(coord.bits, coord.count, lambda k: select(less(k, count), coord[k], 0)),
+        "coord": Vector(lift(64), coord.count, lambda k: select(less(k, count), extended(coord[k]), 0)),
+        "lod": vector_of(64, call.value("lod")[0] if "lod" in call.operands else FALSE),
         "sample": vector_of(32, select(has_one_sample, 0, sample[0])),
     }
 

@@ -8,15 +8,16 @@ from typing import Protocol, TypeAlias
 from nirsat.engine.interpreter.alu import LANEWISE
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.ops import COUNTS, Op
+from nirsat.engine.language.implied import ORDERED
 from nirsat.engine.prove import accesses, alu, descriptors, opaque, placed, slots
 from nirsat.engine.prove.call import Call
-from nirsat.engine.prove.case import WORD, Case, Vector, vector_of
+from nirsat.engine.prove.case import WORD, Case, Vector, name, vector_of
 from nirsat.engine.prove.chains import STARTS
 from nirsat.engine.prove.copies import assume_alike, parts_of
 from nirsat.engine.prove.derefs import Deref, Formats
 from nirsat.engine.prove.formulas import FALSE, Formula, lift, wrap
 from nirsat.engine.prove.latitude import moved, where_defined
-from nirsat.engine.prove.logic import equal, every, select, some
+from nirsat.engine.prove.logic import differs, equal, every, select, some
 from nirsat.engine.prove.memory import Access, Trace
 from nirsat.engine.prove.others import Subgroup
 from nirsat.engine.prove.pointers import Codec, lies_in, memory_of
@@ -83,17 +84,17 @@ def run_builtin(world: World, trace: Trace, call: Call) -> Vector | None:
 
 
 def _lanewise(case: Case, call: Call) -> Vector:
-    name, operands = call.op.name, call.numbers()
-    if name == "bcsel":
+    op, operands = call.op.name, call.numbers()
+    if op == "bcsel":
         return moved(lambda *given: Vector(*call.result, lambda k: select(*(v[k] for v in given))), *operands)
     bits, result_bits = case.concrete(operands[0].bits), case.concrete(call.result[0])
 
     def lanes(k: Formula) -> list[Formula]:
         return [operand[k] for operand in operands]
 
-    result = Vector(*call.result, lambda k: alu.lane(name, bits, result_bits, *lanes(k)))
-    if name in alu.DOMAINS:
-        return where_defined(name, result, lambda k: alu.DOMAINS[name](bits, *lanes(k)), lanes)
+    result = Vector(*call.result, lambda k: alu.lane(op, bits, result_bits, *lanes(k)))
+    if op in alu.DOMAINS:
+        return where_defined(op, result, lambda k: alu.DOMAINS[op](bits, *lanes(k)), lanes)
     return result
 
 
@@ -125,6 +126,10 @@ def _copy_deref(world: World, trace: Trace, call: Call) -> None:
     whole = call.deref(0), call.deref(1)
     if is_split and trace.is_left:
         assume_alike(*whole)
+    if whole[0] is whole[1] and not trace.case.decide(
+        (call.indices["dst_access"] | call.indices["src_access"]) & ORDERED
+    ):
+        return
     for to, source in parts_of(*whole) if is_split else [whole]:
         is_vector = is_split and type(source) is Deref and trace.case.decide(source.of_type("components"))
         if not is_vector:
@@ -201,6 +206,15 @@ def _event(world: World, trace: Trace, call: Call) -> Vector | None:
     return opaque.any_operation(trace, call)
 
 
+def _barrier(world: World, trace: Trace, call: Call) -> None:
+    """One that waits for nobody and orders nothing is no event."""
+    outer, indices = trace.path, call.indices
+    waits, orders = (differs(indices[f"{scope}_scope"], name("NONE")) for scope in ("execution", "memory"))
+    trace.path = every(outer, some(waits, every(orders, indices["mem_modes"])))
+    opaque.any_operation(trace, call)
+    trace.path = outer
+
+
 def _descriptor(world: World, trace: Trace, call: Call) -> Vector:
     return descriptors.descriptor(trace.case, call, world.descriptor_codec(call))
 
@@ -250,8 +264,9 @@ _HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(("read_slot", "load_uniform"), _read(slots.lowered_slot)),
     "write_slot": _write(slots.lowered_slot),
     "load_interpolated_input": _interpolated_input,
+    "barrier": _barrier,
     "load_vulkan_descriptor": _descriptor,
     "launch_mesh_workgroups_with_payload_deref": _launch,
     **dict.fromkeys(("terminate", "terminate_if", "demote", "demote_if"), _discard),
-    **dict.fromkeys(("barrier", "launch_mesh_workgroups", "emit_vertex", "end_primitive"), _event),
+    **dict.fromkeys(("launch_mesh_workgroups", "emit_vertex", "end_primitive"), _event),
 }

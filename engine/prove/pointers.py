@@ -10,10 +10,11 @@ from nirsat.engine.ir.ops import Format
 from nirsat.engine.prove.arithmetic import signed
 from nirsat.engine.prove.case import WORD, Case, Vector, vector_of
 from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, Operand, lift, unknown, wrap
-from nirsat.engine.prove.logic import at_most, less, select, some
+from nirsat.engine.prove.logic import at_most, equal, less, select, some
 from nirsat.engine.prove.memory import Spot
 
 MEMORIES = (TEMP, SHARED, GLOBAL)
+_SMALL = 0x7FFF  # every format must hold offsets and sizes up to this
 
 
 def memory_of(modes: Formula) -> Formula:
@@ -42,6 +43,7 @@ class Codec:
     format: Format
     modes: int
     member: Callable[[str, int, Mapping[str, Vector]], Vector]
+    is_users: bool = False
 
     @property
     def is_global(self) -> bool:
@@ -62,7 +64,32 @@ class Codec:
         vectors = {
             name: vector_of(bits, wrap(lift(value), bits)) for name, (bits, value) in arguments.items()
         }
+        if self.is_users and self.case.is_first("format", self.format.name, self.modes):
+            self._oblige_consistent()
         return self.member("pointer", self.modes, vectors)
+
+    def _oblige_consistent(self) -> None:
+        """What `pointer` is given, the accessors must give back, as far as any format can hold it."""
+        kind = self.format.kind
+        is_flat = kind == "flat" or (kind == "tagged" and self.is_global)
+        bases = {"indexed": 0xFF, "offset": 0, "tagged": 0}.get(kind, (1 << 29) - 1)
+        base = self.case.number("pointer's base", 0, (1 << 29) - 1 if is_flat else bases)
+        offset, size = (self.case.number(f"pointer's {name}", 0, _SMALL) for name in ("offset", "size"))
+        pointer = self.build(base, offset, size)
+        given = {"address": base + offset} if is_flat else {"offset": offset}
+        given |= {"indexed": {"index": base}, "based": {"base": base}, "bounded": {"base": base}}.get(
+            kind, {}
+        )
+        given |= {"size": size} if kind in ("based", "bounded") else {}
+        found = {member: self.get(member, pointer) for member in given}
+        if kind == "tagged" and self.modes & GENERIC:
+            own = next(memory for memory in MEMORIES if memory & self.modes)
+            given["holds"], found["holds"] = lift(1), self.get("holds", pointer, own)
+        for member, value in given.items():
+            failure = (
+                f"in the format {self.format.name}, {member}(pointer(...)) is not what pointer was given"
+            )
+            self.case.oblige(failure, equal(found[member], value), ("given", value), (member, found[member]))
 
     def moved(self, pointer: Vector, distance: Formula) -> Vector:
         kind, bits, step = self.format.kind, self.format.bits, self.format.step

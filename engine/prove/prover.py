@@ -12,8 +12,10 @@ from dataclasses import dataclass, replace
 from nirsat.engine.ir.ops import Effect, Op
 from nirsat.engine.language.choices import EveryCase
 from nirsat.engine.language.claims import swapping
-from nirsat.engine.language.instances import Instance, outcomes
+from nirsat.engine.language.instances import Instance, expand
 from nirsat.engine.language.library import Library
+from nirsat.engine.language.questions import Fork, leaves
+from nirsat.engine.language.state import Answers, Clash
 from nirsat.engine.language.statics import unknowns
 from nirsat.engine.language.terms import Node, Query, Sequence, Static
 from nirsat.engine.prove import counterexample, formulas
@@ -22,7 +24,7 @@ from nirsat.engine.prove.deciding import Decider
 from nirsat.engine.prove.evaluation import Model
 from nirsat.engine.prove.execution import OPAQUE, World
 from nirsat.engine.prove.formulas import TRUE, Formula, below, unknowns_in
-from nirsat.engine.prove.lengths import MAX_LENGTH, is_length, may_be_longer
+from nirsat.engine.prove.lengths import MAX_LENGTH, is_length, longer_lengths, may_be_longer
 from nirsat.engine.prove.logic import conjuncts, equal, every, negated
 from nirsat.engine.prove.matching import answered
 from nirsat.engine.prove.memory import UNPAIRED
@@ -69,6 +71,7 @@ class _Chooser(EveryCase):
     settings: Mapping[str, int | str]
     only: frozenset[str]  # formats; none: all
     stages: tuple[str, ...]
+    longer: Mapping[Static, list[int]]  # what to try past MAX_LENGTH, for each length that may get there
 
     def formats(self, modes: int) -> list[str]:
         return [name for name in super().formats(modes) if not self.only or name in self.only]
@@ -79,7 +82,7 @@ class _Chooser(EveryCase):
         if subject == Query("stage", ()):
             return self.stages
         if is_length(subject):
-            return range(MAX_LENGTH + 1)
+            return [*range(MAX_LENGTH + 1), *self.longer.get(subject, ())]
         return super().__call__(subject, choices)
 
 
@@ -133,23 +136,32 @@ class _Prover:
 
     def _prove_all(self, library: Library) -> None:
         theory = Theory(library, self.task.descriptors, guessed=self._guessed)
-        chooser = _Chooser(library.declarations, library.settings, self.task.formats, self.task.stages)
+        task, longer = self.task, dict[Static, list[int]]()
+        chooser = _Chooser(library.declarations, library.settings, task.formats, task.stages, longer)
+
+        def under(answers: Answers) -> Fork[Instance | Clash] | Instance | Clash:
+            found = expand(self.rule, library.declarations, answers)
+            is_open = isinstance(found, Fork) and is_length(found.subject) and found.subject not in longer
+            if (
+                isinstance(found, Fork)
+                and is_open
+                and may_be_longer(theory, self.rule, answers, found.subject, self.solver)
+            ):
+                longer[found.subject] = longer_lengths(self.rule)
+                self.tested = (
+                    self.tested
+                    or f"it is proved for up to {MAX_LENGTH} elements or fields, and applies to more"
+                )
+            return found
+
         # What is remembered here holds under these settings only: they may change an operation's meaning.
         in_any_memory: dict[object, bool] = {}
-        lengths_seen: set[object] = set()
-        for instance in outcomes(self.rule, library.declarations, chooser):
+        for instance in leaves(under({}), under, chooser, self.rule.place):
             if not isinstance(instance, Instance):
                 continue
             try:
                 if not self._holds_in_any_memory(theory, instance, in_any_memory):
                     self._explore(theory, instance, {PLACED: 1} if leaves_slots(instance, library) else {})
-                others = frozenset(item for item in instance.answers.items() if not is_length(item[0]))
-                is_new = others not in lengths_seen
-                lengths_seen.add(others)
-                if is_new and not self.tested and may_be_longer(theory, instance, self.solver):
-                    self.tested = (
-                        f"it is proved for up to {MAX_LENGTH} elements or fields, and applies to more"
-                    )
             except Unsupported as gap:
                 self.unchecked = self.unchecked or str(gap)
             except RecursionError:
@@ -245,7 +257,7 @@ class _Prover:
             widths = frozenset(unknown.high for unknown in unknowns_in(claim) if unknown.high > 0xF0)
             self._sampled[widths] += 1
             is_thorough = self._sampled[widths] <= 2 and len(self._sampled) <= _THOROUGH_WIDTHS
-            found = sample(list(world.case.assumptions), claim, self.solver, is_thorough=is_thorough)
+            found = sample(world.case, claim, self.solver, is_thorough=is_thorough)
             self._samples[key] = found
         if isinstance(found, Model):
             return found

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from nirsat.engine.egraph.schema import encode
 from nirsat.engine.ir import flags
+from nirsat.engine.language.implied import ORDERED, WATCHED
 from nirsat.engine.prove.arithmetic import minimum
+from nirsat.engine.prove.attributes import attribute
 from nirsat.engine.prove.case import Case, Shown, Vector
 from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, lift, total
-from nirsat.engine.prove.logic import at_most, differs, equal, every, implies, negated, select, some
+from nirsat.engine.prove.logic import at_most, differs, equal, every, implies, less, negated, select, some
 from nirsat.engine.prove.memory import (
     ACCESS,
     ATOMIC_SIZE,
@@ -19,6 +21,7 @@ from nirsat.engine.prove.memory import (
     HAS_ACCESS,
     NEVER_CHANGES,
     ORDER,
+    PADDED,
     SIZE_ADDRESS,
     Cell,
     Event,
@@ -235,9 +238,14 @@ def _label_checks(ours: Cell, theirs: Cell) -> list[_Check]:
             continue
         if label == NEVER_CHANGES:
             checks.append(_Check(_MAY_CHANGE, implies(b, a), a, b))
+        elif label == PADDED:
+            failure = "the left side may reach into the padding after an object, and the right side may not"
+            checks.append(_Check(failure, implies(every(a, less(1, ours.scalar.size)), b), a, b))
         elif label == ACCESS:
             is_private = every(ATOMIC_SIZE in ours.labels, equal(ours.spot.memory, flags.TEMP))
-            holds = some(negated(theirs.labels[HAS_ACCESS]), is_private, keeps_access(a, b, never_changes))
+            is_watched = every(a & ORDERED, ours.spot.memory & WATCHED, ATOMIC_SIZE not in theirs.labels)
+            may_go = every(negated(theirs.labels[HAS_ACCESS]), negated(is_watched))
+            holds = some(may_go, is_private, keeps_access(a, b, never_changes))
             checks.append(_Check("the access flags are not kept", holds, a, b))
         else:
             checks.append(_Check(f"the {label} is not kept", equal(a, b), a, b))
@@ -278,6 +286,13 @@ def _same_operand(case: Case, op: str, name: str, a: Formula | Vector, b: Formul
         return same_vectors(case, a, b) if isinstance(a, Vector) and isinstance(b, Vector) else FALSE
     if (op, name) == ("barrier", "mem_modes"):
         return negated(a & ~b)
+    if (op, name) == ("barrier", "execution_scope"):
+        is_one_subgroup = at_most(
+            *(attribute(case, f"shader.{n}") for n in ("max_invocations", "min_subgroup_size"))
+        )
+        return some(
+            equal(a, b), every(equal(a, encode("WORKGROUP")), equal(b, encode("SUBGROUP")), is_one_subgroup)
+        )
     if (op, name) == ("barrier", "memory_scope"):
         wider = (
             every(equal(a, encode(low)), equal(b, encode(high))) for low, high in combinations(_SCOPES, 2)

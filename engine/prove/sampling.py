@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from hypothesis import HealthCheck, Phase, find, settings
 from hypothesis import strategies as st
 from hypothesis.errors import NoSuchExample
 
 from nirsat.engine.interpreter.floats import FRACTION_BITS
+from nirsat.engine.prove.case import Case
 from nirsat.engine.prove.edges import at_edges
 from nirsat.engine.prove.evaluation import Model
 from nirsat.engine.prove.formulas import Formula
@@ -35,11 +36,9 @@ _MOST_DRAWS = 30_000
 _SWEEPS = 8  # times as much work may go into trying every input
 
 
-def sample(
-    assumptions: Sequence[Formula], claim: Formula, solver: Solver, *, is_thorough: bool
-) -> Model | int:
+def sample(case: Case, claim: Formula, solver: Solver, *, is_thorough: bool) -> Model | int:
     """A counterexample, or else the number of inputs that met the assumptions."""
-    trials = Trials(every(*assumptions), claim)
+    trials = Trials(every(*case.assumptions), claim)
     sampler = _Sampler(trials, solver)
     examples = st.tuples(*(st.integers(unknown.low, unknown.high) for unknown in trials.unknowns))
     chosen = settings(_SETTINGS, max_examples=round(EXAMPLES * max(solver.effort, 1)))
@@ -48,6 +47,7 @@ def sample(
     except NoSuchExample:
         pass
     if is_thorough and trials.allowed:
+        trials.tighten(case.tightest)
         tests = round(_WORK * max(solver.effort, 0.5) / trials.cost)
         ways = (
             _all_inputs(trials, _SWEEPS * tests),

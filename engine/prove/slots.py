@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from nirsat.engine.ir import flags
-from nirsat.engine.prove import placed
+from nirsat.engine.prove import alu, placed
 from nirsat.engine.prove.accesses import require_fitting_type
 from nirsat.engine.prove.arithmetic import maximum
 from nirsat.engine.prove.attributes import MAX_SLOTS, attribute, unit_of
@@ -135,6 +135,7 @@ def deref_slot(trace: Trace, call: Call, bits: Formula, count: Formula) -> Acces
 
 def barycentric(kind: Formula, mode: Formula, *operands: Formula) -> list[Formula]:
     mode = select(equal(mode, name("INTERP_MODE_NONE")), name("INTERP_MODE_SMOOTH"), mode)
+    kind = select(every(equal(kind, name("at_offset")), *map(negated, operands)), name("pixel"), kind)
     return [unknown("?barycentric", 0, WORD, k, kind, mode, *[*operands, FALSE, FALSE][:2]) for k in range(2)]
 
 
@@ -192,7 +193,15 @@ def _sampled_at(call: Call) -> Formula:
 
 
 def _operand_lanes(case: Case, call: Call) -> list[Formula]:
-    return [lane for vector in call.vectors() for lane in case.all_lanes(vector)]
+    """A sample's number, or an offset as floats of 32 bits."""
+    lanes = []
+    for operand, vector in zip(call.op.operands, call.operands.values(), strict=True):
+        if isinstance(vector, Vector):
+            bits = case.concrete(vector.bits)
+            is_converted = operand.shape.is_float and bits != 32
+            numbers = case.all_lanes(vector.as_numbers if operand.shape.is_float else vector)
+            lanes += [alu.lane("f2f32", bits, 32, x) if is_converted else x for x in numbers]
+    return lanes
 
 
 def load_barycentric(case: Case, call: Call) -> Vector:

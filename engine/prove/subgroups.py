@@ -157,6 +157,10 @@ def _of_ballot(group: Subgroup, trace: Trace, call: Call) -> Vector:
     if name in ("inverse_ballot", "ballot_bitfield_extract"):
         lane = index[0][0] if index else group.own
         result, is_defined = some(*(every(equal(lane, k), votes[k]) for k in lanes)), less(lane, group.size)
+        if not index:  # all must hold one ballot
+            is_defined = _in_all(
+                group, trace.path, lambda k: every(*(equal(group.at(word, k), word) for word in words))
+            )
     elif name in ("ballot_find_lsb", "ballot_find_msb"):
         result = wrap(bit_length(found & -found if name == "ballot_find_lsb" else found) - 1, 32)
         is_defined = less(0, found)
@@ -170,7 +174,8 @@ def _combine(group: Subgroup, trace: Trace, call: Call) -> Vector:
     """A scan takes the invocation's own value last, so that the two kinds differ by just that."""
     (value,), case, path, own = call.vectors(), trace.case, trace.path, group.own
     op, cluster = call.indices["reduction_op"], call.indices.get("cluster_size", lift(0))
-    trace.require("a cluster's size is 0 or a power of two", some(negated(cluster), is_power_of_two(cluster)))
+    fits = some(negated(cluster), every(is_power_of_two(cluster), at_most(cluster, group.size)))
+    trace.require("a cluster's size is 0, or a power of two that the subgroup holds", fits)
     bits, name = case.concrete(value.bits), str(decode(op.low)) if op.op == "const" else ""
     if name in _NEUTRAL:
         neutral, join = lift(_NEUTRAL[name](bits)), partial(alu.lane, name, bits, bits)

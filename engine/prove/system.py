@@ -8,7 +8,7 @@ from functools import partial
 from nirsat.engine.ir.interface import MAX_EXTENT
 from nirsat.engine.language.vocabulary import MAX_SUBGROUP
 from nirsat.engine.prove.attributes import attribute
-from nirsat.engine.prove.case import WORD, Case
+from nirsat.engine.prove.case import WORD, Case, name
 from nirsat.engine.prove.formulas import FALSE, Formula, unknown
 from nirsat.engine.prove.logic import at_most, equal, implies, is_power_of_two, less
 
@@ -57,7 +57,10 @@ def _groups(case: Case) -> list[Formula]:
 
 def _group(case: Case) -> list[Formula]:
     ids = _axes(case, "workgroup_id", 0, WORD)
-    case.assume(*map(less, ids, _groups(case)))
+    is_kernel = equal(
+        attribute(case, "shader.stage"), name("KERNEL")
+    )  # Vulkan can start a dispatch at any id
+    case.assume(*(implies(is_kernel, below) for below in map(less, ids, _groups(case))))
     return ids
 
 
@@ -106,8 +109,8 @@ SYSTEM_VALUES: dict[str, Callable[[Case], list[Formula]]] = {
     "load_subgroup_size": lambda case: [subgroup_size(case)],
     "load_subgroup_invocation": lambda case: [subgroup_lane(case)],
     **{
-        f"load_{name}": partial(_free, name)
-        for name in ("instance_id", "base_instance", "draw_id", "primitive_id", "front_face")
+        f"load_{label}": partial(_free, label)
+        for label in ("instance_id", "base_instance", "draw_id", "primitive_id", "front_face")
     },
     "load_first_vertex": lambda case: [_scalar("first_vertex")],
     "load_vertex_id_zero_base": lambda case: [_scalar("vertex_id_zero_base")],

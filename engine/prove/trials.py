@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import TypeAlias
 
 from nirsat.engine.prove.draws import Draws
@@ -35,6 +35,18 @@ class Trials:
             if unknown in in_claim and unknown.high > SMALL and not unknown.detail.name.startswith("?NaN")
         ]
         self.allowed: dict[Inputs, None] = {}  # those tried so far
+        self._findings: dict[int, Callable[..., int]] = {}  # by position
+
+    def tighten(self, findings: Mapping[Formula, Formula]) -> None:
+        """From now on each finding is the tightest, so that a guard on `highest(a)` is a guard on `a`."""
+        known = set(self.unknowns)
+        for finding, tightest in findings.items():
+            if known.issuperset((finding, *unknowns_in(tightest))):
+                self._findings[self.unknowns.index(finding)] = compiled(self.unknowns, tightest)
+        self.data = [k for k in self.data if k not in self._findings]
+        self.allowed = {
+            tight: None for each in self.allowed if self.is_allowed(*(tight := self.changed(each, {})))
+        } or self.allowed
 
     def failure(self, inputs: Inputs) -> Model | None:
         if not self.is_allowed(*inputs):
@@ -49,6 +61,8 @@ class Trials:
         for position, value in changes.items():
             unknown = self.unknowns[position]
             values[position] = unknown.low + (value - unknown.low) % (unknown.high - unknown.low + 1)
+        for position, tightest in self._findings.items():
+            values[position] = tightest(*values)
         return tuple(values)
 
     def neighbour(self, start: Inputs, fixed: Collection[int] = ()) -> Inputs:

@@ -1,0 +1,56 @@
+"""Guards that every rule has without saying so. Each keeps it from firing where its proof does not reach."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from nirsat.engine.ir import flags
+from nirsat.engine.ir.ops import Effect, Op, OpTable
+from nirsat.engine.language.statics import arith
+from nirsat.engine.language.terms import Node, Sequence, Static, Term, subterms, terms_in
+
+ORDERED = flags.VOLATILE | flags.ACCESS["atomic"]
+WATCHED = (
+    flags.SSBO | flags.GLOBAL | flags.SHARED | flags.TASK_PAYLOAD | flags.IMAGE
+)  # others can change these
+_SAYS_WHERE_A_SLOT_GOES = ("gs_streams", "io_flags", "xfb")
+
+
+def of_pattern(pattern: Term, ops: OpTable) -> Iterator[Static]:
+    """A negative base would let an offset wrap and still be in bounds."""
+    for node in subterms(pattern):
+        if isinstance(node, Node) and ops[node.op].has_unsigned_base:
+            yield arith("==", arith(">>", dict(node.indices)["base"], 32), 0)
+
+
+def of_replacement(pattern: Node, result: Sequence, ops: OpTable) -> Iterator[Static]:
+    """A statement stays as it is if what would replace it has no index for something that it says."""
+    made = [ops[term.op] for term in terms_in(result) if isinstance(term, Node)]
+    for name, value in pattern.indices:
+        if name in ("access", "src_access", "dst_access") and any(map(_loses_flags, made)):
+            yield arith("==", arith("&", value, ORDERED), 0)
+        elif name in _SAYS_WHERE_A_SLOT_GOES and any(_loses_index(op, name) for op in made):
+            yield arith("==", value, ops[pattern.op].indices[name])
+
+
+def _loses_flags(op: Op) -> bool:
+    """Without them, a volatile or atomic access would be dropped, split or moved like any other."""
+    if (
+        op.effect is Effect.PURE
+        or "access" in op.indices
+        or not (op.has_meaning or op.effect is Effect.READS)
+    ):
+        return False
+    plain = (
+        touch for touch in op.summary.touches if not (touch.is_atomic or touch.takes_flags or touch.flags)
+    )
+    return any(touch.modes & WATCHED for touch in plain)
+
+
+def _loses_index(op: Op, name: str) -> bool:
+    if op.place.source.shipped or not op.has_meaning or name in op.indices:
+        return False
+    return any(
+        touch.deref is None and not touch.modes & ~(flags.SHADER_IN | flags.SHADER_OUT)
+        for touch in op.summary.touches
+    )
