@@ -24,12 +24,12 @@ from corpus import CASES
 
 from nirsat._devices import DEVICES, device_runner
 from nirsat._setup import Setup
-from nirsat.engine.errors import NirsatError
-from nirsat.engine.inputs import Input
 from nirsat.engine.interpreter import Case, Interpreter, read_cases
 from nirsat.engine.ir.flags import IMAGE
 from nirsat.engine.ir.formats import format_keys, parse_formats
 from nirsat.engine.ir.program import Kind, Program
+from nirsat.engine.read.inputs import Input
+from nirsat.engine.support.errors import NirsatError
 
 BUFFER_FORMATS = (
     "32bit_global", "64bit_global", "2x32bit_global", "64bit_global_32bit_offset", "64bit_bounded_global",

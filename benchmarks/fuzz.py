@@ -37,7 +37,7 @@ def main(reader: str, seconds: int, faults: Path) -> None:
         import fuzzing
         from support import CASES
 
-        import nirsat.engine.spirv  # noqa: F401
+        import nirsat.engine.read.spirv  # noqa: F401
 
     texts = fuzzing.rule_seeds() if reader == "rules" else fuzzing.nir_seeds()
     seeds = [text.encode() for text in texts]

@@ -23,10 +23,10 @@ from nirsat._checking import checked
 from nirsat._devices import DEVICES
 from nirsat._setup import Setup
 from nirsat.engine.check.report import Report
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.generate import STAGES, draw_text
-from nirsat.engine.inputs import Input
 from nirsat.engine.ir.formats import parse_formats
+from nirsat.engine.read.inputs import Input
+from nirsat.engine.support.errors import NirsatError
 
 
 def outcome(text: str, setup: Setup, inputs: int, on: str) -> Report | str:

@@ -32,13 +32,13 @@ from mutants import KINDS, Mutant, mutants_of
 import nirsat
 from nirsat._proving import Request
 from nirsat._shader import prepare
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.language.instances import Instance, outcomes
 from nirsat.engine.prove import sampling
 from nirsat.engine.prove.formulas import Formula, below
 from nirsat.engine.prove.prover import prove_rule
 from nirsat.engine.prove.report import Proof
 from nirsat.engine.prove.task import Task
+from nirsat.engine.support.errors import NirsatError
 
 PROGRAMS = 60  # the corpus's smallest
 GOAL = 0.98

@@ -22,8 +22,8 @@ from nirsat.engine.explore import findings
 from nirsat.engine.explore.experiment import Method
 from nirsat.engine.explore.lab import Lab, digest_of
 from nirsat.engine.explore.search import every_order
-from nirsat.engine.inputs import open_input
-from nirsat.engine.passes import split_passes
+from nirsat.engine.lower.pass_lists import split_passes
+from nirsat.engine.read.inputs import open_input
 
 # Between them they hold every set that the saturated run can use on the corpus.
 PASSES = ("modes", "generic", "derefs+access+images+bindings+io", "arith+widths+identities", "offsets")

@@ -13,12 +13,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from nirsat.engine.flow.copying import copy_program
-from nirsat.engine.flow.effects import effect_of, summary_of
 from nirsat.engine.interpreter.closure import closure
 from nirsat.engine.ir.flags import ACCESS, TEMP
 from nirsat.engine.ir.ops import Effect, OpTable
 from nirsat.engine.ir.program import Block, If, Instr, Kind, Program, blocks, constant, nodes
+from nirsat.engine.passes.copying import copy_program
+from nirsat.engine.passes.effects import effect_of, summary_of
 
 KINDS = ("address", "comparison", "bound", "constant", "signedness", "select", "float", "flag", "barrier")
 

@@ -18,12 +18,12 @@ from random import Random
 
 import click
 
-from nirsat.engine.errors import NirsatError, Source
 from nirsat.engine.interpreter import Interpreter
 from nirsat.engine.interpreter.case_files import parse_cases
-from nirsat.engine.options import Options
-from nirsat.engine.pipeline import Lowerer
-from nirsat.engine.spirv import compile_source, read_spirv
+from nirsat.engine.lower.options import Options
+from nirsat.engine.lower.pipeline import Lowerer
+from nirsat.engine.read.spirv import compile_source, read_spirv
+from nirsat.engine.support.errors import NirsatError, Source
 
 WORDS = 16
 HOST = """typedef unsigned char uchar; typedef unsigned short ushort;

@@ -22,7 +22,7 @@ from long_kernel import long_kernel
 
 from nirsat._setup import Setup
 from nirsat.engine.egraph.backend import Egglog
-from nirsat.engine.inputs import open_input
+from nirsat.engine.read.inputs import open_input
 
 UNIT = [sys.executable, "-c", "import egglog"]
 NIRSAT = [sys.executable, "-m", "nirsat"]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.cases import Case
 from nirsat.engine.interpreter.devices import initial_bytes
+from nirsat.engine.support.errors import NirsatError
 
 LOCAL_ALIGNMENT = 128  # of OpenCL's largest type
 

@@ -8,9 +8,9 @@ from nir_text import SAMPLES, reprint
 from support import ROOT
 
 import nirsat
-from nirsat.engine.errors import NirsatError, Source
 from nirsat.engine.language.declare import declare
 from nirsat.engine.language.library import Library, shipped_library, shipped_sources
+from nirsat.engine.support.errors import NirsatError, Source
 
 WORD = re.compile(r"%?\w+|\s+|.")
 ODDITIES = [

@@ -5,10 +5,10 @@ from textwrap import dedent
 import pytest
 from support import ROOT
 
-from nirsat.engine.errors import NirsatError, Source
 from nirsat.engine.ir.validate import validate
 from nirsat.engine.language.library import shipped_library
-from nirsat.engine.text import parse_nir, print_nir
+from nirsat.engine.read.text import parse_nir, print_nir
+from nirsat.engine.support.errors import NirsatError, Source
 
 SAMPLES = ROOT / "tests" / "text" / "samples"
 

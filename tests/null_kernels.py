@@ -8,7 +8,7 @@ from ptx_cases import buffer, dispatch
 from support import require_tool
 
 import nirsat
-from nirsat.engine.spirv import compile_source
+from nirsat.engine.read.spirv import compile_source
 
 # Each has SPACE, an object `x` and a pointer `p` to it; in[0] is 2. With what it leaves in `out`.
 BODIES = {

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from support import needs_tool
 
-from nirsat.engine.errors import Source
 from nirsat.engine.interpreter import Interpreter
 from nirsat.engine.interpreter.case_files import parse_cases
 from nirsat.engine.ir.program import If, nodes
 from nirsat.engine.language.library import shipped_library
-from nirsat.engine.spirv import compile_source, read_spirv
-from nirsat.engine.spirv.grammar import MAGIC, NUMBERS, OPERANDS
+from nirsat.engine.read.spirv import compile_source, read_spirv
+from nirsat.engine.read.spirv.grammar import MAGIC, NUMBERS, OPERANDS
+from nirsat.engine.support.errors import Source
 
 needs_glslang = needs_tool("glslangValidator")
 needs_clang = needs_tool("llvm-spirv-15")

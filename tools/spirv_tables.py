@@ -1,4 +1,4 @@
-"""Writes engine/spirv/tables.json from Khronos's machine-readable grammar (the package spirv-headers).
+"""Writes engine/read/spirv/tables.json from Khronos's machine-readable grammar (the package spirv-headers).
 
 Usage: python tools/spirv_tables.py FOLDER_OF_GRAMMARS
 
@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-OUTPUT = Path(__file__).parent.parent / "engine" / "spirv" / "tables.json"
+OUTPUT = Path(__file__).parent.parent / "engine" / "read" / "spirv" / "tables.json"
 EXTENDED_SETS = {
     "GLSL.std.450": "extinst.glsl.std.450.grammar.json",
     "OpenCL.std": "extinst.opencl.std.100.grammar.json",

@@ -14,12 +14,12 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from nirsat.engine.egraph.snapshot import ENode
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir.program import Kind, Program
 from nirsat.engine.language.declarations import Rule
-from nirsat.engine.legality import Prices
-from nirsat.engine.pipeline import Lowerer
-from nirsat.engine.rounds import Lowering
+from nirsat.engine.lower.pipeline import Lowerer
+from nirsat.engine.lower.rounds import Lowering
+from nirsat.engine.support.errors import NirsatError
+from nirsat.engine.target.legality import Prices
 
 _Names = tuple[str, ...]
 _RELUCTANT = 1000.0  # the cost of arithmetic that the target lacks

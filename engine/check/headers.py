@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.grid import fixed_workgroup
 from nirsat.engine.ir.flags import SHADER_OUT
 from nirsat.engine.ir.interface import variables_in
 from nirsat.engine.ir.program import Program
+from nirsat.engine.support.errors import NirsatError
 
 # Lines of the header that a source states, and that no pass derives. Mesa leaves out those that are false or 0.
 _STATED = (

@@ -16,7 +16,6 @@ from nirsat.engine.check.report import Report
 from nirsat.engine.check.search import Search
 from nirsat.engine.check.sharpening import Sharpening
 from nirsat.engine.check.whole_scenes import WholeScenes, has_subgroups
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter import Case, Outcome
 from nirsat.engine.interpreter.case_files import print_cases
 from nirsat.engine.interpreter.dependence import Source
@@ -26,6 +25,7 @@ from nirsat.engine.interpreter.grid import DEFAULT_SUBGROUP, fixed_workgroup
 from nirsat.engine.interpreter.reliance import named
 from nirsat.engine.ir.program import Program
 from nirsat.engine.language.library import Library
+from nirsat.engine.support.errors import NirsatError
 
 _STEPS = 400_000
 _WORK_PER_INPUT = 2_000  # a check ends early once it has executed this much for each input asked for

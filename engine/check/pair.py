@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from nirsat.engine.cases.steps import SLOWDOWN
 from nirsat.engine.check.compare import Difference, by_invocation, differences, outside_shared_memory
 from nirsat.engine.check.handover import patch_differences
 from nirsat.engine.check.promises import broken_promises, has_flags, may_pick_by_turns
@@ -13,7 +14,6 @@ from nirsat.engine.ir.flags import SHADER_OUT, SHARED
 from nirsat.engine.ir.interface import variables_in
 from nirsat.engine.ir.program import Program
 from nirsat.engine.ir.types import size_of
-from nirsat.engine.steps import SLOWDOWN
 
 
 class Pair:

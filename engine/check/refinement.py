@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from nirsat.engine.cases.steps import DEFAULT_STEPS, SLOWDOWN
 from nirsat.engine.check.blame import blame
 from nirsat.engine.check.coverage import Coverage, has_effects
 from nirsat.engine.check.expectations import with_expectations
@@ -18,13 +19,12 @@ from nirsat.engine.check.report import DEFAULT_INPUTS, Report
 from nirsat.engine.check.search import Search
 from nirsat.engine.check.sharpening import Sharpening
 from nirsat.engine.check.shrink import shrink
-from nirsat.engine.errors import Source
 from nirsat.engine.interpreter import Interpreter
 from nirsat.engine.interpreter.case_files import parse_cases, print_cases
 from nirsat.engine.ir.program import Program
 from nirsat.engine.language.library import Library
-from nirsat.engine.pipeline import Lowerer
-from nirsat.engine.steps import DEFAULT_STEPS, SLOWDOWN
+from nirsat.engine.lower.pipeline import Lowerer
+from nirsat.engine.support.errors import Source
 
 # Each half of a check ends early once its inputs have executed this many instructions of A, on average, each.
 _WORK_PER_INPUT = 1_000

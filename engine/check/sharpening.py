@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 from random import Random
 
+from nirsat.engine.cases.steps import SLOWDOWN
 from nirsat.engine.check.contents import PALETTES, Cell, Style
 from nirsat.engine.check.inputs import Inputs, Subject, Trial
 from nirsat.engine.check.lazy import Key
 from nirsat.engine.check.steering import Goal, Steering
-from nirsat.engine.steps import SLOWDOWN
 
 _INPUTS_PER_RECORDING = 12
 _CANDIDATES = 8  # from which the next input to build on is chosen

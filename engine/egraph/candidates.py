@@ -13,18 +13,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from nirsat.engine import cache
 from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.compile import Compiled, compile_instance
 from nirsat.engine.egraph.forms import CASTS, Form, needs_and_makes
 from nirsat.engine.egraph.sieve import conditions, step_conditions
-from nirsat.engine.errors import Source
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.instances import Instance, expand
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.questions import Chooser, Fork, leaves
 from nirsat.engine.language.state import Answers
 from nirsat.engine.language.terms import Node, Sequence, Static
+from nirsat.engine.support import cache
+from nirsat.engine.support.errors import Source
 
 
 @dataclass(frozen=True, slots=True, eq=False)

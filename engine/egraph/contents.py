@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from nirsat.engine.egraph.forms import Form
-from nirsat.engine.flow.floating import everything
 from nirsat.engine.ir import types
 from nirsat.engine.ir.formats import format_name
 from nirsat.engine.ir.ops import PHI_NOTES, OpTable
 from nirsat.engine.ir.program import ALU, DEREF, PHI, TEX, Body, Instr, Kind, Program, Variable
+from nirsat.engine.passes.floating import everything
 
 
 def op_name(instr: Instr) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from nirsat.engine.egraph.extract import Choice
 from nirsat.engine.egraph.snapshot import ENode
-from nirsat.engine.errors import missing_extra
+from nirsat.engine.support.errors import missing_extra
 
 SECONDS = 60
 

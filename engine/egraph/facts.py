@@ -11,9 +11,9 @@ from nirsat.engine.egraph.candidates import Candidate
 from nirsat.engine.egraph.rulebook import Rulebook
 from nirsat.engine.egraph.schema import WIDE_ANALYSES
 from nirsat.engine.egraph.select import Selection
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir.ops import COUNTER
 from nirsat.engine.language.declarations import Rule
+from nirsat.engine.support.errors import NirsatError
 
 _BATCH = 64  # iterations between chances for a signal to get through
 

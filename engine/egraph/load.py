@@ -8,12 +8,12 @@ from collections.abc import Collection, Sequence
 from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.attributes import Rows, attribute_rows
 from nirsat.engine.egraph.contents import Contents, op_name, wants_deref
-from nirsat.engine.flow.counters import counters
-from nirsat.engine.flow.floating import pinned, postorder
 from nirsat.engine.ir import types
 from nirsat.engine.ir.flags import ADDRESSED_MODES, GENERIC
 from nirsat.engine.ir.ops import COUNTER, EITHER, PURE, STEPPED, Op, OpTable
 from nirsat.engine.ir.program import CONST, DEREF, PHI, Block, If, Instr, Kind, nodes
+from nirsat.engine.passes.counters import counters
+from nirsat.engine.passes.floating import pinned, postorder
 
 _ADDRESSED = sum(ADDRESSED_MODES.values())
 

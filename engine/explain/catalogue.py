@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from nirsat.engine.errors import Place, Source, unknown
 from nirsat.engine.explain.wording import counted, line_of
 from nirsat.engine.ir.ops import Effect, Op, Signature
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.declare import ruleset_of
-from nirsat.engine.pipeline import Lowerer
-from nirsat.engine.target import load_target, shipped_targets
+from nirsat.engine.lower.pipeline import Lowerer
+from nirsat.engine.support.errors import Place, Source, unknown
+from nirsat.engine.target.description import load_target, shipped_targets
 
 
 @dataclass(frozen=True)

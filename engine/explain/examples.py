@@ -8,7 +8,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.explain.history import History
 from nirsat.engine.explain.sketches import sketch, sketch_text
 from nirsat.engine.explain.why import why
@@ -16,8 +15,9 @@ from nirsat.engine.explain.wording import line_of
 from nirsat.engine.ir.program import Program
 from nirsat.engine.language.declarations import Example, Rule
 from nirsat.engine.language.syntax import literal
-from nirsat.engine.pipeline import Lowerer
-from nirsat.engine.text import print_nir
+from nirsat.engine.lower.pipeline import Lowerer
+from nirsat.engine.read.text import print_nir
+from nirsat.engine.support.errors import NirsatError
 
 _INPUTS = 50  # on which a lowered example is compared with its source
 _SITES = 2  # that a failure shows

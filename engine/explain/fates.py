@@ -11,7 +11,7 @@ from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.notation import Notation
 from nirsat.engine.explain.recorder import Firing
-from nirsat.engine.legality import Prices
+from nirsat.engine.target.legality import Prices
 
 Standing = Literal["extracted", "rewritten", "lost", "unused"]
 STANDINGS: tuple[Standing, ...] = ("extracted", "rewritten", "lost", "unused")

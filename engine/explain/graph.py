@@ -13,7 +13,7 @@ from nirsat.engine.egraph.contents import op_name
 from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.explain.recorder import Firing, Recording
 from nirsat.engine.ir.program import Instr, Kind
-from nirsat.engine.rounds import Round
+from nirsat.engine.lower.rounds import Round
 
 
 @dataclass(frozen=True, slots=True)

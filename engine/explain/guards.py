@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from nirsat.engine.egraph import schema
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.matching import Match, operand_orders
 from nirsat.engine.explain.notation import Notation
@@ -17,6 +16,7 @@ from nirsat.engine.language.syntax import Syntax
 from nirsat.engine.language.terms import Const, Term, Var, is_term
 from nirsat.engine.language.unparse import unparse
 from nirsat.engine.language.values import Handle, Scope, as_static
+from nirsat.engine.support.errors import NirsatError
 
 _HELPER_DEPTH = 4
 

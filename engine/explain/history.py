@@ -6,15 +6,15 @@ import copy
 import re
 from dataclasses import replace
 
-from nirsat.engine.errors import NirsatError, Source
 from nirsat.engine.explain.graph import Graph, Origin
 from nirsat.engine.explain.recorder import Recorder
-from nirsat.engine.flow.copying import copy_program
-from nirsat.engine.flow.floating import pinned
 from nirsat.engine.ir.program import Instr, Kind, Program
-from nirsat.engine.pipeline import Lowerer
-from nirsat.engine.rounds import Round
-from nirsat.engine.text import parse_nir, print_nir
+from nirsat.engine.lower.pipeline import Lowerer
+from nirsat.engine.lower.rounds import Round
+from nirsat.engine.passes.copying import copy_program
+from nirsat.engine.passes.floating import pinned
+from nirsat.engine.read.text import parse_nir, print_nir
+from nirsat.engine.support.errors import NirsatError, Source
 
 _DEFINITION = re.compile(r"(%\w+|\bssa_\d+) *=")
 

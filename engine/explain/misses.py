@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from nirsat.engine.egraph.answers import InProgram
 from nirsat.engine.egraph.snapshot import ENode
-from nirsat.engine.errors import NirsatError, Place
 from nirsat.engine.explain.answers import AtMatch
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.guards import GuardReader
@@ -23,6 +22,7 @@ from nirsat.engine.language.state import Answers, Clash, Question
 from nirsat.engine.language.syntax import Syntax
 from nirsat.engine.language.terms import Node, Term
 from nirsat.engine.language.values import Scope
+from nirsat.engine.support.errors import NirsatError, Place
 
 _WAYS = 64  # of matching at one node
 _WHOLE = 1 << 20  # the progress of a pattern that matched completely

@@ -9,7 +9,7 @@ from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.wording import constant_text, number_text
 from nirsat.engine.ir.program import Index
-from nirsat.engine.text.type_names import TypePrinter
+from nirsat.engine.read.text.type_names import TypePrinter
 
 _DEPTH = 3  # of operands that have no name
 _SPELT_OUT_DEPTH = 12

@@ -6,12 +6,12 @@ import difflib
 from collections.abc import Iterator
 
 from nirsat.engine.egraph.contents import op_name
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.history import History
 from nirsat.engine.explain.misses import Miss, Misses
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.unparse import unparse
+from nirsat.engine.support.errors import NirsatError
 
 
 def held_back(miss: Miss, rule: Rule, graph: Graph, history: History) -> str:

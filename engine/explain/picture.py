@@ -9,10 +9,10 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from nirsat.engine.egraph.snapshot import ENode
-from nirsat.engine.errors import NirsatError, unknown
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.history import History
 from nirsat.engine.explain.notation import Notation
+from nirsat.engine.support.errors import NirsatError, unknown
 
 MAX_CLASSES = 48
 MAX_ROWS = 10  # of one class

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from nirsat.engine.errors import NirsatError, Place
 from nirsat.engine.explain.wording import constant_text, number_text
 from nirsat.engine.ir.cfg import last_block
 from nirsat.engine.ir.ops import OpTable
@@ -14,6 +13,7 @@ from nirsat.engine.language.state import Question, State, parameter_answers
 from nirsat.engine.language.syntax import variables_in
 from nirsat.engine.language.terms import Branch, Const, Node, Sequence, Shape, Static, Term, Var
 from nirsat.engine.language.values import Scope, shape_of
+from nirsat.engine.support.errors import NirsatError, Place
 
 # No table can declare these names, so rules leave them alone.
 _INPUT, _OUTPUT = "an input", "the output"

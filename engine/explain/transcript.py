@@ -14,8 +14,8 @@ from nirsat.engine.egraph.rulebook import Rulebook
 from nirsat.engine.egraph.saturate import Saturator
 from nirsat.engine.explain.wording import line_of
 from nirsat.engine.ir.program import Program
-from nirsat.engine.pipeline import Lowerer
-from nirsat.engine.rounds import Round
+from nirsat.engine.lower.pipeline import Lowerer
+from nirsat.engine.lower.rounds import Round
 
 _HEADER = """\
 ; The lowering of {file}, as nirsat ran it. Each graph stands between (push) and (pop).

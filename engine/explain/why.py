@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
-from nirsat.engine.errors import unknown
 from nirsat.engine.explain.fates import STANDINGS, fate, standing
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.history import History
@@ -19,6 +18,7 @@ from nirsat.engine.explain.recorder import Firing
 from nirsat.engine.explain.wording import counted, line_of, number_text
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.library import Library
+from nirsat.engine.support.errors import unknown
 
 _NEAREST = 3  # misses that are shown
 _HOW_TO_SEE_MORE = "--all shows them, --line N picks one."

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from nirsat.engine.errors import Place
 from nirsat.engine.ir.flags import ACCESS, GENERIC, MODES, TEMP, flag_names
 from nirsat.engine.ir.program import Index
+from nirsat.engine.support.errors import Place
 
 _LARGEST_DECIMAL = 0x10000
 _LARGEST_NEGATIVE = 0x1000

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.explore.experiment import Order, Setting
 from nirsat.engine.explore.lab import Lab, Measurement, Step
-from nirsat.engine.inputs import read_program
-from nirsat.engine.options import Options
-from nirsat.engine.pipeline import Lowerer
+from nirsat.engine.lower.options import Options
+from nirsat.engine.lower.pipeline import Lowerer
+from nirsat.engine.read.inputs import read_program
+from nirsat.engine.support.errors import NirsatError
 
 _LOWERERS = 8
 

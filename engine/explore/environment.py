@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from nirsat.engine.egraph.contents import op_name
 from nirsat.engine.explore.experiment import Order
 from nirsat.engine.explore.lab import Lab
-from nirsat.engine.flow.floating import everything
+from nirsat.engine.passes.floating import everything
 
 Observation = NDArray[np.float32]
 _MOST = 2**24  # float32 counts exactly up to here

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from nirsat.engine.errors import Source
-from nirsat.engine.inputs import Input, Reading
 from nirsat.engine.ir.formats import parse_formats
-from nirsat.engine.options import Options
-from nirsat.engine.target import Target
+from nirsat.engine.lower.options import Options
+from nirsat.engine.read.inputs import Input, Reading
+from nirsat.engine.support.errors import Source
+from nirsat.engine.target.description import Target
 
 SATURATE = "saturate"
 SEARCHES = ("all", "random", "greedy", "beam")

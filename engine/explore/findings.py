@@ -10,7 +10,7 @@ from statistics import fmean, median_low
 
 from nirsat.engine.explore.experiment import SATURATE, Method
 from nirsat.engine.explore.rows import Key, Row, as_text, matches_of, setting_of
-from nirsat.engine.passes import split_passes
+from nirsat.engine.lower.pass_lists import split_passes
 
 
 @dataclass(frozen=True)

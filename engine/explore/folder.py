@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.explore.rows import COLUMNS
+from nirsat.engine.support.errors import NirsatError
 
 RESULTS, DESCRIPTION, REPORT, LOCK = "results.csv", "experiment.json", "report.html", ".lock"
 

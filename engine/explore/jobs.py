@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.explore.bench import Verdict
 from nirsat.engine.explore.experiment import SATURATE, Experiment, Method, Order, Setting
 from nirsat.engine.explore.lab import Measurement, Step
 from nirsat.engine.explore.rows import Key, Row, as_text, matches_of, run_of, setting_of
 from nirsat.engine.explore.search import beam_search, beam_width, listed_orders, most_searched
 from nirsat.engine.explore.worker import Lost, Worker
+from nirsat.engine.support.errors import NirsatError
 
 _START_SECONDS = 120  # for starting a process and reading the rules, whatever the limit on steps
 _LEAST_SHARE = 60  # orders; fewer would not repay starting another process

@@ -10,15 +10,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.explore.experiment import SATURATE, Order
-from nirsat.engine.flow.copying import copy_program
-from nirsat.engine.flow.fingerprint import fingerprint
 from nirsat.engine.ir.counting import count_branches, count_instructions
 from nirsat.engine.ir.program import Program
-from nirsat.engine.pipeline import Lowerer
-from nirsat.engine.rounds import Lowering
-from nirsat.engine.text import print_nir
+from nirsat.engine.lower.pipeline import Lowerer
+from nirsat.engine.lower.rounds import Lowering
+from nirsat.engine.passes.copying import copy_program
+from nirsat.engine.passes.fingerprint import fingerprint
+from nirsat.engine.read.text import print_nir
+from nirsat.engine.support.errors import NirsatError
 
 _KEPT = 512  # intermediate programs; one that has been dropped is made again
 _FINISH = ""

@@ -11,9 +11,9 @@ from dataclasses import asdict, replace
 from importlib.metadata import version
 from typing import Any
 
-from nirsat.engine.errors import Source
 from nirsat.engine.explore.experiment import Experiment
 from nirsat.engine.language.library import shipped_sources
+from nirsat.engine.support.errors import Source
 
 FORMAT_VERSION = 1
 

@@ -9,11 +9,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from nirsat.engine.child import Child, NoAnswer, answering, requests
 from nirsat.engine.egraph.backend import skip_python_frontend
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.explore.bench import Bench
 from nirsat.engine.explore.lab import Step
+from nirsat.engine.support.child import Child, NoAnswer, answering, requests
+from nirsat.engine.support.errors import NirsatError
 
 _GRACE = 30  # seconds after its limit at which a process that has lost its parent ends itself
 

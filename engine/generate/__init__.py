@@ -8,7 +8,7 @@ from random import Random
 from nirsat.engine.generate.formats import STAGES, draw_formats, draw_stage
 from nirsat.engine.generate.statements import draw_program
 from nirsat.engine.language.library import shipped_library
-from nirsat.engine.text import print_nir
+from nirsat.engine.read.text import print_nir
 
 __all__ = ["STAGES", "draw_formats", "draw_text"]
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from random import Random
 from types import MappingProxyType
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir.formats import IMAGE_FORMATS, default_formats
+from nirsat.engine.support.errors import NirsatError
 
 STAGES = ("COMPUTE", "KERNEL", "VERTEX", "FRAGMENT", "TESS_CTRL", "TESS_EVAL", "GEOMETRY", "MESH", "TASK")
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from random import Random
 
-from nirsat.engine.errors import Source
 from nirsat.engine.generate.accesses import IN_MEMORY, Accesses
 from nirsat.engine.generate.declarations import Declarations
 from nirsat.engine.generate.types import chance
@@ -17,6 +16,7 @@ from nirsat.engine.ir.memories import place_variables
 from nirsat.engine.ir.program import Block, Function, If, Instr, Kind, Loop, Program
 from nirsat.engine.ir.types import Vector
 from nirsat.engine.language.library import Library
+from nirsat.engine.support.errors import Source
 
 _MAX_DEPTH = 2
 

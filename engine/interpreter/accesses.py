@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.machine import SYSTEM, Machine, Site, memory_of
 from nirsat.engine.interpreter.memory import PaddedSpace, Reader, Space, Undefined, lanes_format
 from nirsat.engine.ir.flags import UBO
 from nirsat.engine.ir.integers import mask
+from nirsat.engine.support.errors import NirsatError
 
 _UNKNOWN_RANGE = mask(32)
 

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.derefs import Addressing, Load, Pointer, Store, Subscript, bad_index, mover
 from nirsat.engine.interpreter.effects import Manner
@@ -19,6 +18,7 @@ from nirsat.engine.ir.integers import mask, signed
 from nirsat.engine.ir.interface import footprint
 from nirsat.engine.ir.program import Variable
 from nirsat.engine.ir.types import Array, Matrix, Struct, Type, Vector, length_of, size_of, stride_of
+from nirsat.engine.support.errors import NirsatError
 
 # Unlike other faults, this one changes the address that a lowering computes.
 _NOT_IN_BOUNDS = "an index that promised to be in bounds is negative or reaches past 4 GiB"

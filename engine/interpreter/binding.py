@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.cases import Argument, Case
 from nirsat.engine.interpreter.images import encoding_of
 from nirsat.engine.interpreter.interface import Declared, image_numbers
@@ -34,6 +33,7 @@ from nirsat.engine.ir.integers import divide_up, mask, round_up
 from nirsat.engine.ir.interface import footprint, variables_in
 from nirsat.engine.ir.program import Variable
 from nirsat.engine.ir.types import Opaque, size_of
+from nirsat.engine.support.errors import NirsatError
 
 ALIGNMENT = 256  # of every object in global memory
 _GAP = 1 << 12  # between objects, so that running off one does not reach the next

@@ -9,8 +9,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from nirsat.engine.errors import NirsatError, Source
-from nirsat.engine.files import read_source
 from nirsat.engine.interpreter.cases import TYPES, Argument, Case, Number, StoredPointer
 from nirsat.engine.interpreter.floats import encoder
 from nirsat.engine.interpreter.grid import MAX_SUBGROUP
@@ -21,6 +19,8 @@ from nirsat.engine.interpreter.stage_io import MAX_ARRAYED, MAX_SLOTS
 from nirsat.engine.ir.flags import ADDRESSED_MODES
 from nirsat.engine.ir.formats import parse_formats
 from nirsat.engine.ir.slots import SLOTS
+from nirsat.engine.support.errors import NirsatError, Source
+from nirsat.engine.support.files import read_source
 
 VERSION = 2
 MAX_LISTED = 1 << 20  # longer content is written by position

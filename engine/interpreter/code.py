@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter import alu
 from nirsat.engine.interpreter.derefs import Deref
 from nirsat.engine.interpreter.machine import Site, Width
@@ -19,6 +18,7 @@ from nirsat.engine.interpreter.values import NOTHING, Value, literal
 from nirsat.engine.ir.program import Block, Index, Instr, Kind
 from nirsat.engine.language import terms
 from nirsat.engine.language.library import Library
+from nirsat.engine.support.errors import NirsatError
 
 Operand: TypeAlias = Value | Deref
 

@@ -10,7 +10,6 @@ from collections.abc import Callable, Container, Generator, MutableMapping, Sequ
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.code import Operand
 from nirsat.engine.interpreter.machine import Machine, Site
@@ -26,6 +25,7 @@ from nirsat.engine.ir.cfg import FlowGraph, first_block
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Block, Instr, Kind, Loop, Program
 from nirsat.engine.language.library import Library
+from nirsat.engine.support.errors import NirsatError
 
 # An invocation that has polled this many bytes lets the others run at the end of a loop's iteration.
 POLLING_TURN = 1024

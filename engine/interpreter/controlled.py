@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import ChainMap, defaultdict
 from functools import cached_property
 
-from nirsat.engine.flow.effects import effect_of
 from nirsat.engine.interpreter.closure import closure
 from nirsat.engine.interpreter.code import Operand
 from nirsat.engine.interpreter.compiler import Compiler
@@ -19,6 +18,7 @@ from nirsat.engine.interpreter.subgroups import COLLECTIVES, Collective
 from nirsat.engine.interpreter.values import Value, literal, tuple_of
 from nirsat.engine.ir.ops import Effect
 from nirsat.engine.ir.program import Block, Instr, Kind, Loop
+from nirsat.engine.passes.effects import effect_of
 
 _MOST_REHEARSED = 4_000  # instructions, in all; any further store counts as one to anywhere in its memory
 

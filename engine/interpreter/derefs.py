@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.effects import Manner
 from nirsat.engine.interpreter.machine import Machine, Site, Width
@@ -15,6 +14,7 @@ from nirsat.engine.interpreter.values import Value
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Variable
 from nirsat.engine.ir.types import Struct, Type, Vector, element_of, length_of, stride_of
+from nirsat.engine.support.errors import NirsatError
 
 # A deref at run time: where it started, how far it has moved, and why it must not be accessed.
 # A fault waits for an access, because programs compute pointers that they then do not use.

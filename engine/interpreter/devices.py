@@ -11,7 +11,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.binding import View
 from nirsat.engine.interpreter.cases import Argument, Case
 from nirsat.engine.interpreter.memory import ARBITRARY, Object
@@ -19,6 +18,7 @@ from nirsat.engine.interpreter.outcome import Outcome
 from nirsat.engine.ir.flags import GLOBAL
 from nirsat.engine.ir.program import Program
 from nirsat.engine.language.library import Library
+from nirsat.engine.support.errors import NirsatError
 
 MAX_DEVICE_BYTES = 1 << 28
 

@@ -7,7 +7,7 @@ import operator
 import traceback
 from typing import Literal
 
-from nirsat.engine.errors import NirsatError
+from nirsat.engine.cases.steps import DEFAULT_STEPS
 from nirsat.engine.interpreter.binding import Binding, MakeObject
 from nirsat.engine.interpreter.cases import Case
 from nirsat.engine.interpreter.compiler import Compiler, Watched
@@ -28,7 +28,7 @@ from nirsat.engine.ir.counting import is_counted
 from nirsat.engine.ir.memories import require_declared_structs
 from nirsat.engine.ir.program import Program
 from nirsat.engine.language.library import Library
-from nirsat.engine.steps import DEFAULT_STEPS
+from nirsat.engine.support.errors import NirsatError
 
 
 class Interpreter:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from nirsat.engine.flow.effects import summary_of
 from nirsat.engine.interpreter import registers
 from nirsat.engine.interpreter.dependence import EVERYTHING, ORDER
 from nirsat.engine.interpreter.machine import SYSTEM
@@ -10,6 +9,7 @@ from nirsat.engine.ir.flags import ACCESS, ADDRESSED_MODES, GLOBAL, SHADER_OUT, 
 from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import Instr, Kind
 from nirsat.engine.ir.summary import Summary, Touch
+from nirsat.engine.passes.effects import summary_of
 
 _ORDERED = VOLATILE | ACCESS["atomic"]
 _ADDRESSED = sum(ADDRESSED_MODES.values())  # any of which may lie in global memory

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.cases import Case
 from nirsat.engine.interpreter.machine import Grid, Triple
 from nirsat.engine.ir.interface import WORKGROUP_STAGES as WORKGROUP_STAGES
 from nirsat.engine.ir.interface import header_number, most_invocations
 from nirsat.engine.ir.modes import unspecialised_workgroup
 from nirsat.engine.ir.program import Program
+from nirsat.engine.support.errors import NirsatError
 
 MAX_WORKGROUP = 1 << 20  # the interpreter's own limit; a target may have a lower one
 MAX_SUBGROUP = 128

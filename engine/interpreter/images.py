@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.cases import Argument
 from nirsat.engine.interpreter.machine import Machine, Site
 from nirsat.engine.interpreter.memory import Undefined
 from nirsat.engine.interpreter.texels import Image, has_float_texels
 from nirsat.engine.ir.integers import mask, signed
+from nirsat.engine.support.errors import NirsatError
 
 _COORDINATES = {"1D": 1, "Buf": 1, "3D": 3, "Cube": 3}  # the others have 2
 _PREFIXES = ("image_deref_", "bindless_image_", "image_")

@@ -7,7 +7,7 @@ import math
 from collections.abc import Collection, Sequence
 from typing import Any, TypeVar
 
-from nirsat.engine.errors import NirsatError, Source, unknown
+from nirsat.engine.support.errors import NirsatError, Source, unknown
 
 _T = TypeVar("_T")
 _SPECIAL = {"nan": math.nan, "inf": math.inf, "-inf": -math.inf}

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from nirsat.engine.errors import NirsatError, unknown
 from nirsat.engine.interpreter.alu import Lanes, atomic_update
 from nirsat.engine.interpreter.effects import Access, Effect, End, Event, Invention, Manner, Ordered, Write
 from nirsat.engine.interpreter.memory import (
@@ -38,6 +37,7 @@ from nirsat.engine.ir.flags import (
 )
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Index, Instr
+from nirsat.engine.support.errors import NirsatError, unknown
 
 Triple: TypeAlias = tuple[int, int, int]
 Width: TypeAlias = tuple[int, int]  # bits and components

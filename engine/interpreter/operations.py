@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.accesses import ACCESSES
 from nirsat.engine.interpreter.addressed import Addressed
 from nirsat.engine.interpreter.alu import Lanes
@@ -32,6 +31,7 @@ from nirsat.engine.ir.program import Index, Instr, Program, Variable
 from nirsat.engine.ir.types import Matrix, Opaque, Struct, Type, Vector, length_of, stride_of, without_arrays
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.vocabulary import VARIABLE
+from nirsat.engine.support.errors import NirsatError
 
 _BASE_POINTERS = {
     "load_scratch_base_ptr": TEMP,

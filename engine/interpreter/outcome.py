@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from nirsat.engine.errors import NirsatError, Place
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.binding import View
 from nirsat.engine.interpreter.case_files import MAX_LISTED
 from nirsat.engine.interpreter.cases import Case, Number
 from nirsat.engine.interpreter.effects import Access, Effect, End, Invention
 from nirsat.engine.ir.program import Instr, Loop
+from nirsat.engine.support.errors import NirsatError, Place
 
 # The kinds whose final content is a result. Shared and private memory end with their workgroup.
 LASTING = ("buffer", "constant", "storage", "uniform", "image", "output", "payload", "ring")

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from nirsat.engine.errors import NirsatError
-from nirsat.engine.flow.copying import copy_program
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.code import Operand
 from nirsat.engine.interpreter.grid import control_points
@@ -25,6 +23,8 @@ from nirsat.engine.language.library import Library
 from nirsat.engine.language.places import ADDRESS_LIMIT, COMPONENT, SLOT_NUMBER, SlotPlace
 from nirsat.engine.language.statics import evaluate
 from nirsat.engine.language.terms import Const, Node, Query, Static, Sym, Term, Var, subterms
+from nirsat.engine.passes.copying import copy_program
+from nirsat.engine.support.errors import NirsatError
 
 LINKED_STAGES = ("VERTEX", "TESS_CTRL", "TESS_EVAL", "GEOMETRY")
 MAX_PATCH_VERTICES = 32

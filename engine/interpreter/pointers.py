@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 
-from nirsat.engine.errors import NirsatError, unknown
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.code import function_of
 from nirsat.engine.ir.flags import (
@@ -20,6 +19,7 @@ from nirsat.engine.ir.flags import (
 )
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.language.library import Library
+from nirsat.engine.support.errors import NirsatError, unknown
 
 # Where a memory lies in global memory when its format is a global one. Global variables always do.
 WINDOW_SIZE = 1 << 25

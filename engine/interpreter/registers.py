@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.alu import Lanes, lanewise
 from nirsat.engine.interpreter.derefs import bad_index
 from nirsat.engine.interpreter.machine import Machine, Site
 from nirsat.engine.interpreter.memory import Undefined, lanes_format, scalar_size
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Instr
+from nirsat.engine.support.errors import NirsatError
 
 ROOM = 1 << 40  # for each register, whose handle is its position
 LOADS = ("load_reg", "load_reg_indirect")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.derefs import (
     Addressing,
@@ -25,6 +24,7 @@ from nirsat.engine.ir.flags import SSBO, UBO
 from nirsat.engine.ir.integers import mask, signed
 from nirsat.engine.ir.program import Variable
 from nirsat.engine.ir.types import Array, Opaque, Struct, Type, length_of
+from nirsat.engine.support.errors import NirsatError
 
 MAX_SETS = 32
 MAX_BINDINGS = 1 << 11

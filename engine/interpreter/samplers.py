@@ -6,8 +6,8 @@ import math
 from itertools import product
 from typing import NamedTuple
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter import floats
+from nirsat.engine.support.errors import NirsatError
 
 ADDRESSING = ("none", "clamp_to_edge", "clamp", "repeat", "repeat_mirrored")
 FILTERS = ("nearest", "linear")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.derefs import (
     Addressing,
@@ -24,6 +23,7 @@ from nirsat.engine.ir.flags import SHADER_IN, SHADER_OUT, UNIFORM
 from nirsat.engine.ir.integers import mask, signed
 from nirsat.engine.ir.program import Instr, Program, Variable
 from nirsat.engine.ir.types import Struct, Type, Vector, length_of, slots_of
+from nirsat.engine.support.errors import NirsatError
 
 CELL = 4
 SLOT = 4 * CELL

@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import TypeAlias
 
-from nirsat.engine.errors import unknown
 from nirsat.engine.interpreter.alu import Lanes, lanewise
 from nirsat.engine.interpreter.floats import encoder
 from nirsat.engine.interpreter.machine import Machine, Site
 from nirsat.engine.interpreter.system import lane_of, split
 from nirsat.engine.ir.integers import mask
+from nirsat.engine.support.errors import unknown
 
 # The operands of each active invocation, by lane in rising order, and the lane whose result is wanted.
 Active: TypeAlias = Mapping[int, tuple[Lanes, ...]]

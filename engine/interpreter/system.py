@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from nirsat.engine.errors import NirsatError, unknown
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.machine import Machine, Site
 from nirsat.engine.ir.integers import divide_up, mask
+from nirsat.engine.support.errors import NirsatError, unknown
 
 
 def _global_id(m: Machine) -> list[int]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir.ops import COPIES
 from nirsat.engine.ir.program import Instr, Kind, Program
 from nirsat.engine.ir.types import Struct, Type, Vector, element_of, length_of
+from nirsat.engine.support.errors import NirsatError
 
 MAX_COPIED = 1 << 14  # scalars and vectors
 

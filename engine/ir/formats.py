@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from types import MappingProxyType
 
-from nirsat.engine.errors import NirsatError, unknown
 from nirsat.engine.ir.flags import ADDRESSED_MODES, GENERIC, UNIFORM, mode_names
 from nirsat.engine.ir.ops import Format
 from nirsat.engine.ir.program import Instr, Kind, Program
 from nirsat.engine.ir.types import Opaque, Type, without_arrays
+from nirsat.engine.support.errors import NirsatError, unknown
 
 IMAGE_FORMATS = ("index", "bindless")
 GENERIC_FORMATS = {32: "30bit_generic", 64: "62bit_generic"}  # by the width of a pointer

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir.flags import CONSTANT, GLOBAL, IMAGE, SHARED, TASK_PAYLOAD, TEMP, UNIFORM
 from nirsat.engine.ir.integers import mask, round_up
 from nirsat.engine.ir.program import Constant, Index, Program, Variable
 from nirsat.engine.ir.types import Struct, Type, Vector, element_of, length_of, size_of, stride_of
+from nirsat.engine.support.errors import NirsatError
 
 # The header line that holds each memory's size.
 SIZE_LINES = {

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import lru_cache
 
-from nirsat.engine.errors import NirsatError, unknown
 from nirsat.engine.ir.flags import ADDRESSED_MODES, GLOBAL, PUSH_CONST, SHARED, SSBO, TASK_PAYLOAD, UBO
 from nirsat.engine.ir.integers import round_up
 from nirsat.engine.ir.types import Array, Field, Matrix, Opaque, Struct, Type, Vector, size_of, without_arrays
+from nirsat.engine.support.errors import NirsatError, unknown
 
 LAYOUTS = ("std140", "std430", "scalar", "opencl")
 

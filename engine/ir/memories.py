@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Container, Mapping
 from types import MappingProxyType
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir.derefs import derived_type
 from nirsat.engine.ir.flags import (
     ADDRESSED_MODES,
@@ -28,6 +27,7 @@ from nirsat.engine.ir.open_layouts import OpenLayouts, open_memories
 from nirsat.engine.ir.ops import COPIES
 from nirsat.engine.ir.program import Kind, Program, Variable
 from nirsat.engine.ir.types import COUNTER, Opaque, Struct, Type, size_of, without_arrays
+from nirsat.engine.support.errors import NirsatError
 
 MAX_MEMORY_SIZE = (1 << 32) - 1  # of one memory whose variables have offsets
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import Instr, Program
+from nirsat.engine.support.errors import NirsatError
 
 # Lines of the header that Mesa does not have. docs/spirv.md describes them.
 EXECUTION_MODES = "execution_modes"

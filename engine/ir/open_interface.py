@@ -5,11 +5,11 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir.flags import IMAGE, SHADER_OUT, UNIFORM
 from nirsat.engine.ir.interface import variables_in
 from nirsat.engine.ir.program import Program, Variable
 from nirsat.engine.ir.types import COUNTER, Opaque, flat_count, without_arrays
+from nirsat.engine.support.errors import NirsatError
 
 
 def require_stated_outputs(program: Program) -> None:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from nirsat.engine.errors import NirsatError, Place
 from nirsat.engine.ir.flags import GLOBAL, PUSH_CONST, SHARED, SSBO, UBO
 from nirsat.engine.ir.formats import format_keys
 from nirsat.engine.ir.interface import variables_in
@@ -14,6 +13,7 @@ from nirsat.engine.ir.layout import default_layout, has_layout, laid_out
 from nirsat.engine.ir.ops import COPIES
 from nirsat.engine.ir.program import Instr, Kind, Program
 from nirsat.engine.ir.types import Struct, Type, Vector, element_of, length_of, stride_of
+from nirsat.engine.support.errors import NirsatError, Place
 
 # Vulkan allows each of these in each kind of buffer. A kernel has only OpenCL's.
 _LEGAL = ("std140", "std430", "scalar")

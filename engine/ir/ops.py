@@ -8,9 +8,9 @@ from enum import Enum
 from functools import cached_property
 from typing import TypeAlias
 
-from nirsat.engine.errors import Place
 from nirsat.engine.ir.program import Index, Kind
 from nirsat.engine.ir.summary import Summary
+from nirsat.engine.support.errors import Place
 
 WIDTHS = (1, 8, 16, 32, 64)
 COUNTS = (1, 2, 3, 4, 5, 8, 16)

@@ -8,9 +8,9 @@ from enum import Enum
 from itertools import chain
 from typing import TypeAlias
 
-from nirsat.engine.errors import Place, Source
 from nirsat.engine.ir.flags import SHADER_IN, SHADER_OUT
 from nirsat.engine.ir.types import Array, Type
+from nirsat.engine.support.errors import Place, Source
 
 # Numbers and bit sets (access, modes, mem_modes, wrmask) are integers. Names are text, as Mesa prints them.
 Index: TypeAlias = int | str

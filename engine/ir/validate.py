@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir.cfg import FlowGraph
 from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import Block, Body, If, Instr, Kind, Loop, Program
 from nirsat.engine.ir.well_typed import TypeChecker, shape_text
+from nirsat.engine.support.errors import NirsatError
 
 _POSITIONED = frozenset([Kind.PHI, Kind.JUMP])  # these cannot stand just anywhere in a block
 

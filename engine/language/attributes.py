@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from nirsat.engine.errors import NirsatError, Place, unknown
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.declarations import Declarations
 from nirsat.engine.language.state import Clash, State
 from nirsat.engine.language.terms import Const, Node, Query, Static, Term, Var
 from nirsat.engine.language.values import Handle, Value, describe, is_name
+from nirsat.engine.support.errors import NirsatError, Place, unknown
 
 _FORMAT_ATTRIBUTES = ("name", "kind", "bits", "components", "step", "null")
 _INHERITS_MODES = ("deref_struct", "deref_array", "deref_ptr_as_array", "deref_array_wildcard")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence as Many
 
-from nirsat.engine.errors import NirsatError, Place
 from nirsat.engine.ir.ops import COUNTS, Effect, Op, OpTable, Signature, widths_of
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.state import Clash, State
@@ -12,6 +11,7 @@ from nirsat.engine.language.statics import arith
 from nirsat.engine.language.syntax import Syntax
 from nirsat.engine.language.terms import Branch, Node, Sequence, Shape, Static, Step, Term, Var
 from nirsat.engine.language.values import Value, as_value, describe, is_deref, shape_of
+from nirsat.engine.support.errors import NirsatError, Place
 
 LANE_NAMES = ("x", "y", "z", "w")
 _WITHOUT_DEFAULT = ("var", "type", "modes", "wrmask")  # indices

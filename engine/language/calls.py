@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence as Many
 from typing import Protocol
 
-from nirsat.engine.errors import NirsatError, Place, unknown
 from nirsat.engine.ir.ops import Op
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.attributes import typed
@@ -26,6 +25,7 @@ from nirsat.engine.language.values import (
     is_deref,
     is_name,
 )
+from nirsat.engine.support.errors import NirsatError, Place, unknown
 
 # The built-in functions, and how many arguments each takes.
 FUNCTIONS = {"min": 2, "max": 2, "bit_length": 1, "ones": 1, "u2u": 2, "i2i": 2, "exists": 1}

@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-from nirsat.engine.errors import NirsatError, Source
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.ops import Effect, Op, OpTable
 from nirsat.engine.ir.program import Kind
@@ -15,6 +14,7 @@ from nirsat.engine.language.declare import declare
 from nirsat.engine.language.meanings import any_meaning, every_meaning
 from nirsat.engine.language.summaries import summary_of
 from nirsat.engine.language.terms import Node, Term, Var, subterms, terms_in
+from nirsat.engine.support.errors import NirsatError, Source
 
 _ALWAYS_THERE = (flags.PUSH_CONST, flags.UNIFORM)  # no branch can be what makes a fixed place in these exist
 _WRITTEN_IN_THE_SHADER = (flags.TEMP, flags.SHADER_TEMP, flags.FUNCTION_TEMP, flags.SHARED, flags.SHADER_OUT)

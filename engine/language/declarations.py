@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Literal
 
-from nirsat.engine.errors import Place, Source, unknown
 from nirsat.engine.ir.ops import Format, Op
 from nirsat.engine.ir.summary import Summary
 from nirsat.engine.language.syntax import Syntax, walk
+from nirsat.engine.support.errors import Place, Source, unknown
 
 # With these, a rule file asks for less than exactly the same bytes, or exactly the same float.
 GRANULE, TOLERANCE = "access_granule", "ulp_tolerance"

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import PurePath
 from typing import Literal, cast
 
-from nirsat.engine.errors import NirsatError, Source, unknown
 from nirsat.engine.ir.ops import COUNTS, WIDTHS, Effect, Format, Op, Operand, Signature
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.declarations import (
@@ -22,6 +21,7 @@ from nirsat.engine.language.declarations import (
 )
 from nirsat.engine.language.syntax import Syntax, literal, parse_rules
 from nirsat.engine.language.vocabulary import ANALYSES
+from nirsat.engine.support.errors import NirsatError, Source, unknown
 
 MAX_DECLARATIONS = 20_000
 _COMPLETE = ("may_reach", "out_of_range", "io_component")  # to find nothing says something too

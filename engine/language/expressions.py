@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from nirsat.engine.errors import NirsatError, Place, unknown
 from nirsat.engine.ir.ops import widths_of
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.attributes import attribute, typed
@@ -29,6 +28,7 @@ from nirsat.engine.language.values import (
     is_name,
     shape_of,
 )
+from nirsat.engine.support.errors import NirsatError, Place, unknown
 
 MAX_DEPTH = 150  # of expressions and helper calls together
 MAX_WORK = 200_000  # expressions expanded for one rule

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from nirsat.engine.errors import NirsatError, Place
 from nirsat.engine.language.terms import Arith, Const, Node, Query
+from nirsat.engine.support.errors import NirsatError, Place
 
 MAX_LEVELS = 150
 MAX_OPERATORS = 10_000  # in one number, counting a reused part each time

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from nirsat.engine.errors import NirsatError, Place
 from nirsat.engine.ir.ops import MARKERS, PHI_NOTES, Effect
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.declarations import Declarations, Rule
@@ -32,6 +31,7 @@ from nirsat.engine.language.terms import (
 )
 from nirsat.engine.language.values import Scope, as_static, describe, is_deref, shape_of
 from nirsat.engine.language.vocabulary import ANALYSES, CONSTANTS
+from nirsat.engine.support.errors import NirsatError, Place
 
 Domains = Mapping[Sym, tuple[int, ...]]
 

@@ -9,7 +9,6 @@ from collections.abc import Sequence as Many
 from importlib.resources import files
 from types import MappingProxyType
 
-from nirsat.engine.errors import NirsatError, Place, Source
 from nirsat.engine.ir.ops import Op
 from nirsat.engine.ir.program import Index
 from nirsat.engine.ir.summary import Summary
@@ -21,6 +20,7 @@ from nirsat.engine.language.places import SlotPlace, places_in
 from nirsat.engine.language.state import Answers, Question, State, parameter_answers
 from nirsat.engine.language.terms import Query, Sequence, Shape, Static, Term
 from nirsat.engine.language.values import Scope
+from nirsat.engine.support.errors import NirsatError, Place, Source
 
 
 class Library:

@@ -6,7 +6,6 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from collections.abc import Sequence as Many
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir.ops import Op
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.builder import Shapes
@@ -20,6 +19,7 @@ from nirsat.engine.language.state import Answers, Clash, Question, State, parame
 from nirsat.engine.language.statics import unknowns
 from nirsat.engine.language.terms import Sequence, Shape, Static, Sym, Term, Var
 from nirsat.engine.language.values import Bundle, Scope, Value, shape_of
+from nirsat.engine.support.errors import NirsatError
 
 
 def meaning_at(

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from itertools import chain
 
-from nirsat.engine.errors import NirsatError, Place, Source, unknown
 from nirsat.engine.ir.well_typed import ATOMIC_OPS, SWAP_OPS
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.calls import FUNCTIONS
@@ -23,6 +22,7 @@ from nirsat.engine.language.state import Clash, FailedGuard
 from nirsat.engine.language.statics import evaluate, negation, unknowns
 from nirsat.engine.language.syntax import Syntax, labels_in, literal, variables_in, walk
 from nirsat.engine.language.terms import Arith, Const, Query, Static, Sym, subterms
+from nirsat.engine.support.errors import NirsatError, Place, Source, unknown
 
 _TRIED = 4096  # a number whose guards leave this many values at most is tried at each
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from nirsat.engine.errors import NirsatError, Place, unknown
 from nirsat.engine.ir.ops import COUNTS, Effect, Op
 from nirsat.engine.language.attributes import typed
 from nirsat.engine.language.builder import LANE_NAMES, Shapes, check_float_operand, vector_op
@@ -12,6 +11,7 @@ from nirsat.engine.language.syntax import Syntax
 from nirsat.engine.language.terms import Const, Node, Shape, Static, Sym, Term, Var, is_term
 from nirsat.engine.language.values import Bundle, Real, Scope, as_number, as_static, shape_of
 from nirsat.engine.language.vocabulary import HANDLE_INDICES
+from nirsat.engine.support.errors import NirsatError, Place, unknown
 
 _NESTABLE = (Effect.PURE, Effect.INVARIANT, Effect.REORDERABLE)
 

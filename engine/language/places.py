@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir.flags import MODES, SHADER_IN, SHADER_OUT, SHARED
 from nirsat.engine.language.declarations import Declarations, Placement
 from nirsat.engine.language.expressions import Expander
@@ -13,6 +12,7 @@ from nirsat.engine.language.state import Question, State, parameter_answers
 from nirsat.engine.language.statics import arith
 from nirsat.engine.language.terms import Query, Shape, Static, Sym, Term, Var
 from nirsat.engine.language.values import Scope, as_value, shape_of
+from nirsat.engine.support.errors import NirsatError
 
 ARRAYED = Var("arrayed", Shape(32, 1))
 SLOT_NUMBER, COMPONENT = Sym("slot"), Sym("component")

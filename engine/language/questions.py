@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeAlias, TypeVar
 
-from nirsat.engine.errors import NirsatError, Place
 from nirsat.engine.language.state import Answers
 from nirsat.engine.language.terms import Static
+from nirsat.engine.support.errors import NirsatError, Place
 
 MAX_INSTANCES = 20_000  # of one rule
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Container, Mapping
 
-from nirsat.engine.errors import NirsatError, Place
 from nirsat.engine.ir.ops import COUNTS, WIDTHS
 from nirsat.engine.language.statics import arith, negation, unknowns
 from nirsat.engine.language.terms import (
@@ -26,6 +25,7 @@ from nirsat.engine.language.terms import (
     Var,
 )
 from nirsat.engine.language.vocabulary import OPTIONS
+from nirsat.engine.support.errors import NirsatError, Place
 
 Answers = Mapping[Static, int | str]
 _SIZES = ("type.length", "type.components")

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir.flags import ALL_MODES
 from nirsat.engine.ir.ops import Op
 from nirsat.engine.ir.program import Kind
@@ -15,6 +14,7 @@ from nirsat.engine.language.declarations import Declarations
 from nirsat.engine.language.meanings import every_meaning
 from nirsat.engine.language.statics import evaluate, unknowns
 from nirsat.engine.language.terms import Branch, Node, Sequence, Static, Sym, Term, Var, subterms, terms_in
+from nirsat.engine.support.errors import NirsatError
 
 _QUALITIES = ("may_end", "convergent", "may_fault", "acts", "changes", "varies", "is_partial")
 _ALL_FLAGS = (1 << 32) - 1

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import lark
 
 from nirsat import grammar
-from nirsat.engine.cache import cached, code_digest
-from nirsat.engine.errors import NirsatError, Source
+from nirsat.engine.support.cache import cached, code_digest
+from nirsat.engine.support.errors import NirsatError, Source
 
 MAX_NESTING = 60
 MAX_CHARACTERS = 2_000_000

@@ -8,13 +8,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias, TypeGuard
 
-from nirsat.engine.errors import NirsatError, Place
 from nirsat.engine.ir.ops import widths_of
 from nirsat.engine.language.declarations import Context
 from nirsat.engine.language.state import State
 from nirsat.engine.language.statics import arith
 from nirsat.engine.language.syntax import Syntax
 from nirsat.engine.language.terms import Arith, Const, Node, Query, Shape, Static, Sym, Term, Var
+from nirsat.engine.support.errors import NirsatError, Place
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from nirsat.engine.flow.floating import everything
 from nirsat.engine.ir.interface import header_number
 from nirsat.engine.ir.program import Instr, Kind, Program, blocks, constant, swizzle
 from nirsat.engine.ir.slot_use import SlotAccess
-from nirsat.engine.pipeline import Lowerer
+from nirsat.engine.lower.pipeline import Lowerer
+from nirsat.engine.passes.floating import everything
 
 _PROBE = "probe"  # no rule knows it, so it stays while its operand is simplified
 _RULES = "tidy+arith+widths+identities"

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import pairwise
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.placed import MAX_PATCH_VERTICES
 from nirsat.engine.ir.flags import SHADER_IN, SHADER_OUT
 from nirsat.engine.ir.interface import header_number
@@ -13,6 +12,7 @@ from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import Index, Program
 from nirsat.engine.ir.slot_use import slot_accesses, union
 from nirsat.engine.ir.slots import DOMAINS, INNER_LEVELS, OUTER_LEVELS, SLOTS
+from nirsat.engine.support.errors import NirsatError
 
 PIPELINES = (
     ("VERTEX", "GEOMETRY"),

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import NamedTuple
 
+from nirsat.engine.cases.steps import SLOWDOWN
 from nirsat.engine.check.compare import difference, unshared_inventions
 from nirsat.engine.check.contents import PALETTES, Contents, Style
 from nirsat.engine.check.handover import is_handed_over, without_handover
 from nirsat.engine.check.inputs import Inputs, Trial
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter import Interpreter, Outcome
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.effects import Ordered, Write
@@ -25,7 +25,7 @@ from nirsat.engine.ir.flags import SHADER_IN, SHADER_OUT, SHARED
 from nirsat.engine.ir.program import Instr, Program
 from nirsat.engine.ir.slot_use import slot_accesses
 from nirsat.engine.language.library import Library
-from nirsat.engine.steps import SLOWDOWN
+from nirsat.engine.support.errors import NirsatError
 
 _ATTEMPTS = 4  # to find resources on which an invocation is defined
 _PLAIN_STEPS = 100_000

@@ -11,7 +11,7 @@ from nirsat.engine.ir.slot_use import SlotAccess, locations, slot_accesses, unio
 from nirsat.engine.ir.slots import is_per_patch, slot_name
 from nirsat.engine.link.crossing import crossing_accesses
 from nirsat.engine.link.info import Info
-from nirsat.engine.pipeline import Lowerer
+from nirsat.engine.lower.pipeline import Lowerer
 
 
 def describe(source: Program, lowerer: Lowerer) -> Info:

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from nirsat.engine.cache import digest
 from nirsat.engine.ir.ops import Op
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.choices import attribute_names
@@ -17,6 +16,7 @@ from nirsat.engine.language.declarations import GRANULE, TOLERANCE, Context, Hel
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.syntax import Syntax, labels_in, literal, walk
 from nirsat.engine.language.vocabulary import STAGES
+from nirsat.engine.support.cache import digest
 
 _DESCRIPTOR = "load_vulkan_descriptor"
 _IN_SLOTS = ("read_slot", "write_slot", "load_interpolated_input")

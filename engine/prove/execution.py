@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from functools import cached_property, partial
 
 from nirsat.engine.egraph.schema import decode, encode
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.ops import ONE_WAY_DEREF, Effect
 from nirsat.engine.ir.program import Kind
@@ -62,6 +61,7 @@ from nirsat.engine.prove.others import Subgroup
 from nirsat.engine.prove.placed import PLACED, Guess
 from nirsat.engine.prove.pointers import Codec
 from nirsat.engine.prove.theory import Theory
+from nirsat.engine.support.errors import NirsatError
 
 OPAQUE = "derefs are opaque"  # a choice: accesses through derefs are only compared operand by operand
 _FOR_THE_EMITTER = "grow_memory"  # it does nothing when it runs, and must still stay

@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import partial
 
 from nirsat.engine.egraph.answers import MAX_UNROLLED
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.expressions import Expander
 from nirsat.engine.language.instances import Instance
@@ -19,6 +18,7 @@ from nirsat.engine.prove.case import Unsupported, each_case
 from nirsat.engine.prove.matching import answered, assume_match
 from nirsat.engine.prove.solver import Solver
 from nirsat.engine.prove.theory import Theory
+from nirsat.engine.support.errors import NirsatError
 
 MAX_LENGTH = 16  # of the arrays and structs that a rule is unrolled for
 

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from nirsat.engine.cache import cached, code_digest
 from nirsat.engine.ir.ops import Op
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.library import Library
 from nirsat.engine.prove.dependencies import Dependencies
 from nirsat.engine.prove.report import Proof
+from nirsat.engine.support.cache import cached, code_digest
 
 # A verdict also depends on the code in these.
 _CODE = (

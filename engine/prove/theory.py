@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.state import Question
 from nirsat.engine.language.terms import Sequence, Shape, Static, Term
 from nirsat.engine.prove.formulas import Formula
+from nirsat.engine.support.errors import NirsatError
 
 
 @dataclass

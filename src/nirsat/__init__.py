@@ -27,11 +27,11 @@ if TYPE_CHECKING:
     from nirsat._shader import parse as parse
     from nirsat._shader import read as read
     from nirsat.engine.check.report import Report as Report
-    from nirsat.engine.errors import NirsatError as NirsatError
-    from nirsat.engine.errors import WrongRule as WrongRule
     from nirsat.engine.explore.rows import Row as Row
     from nirsat.engine.link.info import Info as Info
     from nirsat.engine.prove.report import Proof as Proof
+    from nirsat.engine.support.errors import NirsatError as NirsatError
+    from nirsat.engine.support.errors import WrongRule as WrongRule
 else:
     _EXPORTS = {
         "_authoring": ["new_target", "run_examples"],
@@ -44,7 +44,7 @@ else:
         "_running": ["Run", "run"],
         "_shader": ["Shader", "lower", "parse", "read"],
         "engine.check.report": ["Report"],
-        "engine.errors": ["NirsatError", "WrongRule"],
+        "engine.support.errors": ["NirsatError", "WrongRule"],
         "engine.explore.rows": ["Row"],
         "engine.link.info": ["Info"],
         "engine.prove.report": ["Proof"],

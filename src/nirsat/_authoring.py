@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from nirsat._setup import Settings, Setup
-from nirsat.engine.errors import NirsatError
-from nirsat.engine.files import make_folder, real, write_whole
-from nirsat.engine.inputs import open_input
+from nirsat.engine.read.inputs import open_input
+from nirsat.engine.support.errors import NirsatError
+from nirsat.engine.support.files import make_folder, real, write_whole
 
 if TYPE_CHECKING:
     from nirsat.engine.explain.examples import Tested

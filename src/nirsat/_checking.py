@@ -11,9 +11,9 @@ from nirsat._setup import Settings, Setup, reading_of
 from nirsat._shader import Shader, ShaderLike, input_of, prepare, settings_for
 from nirsat._warnings import issue_warnings
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report
-from nirsat.engine.inputs import Reading, read_program
 from nirsat.engine.ir.open_layouts import OpenLayouts
 from nirsat.engine.ir.program import Program
+from nirsat.engine.read.inputs import Reading, read_program
 
 
 def check(

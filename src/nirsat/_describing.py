@@ -8,8 +8,8 @@ from typing import Unpack
 from nirsat._setup import Settings, Setup
 from nirsat._shader import ShaderLike, input_of, settings_for
 from nirsat._warnings import issue_warnings
-from nirsat.engine.inputs import read_program
 from nirsat.engine.link.info import Info
+from nirsat.engine.read.inputs import read_program
 
 
 def info(shader: ShaderLike, /, **settings: Unpack[Settings]) -> Info:

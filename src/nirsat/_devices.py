@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from nirsat._setup import Settings, Setup
-from nirsat.engine.errors import NirsatError, unknown
+from nirsat.engine.support.errors import NirsatError, unknown
 
 if TYPE_CHECKING:
     from collections.abc import Callable

@@ -7,10 +7,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from nirsat.engine.errors import NirsatError, Source, unknown
-from nirsat.engine.files import read_source
-from nirsat.engine.target import shipped_targets
-from nirsat.engine.toml import parse_toml, place_of
+from nirsat.engine.support.errors import NirsatError, Source, unknown
+from nirsat.engine.support.files import read_source
+from nirsat.engine.support.toml import parse_toml, place_of
+from nirsat.engine.target.description import shipped_targets
 
 _TEXT, _NUMBER, _TEXTS = "text", "a whole number", "text or a list of texts"
 _READING = {

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Literal, Unpack
 from nirsat._planning import DEFAULT_PASSES, listed_shaders, plan, require_count, subjects_of
 from nirsat._setup import Settings, Setup, steps_of
 from nirsat._shader import ShaderLike
-from nirsat.engine.errors import missing_extra
 from nirsat.engine.explore.rows import Row
-from nirsat.engine.inputs import read_program
+from nirsat.engine.read.inputs import read_program
+from nirsat.engine.support.errors import missing_extra
 
 if TYPE_CHECKING:
     from nirsat.engine.explore.environment import PassOrdering

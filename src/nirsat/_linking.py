@@ -9,7 +9,7 @@ from nirsat._setup import Settings, Setup
 from nirsat._shader import ShaderLike, input_of, prepare
 from nirsat._warnings import issue_warnings
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report
-from nirsat.engine.errors import NirsatError, unknown
+from nirsat.engine.support.errors import NirsatError, unknown
 
 
 def check_link(

@@ -14,7 +14,6 @@ from nirsat._experiment_files import read_experiment
 from nirsat._setup import Settings, Setup, guard_outputs, reading_of, several, steps_of
 from nirsat._shader import Shader, ShaderLike, input_of, settings_for
 from nirsat.engine.egraph.exact import require_solver
-from nirsat.engine.errors import NirsatError, unknown
 from nirsat.engine.explore.experiment import (
     EXTRACTORS,
     LEAVABLE,
@@ -27,10 +26,11 @@ from nirsat.engine.explore.experiment import (
 )
 from nirsat.engine.explore.folder import files_in
 from nirsat.engine.explore.search import MOST_ORDERS, count_orders
-from nirsat.engine.files import read_source
-from nirsat.engine.inputs import read_program
 from nirsat.engine.ir.formats import parse_formats
-from nirsat.engine.passes import sets_in
+from nirsat.engine.lower.pass_lists import sets_in
+from nirsat.engine.read.inputs import read_program
+from nirsat.engine.support.errors import NirsatError, unknown
+from nirsat.engine.support.files import read_source
 
 if TYPE_CHECKING:
     from nirsat.engine.explore.conduct import Means

@@ -8,14 +8,14 @@ from dataclasses import replace
 from importlib.resources import files as package_files
 from pathlib import Path
 
-from nirsat.engine.errors import Source
-from nirsat.engine.files import is_stream, read_source, real
 from nirsat.engine.language.claims import swapping
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.library import Library, shipped_sources
-from nirsat.engine.options import load_library
+from nirsat.engine.lower.options import load_library
 from nirsat.engine.prove.task import Task, Tasks, claims_to_commute
-from nirsat.engine.target import Target, load_target, shipped_targets
+from nirsat.engine.support.errors import Source
+from nirsat.engine.support.files import is_stream, read_source, real
+from nirsat.engine.target.description import Target, load_target, shipped_targets
 
 
 def shipped_tasks(effort: float) -> Iterator[Task]:

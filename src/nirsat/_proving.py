@@ -12,11 +12,11 @@ from pathlib import Path
 
 from nirsat._proof_tasks import chosen_tasks, shipped_tasks
 from nirsat._setup import parameter_texts, several
-from nirsat.engine.cores import available_cores
-from nirsat.engine.errors import NirsatError, unknown
-from nirsat.engine.files import is_stream
 from nirsat.engine.prove.report import Proof
 from nirsat.engine.prove.task import Task
+from nirsat.engine.support.cores import available_cores
+from nirsat.engine.support.errors import NirsatError, unknown
+from nirsat.engine.support.files import is_stream
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 

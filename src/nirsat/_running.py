@@ -13,10 +13,10 @@ from nirsat._devices import device_runner, for_device
 from nirsat._setup import Settings, Setup, reading_of
 from nirsat._shader import ShaderLike, input_of, settings_for
 from nirsat._warnings import issue_warnings
-from nirsat.engine.errors import Source
+from nirsat.engine.cases.steps import DEFAULT_STEPS
 from nirsat.engine.ir.formats import parse_formats
 from nirsat.engine.ir.program import Program
-from nirsat.engine.steps import DEFAULT_STEPS
+from nirsat.engine.support.errors import Source
 
 if TYPE_CHECKING:
     from nirsat.engine.interpreter import Case, Outcome

@@ -10,18 +10,18 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypedDict, Unpack
 
-from nirsat.engine.errors import NirsatError, unknown
-from nirsat.engine.files import read_bytes
-from nirsat.engine.inputs import Input, Reading, files_of, read_program
 from nirsat.engine.ir.formats import parse_formats
 from nirsat.engine.ir.layout import parse_layouts
 from nirsat.engine.ir.program import Program
-from nirsat.engine.options import Options
-from nirsat.engine.outputs import spare_inputs
-from nirsat.engine.passes import split_passes
-from nirsat.engine.pipeline import Lowerer
-from nirsat.engine.rounds import EXTRACTORS
-from nirsat.engine.target import load_target, shipped_targets
+from nirsat.engine.lower.options import Options
+from nirsat.engine.lower.pass_lists import split_passes
+from nirsat.engine.lower.pipeline import Lowerer
+from nirsat.engine.lower.rounds import EXTRACTORS
+from nirsat.engine.read.inputs import Input, Reading, files_of, read_program
+from nirsat.engine.support.errors import NirsatError, unknown
+from nirsat.engine.support.files import read_bytes
+from nirsat.engine.support.outputs import spare_inputs
+from nirsat.engine.target.description import load_target, shipped_targets
 
 _REMEMBERED = 8  # lowerers, the least recently used of which is dropped
 
@@ -57,7 +57,7 @@ class Setup:
         return read_program(given, self.library, self.target, self.reading, addressed=addressed)
 
     def text(self, program: Program) -> str:
-        from nirsat.engine.text import print_nir
+        from nirsat.engine.read.text import print_nir
 
         return print_nir(program, self.library.ops)
 
@@ -85,7 +85,7 @@ def guard_outputs(outputs: Iterable[Path | None], shaders: Iterable[Path], setti
     """Call this before any work with the paths that will be written. None and `-` are standard output.
 
     Raises NirsatError if one is a shader, a file that a shader includes, a rule file or a file of the target.
-    For a file whose name the user did not give, see `engine.outputs`.
+    For a file whose name the user did not give, see `engine.support.outputs`.
     """
 
     def inputs() -> Iterator[Path]:

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias, Unpack, cast
 
 from nirsat._setup import Settings, Setup
 from nirsat._vetting import refuse_wrong_rules
-from nirsat.engine.inputs import Input, open_input
 from nirsat.engine.ir.counting import count_branches, count_instructions
 from nirsat.engine.ir.program import Program
+from nirsat.engine.read.inputs import Input, open_input
 
 _TO_READ_A_SOURCE = ("rules", "formats", "entry", "spec", "layout", "shader")
 _TO_READ_A_LOWERING = ("rules", "target", "parameters")

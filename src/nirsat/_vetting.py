@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from nirsat._setup import Setup
-from nirsat.engine.errors import WrongRule
 from nirsat.engine.language.declarations import Rule
-from nirsat.engine.pipeline import Lowerer
-from nirsat.engine.rounds import Lowering
-from nirsat.engine.runaways import contradiction
+from nirsat.engine.lower.pipeline import Lowerer
+from nirsat.engine.lower.rounds import Lowering
+from nirsat.engine.lower.runaways import contradiction
+from nirsat.engine.support.errors import WrongRule
 
 if TYPE_CHECKING:
     from nirsat.engine.prove.report import Proof

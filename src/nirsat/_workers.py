@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from typing import TypeVar
 
-from nirsat.engine.errors import NirsatError
+from nirsat.engine.support.errors import NirsatError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

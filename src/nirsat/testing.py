@@ -15,10 +15,10 @@ from nirsat._shader import Shader, ShaderLike, parse, prepare
 from nirsat.engine.check.contents import PALETTES, Style
 from nirsat.engine.check.inputs import Inputs
 from nirsat.engine.check.report import Report
-from nirsat.engine.errors import unknown
 from nirsat.engine.generate import STAGES, draw_formats, draw_text
 from nirsat.engine.interpreter.case_files import print_cases
 from nirsat.engine.ir.formats import parse_formats
+from nirsat.engine.support.errors import unknown
 
 __all__ = ["assert_equivalent", "formats", "inputs", "programs"]
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir.program import Instr, Program
+from nirsat.engine.support.errors import NirsatError
 from nirsat.targets.ptx import instructions
 from nirsat.targets.ptx.instructions import register_width
 

@@ -6,7 +6,6 @@ import math
 import re
 from dataclasses import dataclass
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.integers import round_up
 from nirsat.engine.ir.interface import memory_size, parameters, variables_in
@@ -14,6 +13,7 @@ from nirsat.engine.ir.layout import size_and_alignment
 from nirsat.engine.ir.modes import execution_modes
 from nirsat.engine.ir.program import Instr, Program, Variable
 from nirsat.engine.ir.types import Opaque, Vector, flat_count, size_of, without_arrays
+from nirsat.engine.support.errors import NirsatError
 from nirsat.targets.declared import FLOAT_MODES
 
 PREFIX = "__nirsat_"

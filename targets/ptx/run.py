@@ -6,7 +6,6 @@ import struct
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.cases import Case
 from nirsat.engine.interpreter.devices import Dispatch, initial_bytes
 from nirsat.engine.interpreter.grid import grid_of
@@ -16,6 +15,7 @@ from nirsat.engine.ir.flags import GLOBAL, SHARED
 from nirsat.engine.ir.integers import round_up
 from nirsat.engine.ir.program import Program
 from nirsat.engine.language.library import Library
+from nirsat.engine.support.errors import NirsatError
 from nirsat.targets.arguments import LOCAL_ALIGNMENT, Arguments
 from nirsat.targets.ptx.driver import Session
 from nirsat.targets.ptx.emit import emit

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.cases import Argument, Case
 from nirsat.engine.interpreter.images import encoding_of
 from nirsat.engine.ir.integers import round_up
+from nirsat.engine.support.errors import NirsatError
 from nirsat.targets.vulkan.jobs import Binding, Resource, Sampler, Texels
 from nirsat.targets.vulkan.launch import BLOCK_BINDING, Descriptor, Launch, border_for
 from nirsat.targets.vulkan.loop_watch import QUIET

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir.flags import SHARED
 from nirsat.engine.ir.interface import header_number, memory_size
 from nirsat.engine.ir.modes import ASSUMED_CONSTANTS, DEVICE_WIDE, FLOAT_WIDTHS, VOLATILE_ATOMICS
 from nirsat.engine.ir.program import Instr, Program
 from nirsat.engine.language.library import Library
+from nirsat.engine.support.errors import NirsatError
 from nirsat.targets.declared import Unencodable
 from nirsat.targets.vulkan.arithmetic import Arithmetic
 from nirsat.targets.vulkan.flow import Flow

@@ -13,8 +13,8 @@ from nirsat.engine.ir import flags
 from nirsat.engine.ir.interface import variables_in
 from nirsat.engine.ir.program import Instr, Kind, Program, Variable
 from nirsat.engine.ir.types import Opaque, flat_count, without_arrays
-from nirsat.engine.spirv.grammar import NUMBERS
-from nirsat.engine.spirv.types import image_format
+from nirsat.engine.read.spirv.grammar import NUMBERS
+from nirsat.engine.read.spirv.types import image_format
 from nirsat.targets.declared import Unencodable
 from nirsat.targets.vulkan.descriptor_arrays import descriptor_array, require_indexing
 from nirsat.targets.vulkan.launch import Descriptor, Launch, border_for

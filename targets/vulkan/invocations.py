@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.program import Instr, Kind
-from nirsat.engine.spirv.grammar import NUMBERS
+from nirsat.engine.read.spirv.grammar import NUMBERS
 from nirsat.targets.declared import Unencodable
 from nirsat.targets.vulkan.launch import Launch
 from nirsat.targets.vulkan.module import DEVICE_SCOPE, WIDEST_VECTOR, Base, bit_set

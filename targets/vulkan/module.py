@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 from nirsat.engine.ir.modes import Mode
-from nirsat.engine.spirv.grammar import MAGIC, NUMBERS
+from nirsat.engine.read.spirv.grammar import MAGIC, NUMBERS
 from nirsat.targets.declared import Unencodable
 
 VERSION = 0x10500  # what Vulkan 1.2 reads

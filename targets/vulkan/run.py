@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.interpreter.cases import Case
 from nirsat.engine.interpreter.devices import Dispatch
 from nirsat.engine.ir.modes import FLOAT_WIDTHS
 from nirsat.engine.ir.program import Program
 from nirsat.engine.language.library import Library
+from nirsat.engine.support.errors import NirsatError
 from nirsat.targets.vulkan import process
 from nirsat.targets.vulkan.emit import encode
 from nirsat.targets.vulkan.launch import Launch

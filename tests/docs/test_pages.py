@@ -22,8 +22,8 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
-from nirsat.engine.options import Options
-from nirsat.engine.pipeline import Lowerer
+from nirsat.engine.lower.options import Options
+from nirsat.engine.lower.pipeline import Lowerer
 
 PAGES = [page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))) if page.is_file()]
 BLOCK = re.compile(r"^```(\w*)(?: file=(\S+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)

@@ -5,7 +5,7 @@ from flow_programs import program
 
 import nirsat
 from nirsat._setup import Setup
-from nirsat.engine.inputs import open_input
+from nirsat.engine.read.inputs import open_input
 
 TILE = "decl_var shared uint[4, stride=32][8, stride=4] tile (offset=64)"
 SOURCE = """

@@ -3,12 +3,12 @@
 import pytest
 
 import nirsat
-from nirsat.engine.errors import Source
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.summary import ANYTHING
 from nirsat.engine.language.claims import check_effect
-from nirsat.engine.options import load_library
-from nirsat.engine.target import load_target, shipped_targets
+from nirsat.engine.lower.options import load_library
+from nirsat.engine.support.errors import Source
+from nirsat.engine.target.description import load_target, shipped_targets
 
 KILLED = """shader: MESA_SHADER_FRAGMENT
 impl main {

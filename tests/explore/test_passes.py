@@ -9,7 +9,7 @@ from nirsat._shader import prepare
 from nirsat.engine.explore import lab as lab_module
 from nirsat.engine.explore.lab import Lab, digest_of
 from nirsat.engine.explore.search import every_order
-from nirsat.engine.passes import sets_in, split_passes
+from nirsat.engine.lower.pass_lists import sets_in, split_passes
 
 MESA = "legacy,modes,images,generic,derefs,access,io,arith,offsets"
 

@@ -3,10 +3,10 @@
 import pytest
 from nir_text import assert_refused, read, shader
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir.formats import choose_formats, parse_formats
 from nirsat.engine.ir.memories import complete_layouts
 from nirsat.engine.language.library import shipped_library
+from nirsat.engine.support.errors import NirsatError
 
 STRUCT = """
 struct S {

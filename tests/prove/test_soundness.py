@@ -3,9 +3,9 @@
 import pytest
 
 from nirsat.engine.language.claims import swapping
-from nirsat.engine.options import load_library
+from nirsat.engine.lower.options import load_library
 from nirsat.engine.prove.task import Tasks
-from nirsat.engine.target import load_target
+from nirsat.engine.target.description import load_target
 
 PLAIN = " where a & (atomic | volatile) == 0"
 HALVES = (

@@ -9,8 +9,8 @@ from ptx_cases import edge_values
 from ptx_machine import Memory, Module, Thread, decode
 
 from nirsat.engine.ir.ops import widths_of
-from nirsat.engine.options import Options
-from nirsat.engine.pipeline import Lowerer
+from nirsat.engine.lower.options import Options
+from nirsat.engine.lower.pipeline import Lowerer
 from nirsat.targets.ptx.code import register_type
 from nirsat.targets.ptx.instructions import ARITHMETIC, immediate, mnemonic
 

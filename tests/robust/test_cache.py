@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from nirsat.engine import cache
+from nirsat.engine.support import cache
 
 LOWER = [sys.executable, "-m", "nirsat", "lower", "shader.nir"]
 

@@ -10,7 +10,7 @@ import pytest
 from support import needs_tool
 
 import nirsat as api
-from nirsat.engine.outputs import write_new
+from nirsat.engine.support.outputs import write_new
 
 RULE = "rule swap: imul(a, 6) => imul(ishl(a, 1), 3)"
 EXPLORE = "explore shader.nir --passes derefs+access --inputs 1 -j 1 -o out"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from nirsat.engine.text.body import MAX_NESTING
+from nirsat.engine.read.text.body import MAX_NESTING
 
 
 def write_kernel(body, declarations=""):

@@ -19,7 +19,9 @@ CALLS = {
 
 @pytest.mark.parametrize("name", CALLS)
 def test_a_warning_points_at_the_caller(name, monkeypatch):
-    monkeypatch.setattr("nirsat.engine.inputs.validate", lambda program, ops: program.warnings.append("odd"))
+    monkeypatch.setattr(
+        "nirsat.engine.read.inputs.validate", lambda program, ops: program.warnings.append("odd")
+    )
     with pytest.warns(UserWarning, match="odd") as caught:
         CALLS[name]()
     assert {warning.filename for warning in caught} == {__file__}

@@ -4,8 +4,8 @@ import pytest
 from spirv_modules import assemble, buffer, compiled, kernel, needs_glslang, ops, read, run, scalar
 
 import nirsat
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir.flags import ACCESS
+from nirsat.engine.support.errors import NirsatError
 
 # The buffer `data` is bound at 0.
 SHADER = """OpMemoryModel AddressingModel.Logical MemoryModel.GLSL450

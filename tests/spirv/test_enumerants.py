@@ -4,9 +4,9 @@ import pytest
 from spirv_modules import KERNEL, assemble, kernel, read
 
 import nirsat
-from nirsat.engine.errors import NirsatError
-from nirsat.engine.spirv.enumerants import HARMLESS, HONOURED
-from nirsat.engine.spirv.grammar import NUMBERS, names
+from nirsat.engine.read.spirv.enumerants import HARMLESS, HONOURED
+from nirsat.engine.read.spirv.grammar import NUMBERS, names
+from nirsat.engine.support.errors import NirsatError
 
 STORE = "%start = OpLabel; OpStore %out %n; OpReturn"
 UNKNOWN = 1 << 29

@@ -18,8 +18,8 @@ from spirv_modules import (
 )
 
 import nirsat
-from nirsat.engine.options import Options
-from nirsat.engine.pipeline import Lowerer
+from nirsat.engine.lower.options import Options
+from nirsat.engine.lower.pipeline import Lowerer
 
 X, Y = np.array([0.25, -0.625, 0.875, -0.125]), np.array([1.5, 2.25, -3.0, 0.5])
 M = np.array([[2, 1, 0, 3], [0, -1, 4, 1], [5, 2, 3, 0], [1, 0, -3, 2]], float).T  # the rows here are columns

@@ -22,12 +22,12 @@ from spirv_modules import (
 )
 
 import nirsat
-from nirsat.engine.errors import NirsatError, Source
-from nirsat.engine.spirv import compile_source
-from nirsat.engine.spirv.binary import decode
-from nirsat.engine.spirv.grammar import NUMBERS
-from nirsat.engine.spirv.module import IGNORED, TERMINATORS
-from nirsat.engine.spirv.translate import EXTENDED, HANDLERS
+from nirsat.engine.read.spirv import compile_source
+from nirsat.engine.read.spirv.binary import decode
+from nirsat.engine.read.spirv.grammar import NUMBERS
+from nirsat.engine.read.spirv.module import IGNORED, TERMINATORS
+from nirsat.engine.read.spirv.translate import EXTENDED, HANDLERS
+from nirsat.engine.support.errors import NirsatError, Source
 
 STORE = "%start = OpLabel\nOpStore %out %n\nOpReturn"
 

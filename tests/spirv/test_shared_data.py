@@ -6,8 +6,8 @@ from support import CASES, CORPUS, manifest, needs_cases, needs_corpus
 
 import nirsat
 from nirsat.engine.interpreter import Interpreter, read_cases
-from nirsat.engine.options import Options
-from nirsat.engine.pipeline import Lowerer
+from nirsat.engine.lower.options import Options
+from nirsat.engine.lower.pipeline import Lowerer
 
 FAMILIES = sorted(path for path in CASES.glob("*/*") if any(path.glob("*.spv")))
 

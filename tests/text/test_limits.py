@@ -4,10 +4,10 @@ import pytest
 from nir_text import read, reprint, shader
 
 import nirsat
-from nirsat.engine.text.body import MAX_NESTING
-from nirsat.engine.text.constants import MAX_INITIALIZER_SCALARS
-from nirsat.engine.text.logs import MAX_CHARACTERS
-from nirsat.engine.text.type_names import MAX_TYPE_DEPTH
+from nirsat.engine.read.text.body import MAX_NESTING
+from nirsat.engine.read.text.constants import MAX_INITIALIZER_SCALARS
+from nirsat.engine.read.text.logs import MAX_CHARACTERS
+from nirsat.engine.read.text.type_names import MAX_TYPE_DEPTH
 
 HEADER = "workgroup_size: 1, 1, 1\n"
 INDEX = "32 %0 = @load_local_invocation_index\n"

@@ -3,10 +3,10 @@
 import pytest
 from nir_text import SAMPLES, assert_refused, read, reprint, shader
 
-from nirsat.engine.errors import NirsatError
 from nirsat.engine.ir.flags import SHARED, VOLATILE
 from nirsat.engine.ir.program import Loop
 from nirsat.engine.ir.types import Array, Matrix, Vector
+from nirsat.engine.support.errors import NirsatError
 
 FEATURES = (SAMPLES / "features.nir").read_text(encoding="utf-8")
 

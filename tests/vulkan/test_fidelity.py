@@ -10,9 +10,9 @@ from spirv_modules import assemble, buffer, compiled, kernel, needs_clang, needs
 from vulkan_device import final, lowered, mapped, mapping, needs_vulkan
 
 import nirsat
-from nirsat.engine.errors import Source
-from nirsat.engine.spirv.binary import decode
-from nirsat.engine.spirv.grammar import NUMBERS, bits_of, name_of
+from nirsat.engine.read.spirv.binary import decode
+from nirsat.engine.read.spirv.grammar import NUMBERS, bits_of, name_of
+from nirsat.engine.support.errors import Source
 from nirsat.targets.vulkan import process
 
 pytestmark = [needs_vulkan, needs_glslang, needs_clang]

@@ -9,7 +9,7 @@ from support import ROOT
 from vulkan_device import final, lowered, needs_vulkan
 
 import nirsat
-from nirsat.engine.spirv import compile_source
+from nirsat.engine.read.spirv import compile_source
 
 pytestmark = [needs_vulkan, needs_clang]
 

@@ -17,7 +17,7 @@ import click
 from nirsat.cli._console import BAD_INPUT, INTERRUPTED, PIPE_CLOSED, report
 from nirsat.cli._interrupts import watch_interrupts
 from nirsat.engine.egraph.backend import skip_python_frontend
-from nirsat.engine.errors import NirsatError
+from nirsat.engine.support.errors import NirsatError
 
 
 class _Commands(click.Group):

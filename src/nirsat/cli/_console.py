@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import click
 
-from nirsat.engine.errors import NirsatError
+from nirsat.engine.support.errors import NirsatError
 
 YES, NO, BAD_INPUT, UNDECIDED = range(4)
 INTERRUPTED, PIPE_CLOSED = 130, 141  # as a shell reports those signals

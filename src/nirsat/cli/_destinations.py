@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from nirsat.cli._console import warn
-from nirsat.engine.files import make_folder
+from nirsat.engine.support.files import make_folder
 
 
 def destinations(files: Sequence[Path], given: str | None, ending: str) -> list[Path | None]:

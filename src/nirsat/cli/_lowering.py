@@ -10,12 +10,12 @@ from nirsat._setup import Settings, Setup
 from nirsat._vetting import refuse_wrong_rules
 from nirsat.cli._console import BAD_INPUT, NO, YES
 from nirsat.cli._verdicts import STATUSES, as_data, described, save_difference
-from nirsat.engine.errors import NirsatError, WrongRule
-from nirsat.engine.files import name_of, write_whole
-from nirsat.engine.inputs import open_input
 from nirsat.engine.ir.counting import count_branches, count_instructions
 from nirsat.engine.ir.program import Program
-from nirsat.engine.outputs import holds, is_foreign, write_replaceable
+from nirsat.engine.read.inputs import open_input
+from nirsat.engine.support.errors import NirsatError, WrongRule
+from nirsat.engine.support.files import name_of, write_whole
+from nirsat.engine.support.outputs import holds, is_foreign, write_replaceable
 
 
 class Task(NamedTuple):

@@ -10,7 +10,7 @@ import click
 from click.core import ParameterSource
 
 from nirsat.engine.ir.layout import LAYOUTS
-from nirsat.engine.rounds import EXTRACTORS
+from nirsat.engine.lower.rounds import EXTRACTORS
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -13,9 +13,9 @@ from nirsat._setup import Settings
 from nirsat.cli._console import NO, UNDECIDED, YES, warn
 from nirsat.cli._options import PER_FILE, is_given
 from nirsat.engine.check.report import Report
-from nirsat.engine.errors import NirsatError
-from nirsat.engine.files import is_stream, write_whole
-from nirsat.engine.outputs import write_new
+from nirsat.engine.support.errors import NirsatError
+from nirsat.engine.support.files import is_stream, write_whole
+from nirsat.engine.support.outputs import write_new
 
 STATUSES = {"yes": YES, "no": NO, "undecided": UNDECIDED}
 

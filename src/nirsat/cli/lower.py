@@ -17,8 +17,8 @@ from nirsat.cli._destinations import destinations
 from nirsat.cli._lowering import Outcome, Request, Task, deliver, lower_file, spare_foreign_file
 from nirsat.cli._options import FILE, json_option, lowering_options, reading_options, rule_options
 from nirsat.cli._verdicts import replay_options
-from nirsat.engine.cores import available_cores
-from nirsat.engine.files import is_stream
+from nirsat.engine.support.cores import available_cores
+from nirsat.engine.support.files import is_stream
 
 _FILES_PER_JOB = 16  # each process compiles the rules anew
 

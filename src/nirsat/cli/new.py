@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from nirsat._authoring import new_target
-from nirsat.engine.target import shipped_targets
+from nirsat.engine.target.description import shipped_targets
 
 
 @click.command()

@@ -10,8 +10,8 @@ import click
 from nirsat._setup import Settings, Setup, guard_outputs
 from nirsat.cli._console import warn
 from nirsat.cli._options import FILE, reading_options, rule_options
-from nirsat.engine.files import write_whole
-from nirsat.engine.inputs import open_input
+from nirsat.engine.read.inputs import open_input
+from nirsat.engine.support.files import write_whole
 
 
 @click.command()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import vulkan as vk
 
-from nirsat.engine.child import answering, requests
+from nirsat.engine.support.child import answering, requests
 from nirsat.targets.vulkan.driver.arena import Arena
 from nirsat.targets.vulkan.driver.device import Device
 from nirsat.targets.vulkan.driver.dispatch import Dispatcher

@@ -1,0 +1,1 @@
+"""What a run is given, for the interpreter and the devices alike."""

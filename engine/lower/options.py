@@ -1,0 +1,60 @@
+"""What a user asks of a lowering, and the library of rules that follows from it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nirsat.engine.ir.program import Index
+from nirsat.engine.language.library import Library, shipped_sources
+from nirsat.engine.support.errors import NirsatError, Source, unknown
+from nirsat.engine.support.files import read_source
+from nirsat.engine.target.description import Target
+
+
+@dataclass(frozen=True)
+class Options:
+    target: str | Target = "nir"
+    rules: tuple[Path | Source, ...] = ()
+    without: tuple[str, ...] = ()
+    settings: Mapping[str, str] = field(default_factory=dict)
+    passes: tuple[str, ...] | None = None  # the steps that passes.py describes
+    optimise: bool = True
+    extractor: str = "greedy"
+    node_budget: int | None = None  # of the optimising round
+
+
+def load_library(
+    target: Target, rules: Sequence[Path | Source] = (), settings: Mapping[str, str] | None = None
+) -> Library:
+    """The shipped rule files, the target's and the user's, with the last two checked for mistakes."""
+    added = [*target.sources, *(read_source(file) if isinstance(file, Path) else file for file in rules)]
+    library = Library([*shipped_sources(), *added])
+    if target.written:
+        from nirsat.engine.target.names import check_names
+
+        for source, table in target.written:
+            check_names(source, table, library)
+    for name, value in {**target.parameters, **(settings or {})}.items():
+        library.settings[name] = _setting(library, name, value)
+    library.check_settings()
+    for source in added:
+        if not source.shipped:
+            library.check(source)
+    return library
+
+
+def _setting(library: Library, name: str, given: Index) -> Index:
+    parameters = library.declarations.parameters
+    if name not in parameters:
+        raise unknown("parameter", name, parameters)
+    parameter, value = parameters[name], given
+    if isinstance(parameter.default, int) and isinstance(given, str):
+        try:
+            value = {"true": 1, "false": 0}[given] if given in ("true", "false") else int(given, 0)
+        except ValueError:
+            raise NirsatError(f"{name} takes a number, not '{given}'") from None
+    if parameter.options and value not in parameter.options:
+        raise NirsatError(f"{name} is one of {', '.join(map(str, parameter.options))}, not '{given}'")
+    return value

@@ -1,0 +1,152 @@
+"""One round: each function is loaded into a graph, saturated, extracted and written back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from nirsat.engine.egraph import exact
+from nirsat.engine.egraph.budget import Budget, Saturation
+from nirsat.engine.egraph.contents import Contents
+from nirsat.engine.egraph.extract import Choice, cheapest_trees
+from nirsat.engine.egraph.handles import Handles
+from nirsat.engine.egraph.load import Loaded
+from nirsat.engine.egraph.rebuild import Rebuilder
+from nirsat.engine.egraph.saturate import Plan, Saturated, Saturator
+from nirsat.engine.egraph.sharing import share
+from nirsat.engine.egraph.snapshot import ENode, Snapshot
+from nirsat.engine.ir.copies import count_copied
+from nirsat.engine.ir.ops import COPIES
+from nirsat.engine.ir.program import Instr, Program
+from nirsat.engine.language.declarations import Rule
+from nirsat.engine.lower import runaways
+from nirsat.engine.passes.numbering import number_values
+from nirsat.engine.target.legality import Prices
+
+EXTRACTORS = ("tree", "greedy", "exact")
+LOWERING_ITERATIONS = 2000
+OPTIMISING_ITERATIONS = 24
+NODES_PER_INSTRUCTION = 40
+LEAST_NODE_BUDGET = 20_000
+
+
+@dataclass(frozen=True)
+class Round:
+    """One function's graph, just after the choice was written back."""
+
+    name: str
+    saturation: Saturation
+    loaded: Loaded
+    snapshot: Snapshot
+    choice: Choice
+    made: Mapping[Instr, ENode]  # the instructions that came out of the graph
+    kept: bool = True  # False: a rule ran away, so nothing was written back
+
+
+@dataclass
+class Lowering:
+    program: Program
+    observe: Callable[[Round], None] | None = None
+    rounds: list[tuple[str, Saturation]] = field(default_factory=list)
+    runaways: list[Rule] = field(default_factory=list)  # left out, because they do not end on this program
+    addressing: frozenset[Rule] = frozenset()  # the rules of earlier passes that give derefs their addresses
+
+
+@dataclass(frozen=True)
+class Rounds:
+    """Runs rounds on one program."""
+
+    lowering: Lowering
+    saturator: Saturator
+    prices: Prices
+    extractor: str
+    node_budget: int | None
+
+    def run(
+        self,
+        name: str,
+        stages: Sequence[Sequence[Rule]],
+        *,
+        followers: Collection[Rule] = (),
+        forced: bool = False,
+        optimising: bool = False,
+    ) -> None:
+        """With `forced`, every rewrite but a follower's takes effect whatever it costs."""
+
+        def spends(rule: Rule, op: str) -> bool:
+            return (forced and rule not in followers) or (
+                rule.kind == "lower" and not self.prices.is_forbidden(op)
+            )
+
+        lowering, program = self.lowering, self.lowering.program
+        for body in program.bodies():
+            contents = Contents(program, body, self.prices.ops)
+            budget = self._budget(len(contents.instrs) + _copied(contents, stages), optimising)
+            plan = Plan(tuple(map(tuple, stages)), budget, spends, followers)
+            saturated = self._saturate(name, contents, plan, forced or not optimising)
+            if saturated is None:
+                continue
+            loaded, snapshot, outcome = saturated
+            lowering.rounds.append((name, outcome))
+            if warning := runaways.warning_about(name, outcome, plan.budget, self.saturator.library):
+                program.warnings.append(warning)
+            choice = cheapest_trees(loaded, snapshot, self.prices.of_node)
+            handles = Handles(loaded, snapshot, choice.strays)
+            if self.extractor != "tree":
+                share(choice, roots := handles.roots())
+                if self.extractor == "exact" and not exact.solve(choice, roots):
+                    program.warnings.append(f"HiGHS ran out of time in {name}; the greedy choice stands")
+            made = Rebuilder(handles, choice).run()
+            if lowering.observe:
+                lowering.observe(Round(name, outcome, loaded, snapshot, choice, made))
+            number_values(body, self.prices.ops)
+
+    def _budget(self, instructions: int, optimising: bool) -> Budget:
+        nodes = max(LEAST_NODE_BUDGET, NODES_PER_INSTRUCTION * instructions)
+        if optimising:
+            return Budget(self.node_budget or nodes, OPTIMISING_ITERATIONS)
+        return Budget(10 * nodes, LOWERING_ITERATIONS, max(nodes, self.node_budget or 0))
+
+    def _saturate(self, name: str, contents: Contents, plan: Plan, binding: bool) -> Saturated | None:
+        """Where results are binding, half of an endless rewrite is of no use. So a user's rule that runs away
+        is left out."""
+        lowering = self.lowering
+
+        def attempt(without: Sequence[Rule]) -> Saturated | None:
+            out = {*lowering.runaways, *without}
+            stages = (
+                tuple(tuple(r for r in stage if r not in out) for stage in plan.stages)
+                if out
+                else plan.stages
+            )
+            return self.saturator.saturate(contents, replace(plan, stages=stages))
+
+        saturated = attempt(())
+        suspects = runaways.own_suspects(saturated.outcome) if saturated else []
+        if not saturated or not any(binding or rule.kind == "lower" for rule in suspects):
+            return saturated
+        if saturated.outcome.contradictions:
+            lowering.program.warnings.append(
+                runaways.contradiction(name, saturated.outcome, self.saturator.library)
+            )
+        stop = runaways.stop(name, saturated.outcome, plan.budget)
+        for culprits in runaways.culprits_to_try(suspects, plan):
+            if lowering.observe and saturated:
+                loaded, snapshot, outcome = saturated
+                choice = cheapest_trees(loaded, snapshot, self.prices.of_node)
+                lowering.observe(Round(name, outcome, loaded, snapshot, choice, {}, kept=False))
+            saturated = attempt(culprits)
+            if not saturated or not runaways.own_suspects(saturated.outcome):
+                break
+        lowering.runaways += culprits
+        lowering.program.warnings.append(
+            f"{stop}, and ran again without {runaways.rule_names(culprits)}, which kept growing the graph"
+        )
+        return saturated
+
+
+def _copied(contents: Contents, stages: Sequence[Sequence[Rule]]) -> int:
+    """How many more accesses there will be once the stages have split the copies."""
+    has_copies = any(op in COPIES for op, _, _, _ in contents.forms)
+    splits = has_copies and any("copy_deref" in rule.mentions for stage in stages for rule in stage)
+    return count_copied(contents.program, contents.instrs) if splits else 0

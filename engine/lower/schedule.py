@@ -1,0 +1,81 @@
+"""Which rules run when: a target's rule sets, with the user's added and dropped."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from nirsat.engine.language.declarations import Rule
+from nirsat.engine.language.declare import ruleset_of
+from nirsat.engine.language.library import Library, shipped_sources
+from nirsat.engine.support.errors import unknown
+from nirsat.engine.target.description import Target
+
+
+@dataclass(frozen=True)
+class Schedule:
+    sets: dict[str, tuple[Rule, ...]]  # every pass, less what was dropped
+    early: tuple[tuple[Rule, ...], ...]  # each runs alone, before the rest
+    lower: tuple[Rule, ...]
+    tidy: frozenset[Rule]  # those of `lower` that legalise nothing
+    optimise: tuple[Rule, ...]
+    finishing: tuple[tuple[Rule, ...], ...]  # the stages that make any program legal, and do no more
+
+    def of_pass(self, name: str) -> tuple[Rule, ...]:
+        if name not in self.sets:
+            raise unknown("pass", name, self.sets)
+        return self.sets[name]
+
+
+def make_schedule(
+    library: Library, target: Target, without: Iterable[str], is_forbidden: Callable[[str], bool]
+) -> Schedule:
+    """A file that the target does not list runs by its rules' kinds: those that lower, or that match what
+    the target forbids, run with the lowering, and the others with the optimising."""
+    rulesets: dict[str, list[Rule]] = {
+        ruleset_of(source): []
+        for source in library.sources
+        if not (source.shipped and "/ops/" in source.name)
+    }
+    rulesets |= library.rulesets()
+    dropped = {*target.without, *without}
+    known = {*rulesets, *(rule.name for rules in rulesets.values() for rule in rules)}
+    for name in (*sorted(dropped), *target.early, *target.lower, *target.tidy, *target.optimise):
+        if name not in known:
+            raise unknown("rule or rule set", name, known)
+    sets = {
+        name: tuple(rule for rule in rules if not {name, rule.ruleset, rule.name} & dropped)
+        for name, rules in rulesets.items()
+    }
+    listed = {*target.early, *target.lower, *target.tidy, *target.optimise}
+    common = {ruleset_of(source) for source in shipped_sources()}
+    shipped = {ruleset_of(source) for source in library.sources if source.shipped}
+
+    def is_loose(rule: Rule) -> bool:
+        """A user's file may happen to have the name of a shipped one."""
+        if rule.context.source.shipped:
+            return rule.ruleset not in listed | common
+        return rule.ruleset not in listed - shipped
+
+    loose = [
+        rule for name, rules in sets.items() for rule in rules if rule.ruleset == name and is_loose(rule)
+    ]
+
+    def lowers(rule: Rule) -> bool:
+        return rule.kind == "lower" or any(
+            name in library.ops and is_forbidden(name) for name in rule.mentions
+        )
+
+    def joined(names: Iterable[str]) -> list[Rule]:
+        return [rule for name in names for rule in sets[name]]
+
+    tidy = joined(target.tidy)
+    lower = (*joined(target.lower), *tidy, *filter(lowers, loose))
+    optimise = (
+        *(rule for rule in lower if not rule.once),
+        *joined(target.optimise),
+        *(r for r in loose if not lowers(r)),
+    )
+    needed = [tuple(r for r in sets[name] if any(map(is_forbidden, r.mentions))) for name in target.early]
+    early = tuple(sets[name] for name in target.early)
+    return Schedule(sets, early, lower, frozenset(tidy), optimise, (*needed, lower))

@@ -1,0 +1,45 @@
+"""Copies of programs, with their floating values."""
+
+from __future__ import annotations
+
+import copy
+
+from nirsat.engine.ir.program import Block, Body, Function, If, Instr, Loop, Program, blocks
+from nirsat.engine.passes.floating import everything
+
+
+def copy_program(program: Program) -> Program:
+    """Types and variables are shared, since no pass changes them."""
+    twin = copy.copy(program)
+    twin.info, twin.formats, twin.warnings = dict(program.info), dict(program.formats), list(program.warnings)
+    twin.functions = [
+        Function(f.name, f.body and copy_body(f.body), f.locals, f.signature, f.attributes)
+        for f in program.functions
+    ]
+    return twin
+
+
+def copy_body(body: Body) -> Body:
+    new_blocks = {block: Block() for block in blocks(body)}
+    twins = {
+        i: Instr(i.kind, i.op, [], i.bits, i.components, i.indices, i.line, i.values, i.flags, i.type, i.var)
+        for i in everything(body)
+    }
+    for block, new_block in new_blocks.items():
+        new_block.instrs += map(twins.__getitem__, block.instrs)
+    for instr, twin in twins.items():
+        for src in instr.srcs:
+            twin.srcs.append(twins[src])
+        twin.note = instr.note
+        if instr.preds is not None:
+            twin.preds = [new_blocks[pred] for pred in instr.preds]
+
+    def rebuilt(node: Block | If | Loop) -> Block | If | Loop:
+        if isinstance(node, Block):
+            return new_blocks[node]
+        if isinstance(node, Loop):
+            return Loop([*map(rebuilt, node.body)], [*map(rebuilt, node.continuing)], node.hint)
+        then, otherwise = [*map(rebuilt, node.then)], [*map(rebuilt, node.otherwise)]
+        return If(twins[node.condition], then, otherwise, node.hint, node.line)
+
+    return [*map(rebuilt, body)]

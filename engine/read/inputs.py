@@ -1,0 +1,130 @@
+"""Any input, NIR text or SPIR-V or source for a compiler, as a valid program with formats and layouts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nirsat.engine.ir.formats import choose_formats, pointer_bits
+from nirsat.engine.ir.interface import record_limits
+from nirsat.engine.ir.memories import complete_layouts
+from nirsat.engine.ir.modes import require_ieee
+from nirsat.engine.ir.open_interface import require_distinct_handles, require_stated_outputs, state_streams
+from nirsat.engine.ir.program import Program
+from nirsat.engine.ir.slot_use import record_sampling
+from nirsat.engine.ir.validate import validate
+from nirsat.engine.language.library import Library
+from nirsat.engine.read.includes import included_by
+from nirsat.engine.support.errors import NirsatError, Source
+from nirsat.engine.support.files import GLSL_ENDINGS, decode, is_stream, name_of, read_bytes
+from nirsat.engine.target.description import Target
+
+_SPIRV_MAGIC = (b"\x03\x02\x23\x07", b"\x07\x23\x02\x03")
+_COMPILED = (".cl", *GLSL_ENDINGS, ".glsl", ".hlsl")
+
+
+@dataclass(frozen=True)
+class Input:
+    """A file's bytes. SPIR-V is only read once the address formats are known."""
+
+    name: str
+    data: bytes
+
+    @property
+    def is_spirv(self) -> bool:
+        return self.data.startswith(_SPIRV_MAGIC) or self.name.endswith(".spv")
+
+
+@dataclass(frozen=True)
+class Reading:
+    formats: Mapping[str, str] = field(default_factory=dict)
+    entry: str | None = None
+    spec: Mapping[int, str] = field(default_factory=dict)
+    layout: str | None = None  # as for --layout
+    shader: str | None = None  # which of a log's shaders: a position or a stage
+    lenient: bool = False  # for whoever asks nothing that depends on what the text leaves open
+
+
+def open_input(path: Path) -> Input:
+    data = read_bytes(path)
+    if path.suffix.lower() in _COMPILED and not data.startswith(_SPIRV_MAGIC):
+        from nirsat.engine.read.spirv import compile_source
+
+        data = compile_source(path)
+    return Input(name_of(path), data)
+
+
+def files_of(shader: Path) -> Iterator[Path]:
+    """Those that `open_input` may read."""
+    yield shader
+    if shader.suffix.lower() in _COMPILED and not is_stream(shader):
+        yield from included_by(shader)
+
+
+def read_program(
+    given: Input, library: Library, target: Target, reading: Reading, *, addressed: bool = True
+) -> Program:
+    """Without `addressed`, text is only read and validated: it gets no formats and no layouts."""
+    if given.is_spirv:
+        program = _read_binary(given, library, target, reading)
+    else:
+        program = _read_text(given, library, target, reading, addressed=addressed)
+    if addressed and not reading.lenient:
+        require_ieee(program, library.ops)
+        record_sampling(program)
+        record_limits(program, library.settings)
+    return program
+
+
+def _read_binary(given: Input, library: Library, target: Target, reading: Reading) -> Program:
+    from nirsat.engine.read.spirv import read_spirv
+
+    program = read_spirv(
+        given.data,
+        Source(given.name),
+        library,
+        entry=reading.entry,
+        formats=reading.formats,
+        preferred=target.formats.__getitem__,
+        spec=reading.spec,
+        accept=target.require_stage,
+    )
+    target.require_address_bits(program)
+    state_streams(program)
+    return program
+
+
+def _read_text(
+    given: Input, library: Library, target: Target, reading: Reading, *, addressed: bool
+) -> Program:
+    from nirsat.engine.read.text import parse_nir
+
+    if reading.spec:
+        raise NirsatError(f"{given.name} is NIR text, which has no specialisation constants")
+    # Round its shaders, a log holds whatever the application printed, in any encoding.
+    data = given.data.decode(errors="replace").encode() if b"MESA_SHADER_" in given.data else given.data
+    program = parse_nir(decode(data, given.name), library.ops, reading.shader)
+    validate(program, library.ops)
+    target.require_stage(program)
+    target.require_address_bits(program)
+    if addressed or reading.formats:
+        choose_formats(program, reading.formats, library.formats, target.formats[pointer_bits(program)])
+    strict = addressed and not reading.lenient
+    if addressed or reading.layout:
+        complete_layouts(program, reading.layout, strict=strict)
+    if reading.entry and not _names_entry(reading.entry, program):
+        message = f"{given.name} has only the entry point {program.entry.name}, not {reading.entry}"
+        if strict:
+            raise NirsatError(message)
+        program.warnings.append(message)
+    if strict:
+        require_stated_outputs(program)
+        require_distinct_handles(program)
+    return program
+
+
+def _names_entry(entry: str, program: Program) -> bool:
+    """Mesa calls a kernel from a function that it names after it."""
+    name = entry.partition(":")[0]
+    return program.entry.name in (name, f"__wrapped_{name}") or name == program.info.get("name")

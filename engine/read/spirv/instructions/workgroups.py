@@ -1,0 +1,90 @@
+"""Operations across a workgroup. NIR has none, so they go through shared memory."""
+
+from __future__ import annotations
+
+import math
+
+from nirsat.engine.ir import flags
+from nirsat.engine.ir.program import Instr, Variable
+from nirsat.engine.ir.types import Vector
+from nirsat.engine.read.spirv.binary import Instruction
+from nirsat.engine.read.spirv.cfg.ssa import Register
+from nirsat.engine.read.spirv.context import Context, Handler, Pointer, Table, Value
+from nirsat.engine.read.spirv.instructions import memory, pointers
+from nirsat.engine.read.spirv.instructions.arithmetic import all_of
+from nirsat.engine.read.spirv.instructions.sync import scope, workgroup_barrier
+from nirsat.engine.read.spirv.instructions.system_values import invocation_count, system_value
+from nirsat.engine.read.spirv.refusal import unsupported
+
+HANDLERS: Table[Handler] = Table()
+
+
+def _shared_cell(context: Context, value: Instr) -> Instr:
+    type_ = Vector("bool" if value.bits == 1 else "uint", value.bits, value.components)
+    return context.deref_of(context.declare(Variable("group", flags.SHARED, type_)))
+
+
+def _published(context: Context, cell: Instr) -> Instr:
+    """The second barrier keeps the cell's next use from overtaking a slow reader."""
+    workgroup_barrier(context, flags.SHARED)
+    value = memory.load_deref(context, cell)
+    workgroup_barrier(context, flags.SHARED)
+    return value
+
+
+def broadcast(context: Context, value: Instr, source: Instr) -> Instr:
+    b, cell = context.builder, _shared_cell(context, value)
+    own = b.swizzle(system_value(context, "LocalInvocationId", source.bits), *range(source.components))
+    with b.only_if(all_of(b, b.ieq(own, source))):
+        memory.store_deref(context, cell, value)
+    return _published(context, cell)
+
+
+def _identity(op: str, bits: int) -> int | float:
+    top = 1 << bits - 1
+    integers = {"imul": 1, "iand": -1, "umin": -1, "imin": top - 1, "imax": top}
+    reals = {"fmul": 1.0, "fmin": math.inf, "fmax": -math.inf}
+    return reals[op] if op in reals else integers.get(op, 0)
+
+
+def combine(context: Context, scan: str, op: str, value: Instr) -> Instr:
+    """Invocations take turns at one shared cell, since the workgroup's size may not be known."""
+    b, cell = context.builder, _shared_cell(context, value)
+    own = system_value(context, "LocalInvocationIndex", 32)
+    before = Register(value.bits, value.components, b.line)
+    b.write(before, b.like(value, _identity(op, value.bits)))
+    with b.only_if(b.ieq(own, 0)):
+        memory.store_deref(context, cell, value)
+    with b.counting(b.constant(32, 1), invocation_count(context, 32)) as turn:
+        workgroup_barrier(context, flags.SHARED)
+        with b.only_if(b.ieq(own, turn)):
+            b.write(before, memory.load_deref(context, cell))
+            memory.store_deref(context, cell, b.alu(op, b.read(before), value))
+    total = _published(context, cell)
+    if scan == "reduce":
+        return total
+    return b.read(before) if scan == "exclusive_scan" else b.alu(op, b.read(before), value)
+
+
+@HANDLERS("OpGroupAsyncCopy")
+def _async_copy(context: Context, instruction: Instruction) -> Value:
+    """The invocations share the elements out, and copy them at once."""
+    if scope(context, instruction[0]) != "WORKGROUP":
+        raise unsupported("any scope but Workgroup")
+    b, count, stride = context.builder, context.ssa(instruction[3]), context.ssa(instruction[4])
+
+    def element(id_: int, index: Instr) -> Pointer:
+        pointer = context.pointer(id_)
+        index = index if pointer.storage == "Workgroup" else b.imul(index, stride)
+        return pointers.offset_by(context, pointer, index, context.type_of(id_))
+
+    first = system_value(context, "LocalInvocationIndex", count.bits)
+    with b.counting(first, count, invocation_count(context, count.bits)) as index:
+        target, source = element(instruction[1], index), element(instruction[2], index)
+        memory.store(context, target, memory.load(context, source))
+    return context.value(instruction[5])
+
+
+@HANDLERS("OpGroupWaitEvents")
+def _wait(context: Context, instruction: Instruction) -> None:
+    workgroup_barrier(context, flags.SHARED | flags.GLOBAL)

@@ -1,0 +1,166 @@
+"""An entry point's stage and execution modes, which fill the header."""
+
+from __future__ import annotations
+
+from nirsat.engine.ir.modes import DEVICE_WIDE, WORKGROUP_SIZE_IDS, Mode, add_mode
+from nirsat.engine.ir.program import Instr, Kind
+from nirsat.engine.ir.slot_use import SAMPLE_MASK_READ, SAMPLE_SHADING
+from nirsat.engine.read.spirv.binary import Instruction
+from nirsat.engine.read.spirv.context import Context
+from nirsat.engine.read.spirv.enumerants import require_supported, supported_bits
+from nirsat.engine.read.spirv.grammar import name_of
+from nirsat.engine.read.spirv.module import built_in_of
+from nirsat.engine.read.spirv.refusal import Refusal
+from nirsat.engine.read.spirv.specialise import OPEN_CONSTANT
+
+STAGES = {
+    "Vertex": "VERTEX", "TessellationControl": "TESS_CTRL", "TessellationEvaluation": "TESS_EVAL",
+    "Geometry": "GEOMETRY", "Fragment": "FRAGMENT", "GLCompute": "COMPUTE", "Kernel": "KERNEL",
+    "TaskEXT": "TASK", "MeshEXT": "MESH",
+}  # fmt: skip
+WITH_WORKGROUPS = ("COMPUTE", "KERNEL", "TASK", "MESH")
+GEOMETRY_INPUTS = {
+    "InputPoints": ("POINTS", 1), "InputLines": ("LINES", 2), "InputLinesAdjacency": ("LINES_ADJACENCY", 4),
+    "Triangles": ("TRIANGLES", 3), "InputTrianglesAdjacency": ("TRIANGLES_ADJACENCY", 6),
+}  # fmt: skip
+OUTPUTS = {
+    "OutputPoints": "POINTS", "OutputLineStrip": "LINE_STRIP", "OutputTriangleStrip": "TRIANGLE_STRIP",
+    "OutputLinesEXT": "LINES", "OutputTrianglesEXT": "TRIANGLES",
+}  # fmt: skip
+# A line of the header, with the numbers of Mesa's enums.
+SETTINGS = {
+    "Triangles": ("primitive_mode", "1"),
+    "Quads": ("primitive_mode", "2"),
+    "Isolines": ("primitive_mode", "3"),
+    "SpacingEqual": ("spacing", "1"),
+    "SpacingFractionalOdd": ("spacing", "2"),
+    "SpacingFractionalEven": ("spacing", "3"),
+    "VertexOrderCcw": ("ccw", "true"),
+    "PointMode": ("point_mode", "true"),
+    "EarlyFragmentTests": ("early_fragment_tests", "true"),
+    "OriginUpperLeft": ("origin_upper_left", "true"),
+    "PixelCenterInteger": ("pixel_center_integer", "true"),
+    "PostDepthCoverage": ("post_depth_coverage", "true"),
+    "DepthGreater": ("depth_layout", "2"),
+    "DepthLess": ("depth_layout", "3"),
+    "DepthUnchanged": ("depth_layout", "4"),
+    "DerivativeGroupQuadsKHR": ("derivative_group", "1"),
+    "DerivativeGroupLinearKHR": ("derivative_group", "2"),
+    "Xfb": ("has_transform_feedback_varyings", "true"),
+}
+COUNTS = {"Invocations": "invocations", "OutputPrimitivesEXT": "max_primitives_out"}
+VERTICES_OUT = {"GEOMETRY": "vertices_out", "MESH": "max_vertices_out"}
+PRESERVED = frozenset(["sz", "inf", "nan"])
+STRICTEST = PRESERVED | {"exact"}
+MAX_WORKGROUP_SIDE = 1 << 16
+PER_SAMPLE = ("SampleId", "SamplePosition", "BaryCoordSmoothSampleAMD", "BaryCoordNoPerspSampleAMD")
+
+# The header's `execution_modes` passes these on, since they ask something of the code generator.
+PASSED_ON = frozenset([
+    "RoundingModeRTZ", "DenormFlushToZero", "RoundingModeRTE", "DenormPreserve", "SignedZeroInfNanPreserve",
+    "SubgroupUniformControlFlowKHR",
+    "MaximallyReconvergesKHR", "QuadDerivativesKHR", "RequireFullQuadsKHR", "EarlyAndLateFragmentTestsAMD",
+    "Initializer", "Finalizer",
+    *(f"{unit}Interlock{order}EXT"
+      for unit in ("Pixel", "Sample", "ShadingRate") for order in ("Ordered", "Unordered")),
+    *(f"StencilRef{test}{face}AMD"
+      for test in ("Unchanged", "Greater", "Less") for face in ("Front", "Back")),
+])  # fmt: skip
+FAST_MATH = {"NSZ": "sz", "NotInf": "inf", "NotNaN": "nan", "AllowContract": "exact", "AllowReassoc": "exact"}
+
+
+def fast_math(context: Context, mode: int) -> frozenset[str]:
+    """NIR's flags for what the mode does not allow."""
+    allowed = supported_bits("FPFastMathMode", mode)
+    strict = frozenset(flag for name, flag in FAST_MATH.items() if not {name, "Fast"}.intersection(allowed))
+    if (
+        strict & PRESERVED and not context.is_kernel
+    ):  # unlike SignedZeroInfNanPreserve, it binds any instruction
+        add_mode(context.program, Mode("FPFastMathDefault"))
+    return strict
+
+
+def apply_execution_modes(context: Context, entry_point: Instruction) -> None:
+    if context.is_kernel:
+        context.program.info |= {
+            "workgroup_size": "0, 0, 0 (variable)",
+            "ptr_size": str(context.pointer_bits),
+        }
+        context.float_flags = PRESERVED
+    if "VulkanMemoryModelDeviceScope" in context.module.capabilities:
+        context.program.info[DEVICE_WIDE] = "true"
+    for mode in context.module.execution_modes:
+        if mode[0] == entry_point[1]:
+            context.builder.line = mode.position
+            _apply(context, mode)
+    context.builder.line = entry_point.position
+    if context.program.stage in WITH_WORKGROUPS:
+        _apply_built_in_size(context)
+
+
+def _apply_built_in_size(context: Context) -> None:
+    """A constant that is decorated as the workgroup's size counts before any execution mode."""
+    for id_, (value, _) in context.globals.items():
+        is_size = built_in_of(context.module.decorations.get(id_, {})) == "WorkgroupSize"
+        if is_size and isinstance(value, Instr):
+            _set_workgroup_size(context, context.builder.lanes(value))
+
+
+def _apply(context: Context, instruction: Instruction) -> None:
+    info, stage, mode = context.program.info, context.program.stage, name_of("ExecutionMode", instruction[1])
+    if mode in ("LocalSize", "LocalSizeId"):
+        axis = context.ssa if mode == "LocalSizeId" else lambda size: context.builder.constant(32, size)
+        _set_workgroup_size(context, [axis(instruction[k]) for k in (2, 3, 4)])
+    elif stage == "GEOMETRY" and mode in GEOMETRY_INPUTS:
+        info["input_primitive"], info["vertices_in"] = map(str, GEOMETRY_INPUTS[mode])
+    elif mode in OUTPUTS:
+        info["primitive_type" if stage == "MESH" else "output_primitive"] = OUTPUTS[mode]
+    elif mode in SETTINGS:
+        info.update([SETTINGS[mode]])
+    elif mode in COUNTS:
+        info[COUNTS[mode]] = str(instruction[2])
+    elif mode == "OutputVertices":
+        info[VERTICES_OUT.get(stage, "tcs_vertices_out")] = str(instruction[2])
+    elif mode == "SubgroupSize":
+        info["min_subgroup_size"] = info["max_subgroup_size"] = str(instruction[2])
+    elif mode == "ContractionOff":
+        context.float_flags |= {"exact"}
+    elif mode == "FPFastMathDefault":
+        context.float_flags |= fast_math(context, context.number(instruction[3]))
+    elif mode in PASSED_ON:
+        add_mode(context.program, Mode(mode, *instruction.operands[2:3]))
+        if mode == "SignedZeroInfNanPreserve":
+            context.float_flags |= PRESERVED
+    else:
+        require_supported("ExecutionMode", [mode])
+
+
+def _set_workgroup_size(context: Context, axes: list[Instr]) -> None:
+    """An axis that is computed from specialisation constants gets their defaults."""
+    ids = [str(axis.number("spec_id")) if axis.op == OPEN_CONSTANT else "-" for axis in axes]
+    known = [axis.srcs[0] if axis.op == OPEN_CONSTANT else context.known(axis) for axis in axes]
+    sizes = [axis.values[0] for axis in known if axis.kind is Kind.CONST]
+    if len(sizes) != 3 or not all(0 < size <= MAX_WORKGROUP_SIDE for size in sizes):
+        raise Refusal(f"a workgroup cannot have the size {sizes}")
+    info = context.program.info
+    info["workgroup_size"] = ", ".join(map(str, sizes))
+    info.pop(WORKGROUP_SIZE_IDS, None)
+    if set(ids) != {"-"}:
+        info["workgroup_size"] += " (variable)"
+        info[WORKGROUP_SIZE_IDS] = ", ".join(ids)
+
+
+def record_interface(context: Context, entry_point: Instruction) -> None:
+    """What follows from an input's being there at all, even if no result depends on it."""
+    module, program = context.module, context.program
+    for id_ in entry_point.after_string(2) if program.stage == "FRAGMENT" else ():
+        declared = context.globals.get(id_)
+        if declared is None or declared[1].storage != "Input":
+            continue
+        inner = context.types.pointee(declared[1]).without_arrays()
+        members = (module.member_decorations.get((inner.id, k), {}) for k in range(len(inner.members)))
+        for decorations in (module.decorations.get(id_, {}), *members):
+            if "Sample" in decorations or built_in_of(decorations) in PER_SAMPLE:
+                program.info[SAMPLE_SHADING] = "true"
+            if built_in_of(decorations) == "SampleMask":
+                program.info[SAMPLE_MASK_READ] = "true"

@@ -1,6 +1,0 @@
-"""Reading SPIR-V. docs/spirv.md describes what is read and what the program looks like."""
-
-from nirsat.engine.spirv.compilers import compile_source
-from nirsat.engine.spirv.reader import read_spirv
-
-__all__ = ["compile_source", "read_spirv"]

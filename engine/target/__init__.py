@@ -1,0 +1,1 @@
+"""A target is data: its files, what it allows and what that costs."""
