@@ -18,8 +18,8 @@ from random import Random
 
 import click
 
+from nirsat.engine.cases.case_files import parse_cases
 from nirsat.engine.interpreter import Interpreter
-from nirsat.engine.interpreter.case_files import parse_cases
 from nirsat.engine.lower.options import Options
 from nirsat.engine.lower.pipeline import Lowerer
 from nirsat.engine.read.spirv import compile_source, read_spirv

@@ -4,11 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 
-from nirsat.engine.interpreter.cases import Case
-from nirsat.engine.interpreter.devices import initial_bytes
+from nirsat.engine.cases.case import ARBITRARY, Argument, Case
 from nirsat.engine.support.errors import NirsatError
 
 LOCAL_ALIGNMENT = 128  # of OpenCL's largest type
+MAX_DEVICE_BYTES = 1 << 28
+
+
+def initial_bytes(argument: Argument) -> bytearray:
+    """Without its `pointers`, which only the device knows."""
+    if argument.size > MAX_DEVICE_BYTES:
+        raise NirsatError(
+            f"an argument on a device has at most {MAX_DEVICE_BYTES} bytes, not {argument.size}"
+        )
+    data, unit = bytearray([ARBITRARY]) * argument.size, argument.bits // 8
+    for position, pattern in argument.values.items():
+        data[position * unit : (position + 1) * unit] = pattern.to_bytes(unit, "little")
+    return data
 
 
 class Arguments:

@@ -10,6 +10,7 @@ import operator
 import re
 
 from nirsat.engine.interpreter import floats
+from nirsat.engine.ir.floats import decoder, encoder, from_integer
 
 JUNK = 0x5A5A5A5A5A5A5A5A  # for a result that the ISA leaves open
 WINDOW_SIZE = 1 << 24
@@ -49,7 +50,7 @@ def decode(type_, pattern):
     bits = int(type_[1:])
     pattern &= mask(bits)
     if type_[0] == "f":
-        return floats.decoder(bits)(pattern)
+        return decoder(bits)(pattern)
     return pattern - (pattern >> bits - 1 << bits) if type_[0] == "s" else pattern
 
 
@@ -91,7 +92,7 @@ def conversion(rounding, to, source):
     if to[0] != "f" and source[0] != "f":
         return lambda a: decode(to, a)
     if source[0] != "f":
-        return {"rn": lambda a: floats.from_integer(a, bits)}[rounding]
+        return {"rn": lambda a: from_integer(a, bits)}[rounding]
     if to[0] != "f":
         low, high = (~mask(bits - 1), mask(bits - 1)) if to[0] == "s" else (0, mask(bits))
         nan = 1 << bits - 1 if bits == 64 or source == "f64" else 0
@@ -99,7 +100,7 @@ def conversion(rounding, to, source):
     if rounding == "rz":
         return lambda a: floats.encode_toward_zero(a, bits)
     whole = {"rzi": floats.trunc, "rpi": floats.ceil, "rmi": floats.floor, "rni": floats.round_even}
-    return lambda a: floats.encoder(bits)((whole | {"rn": float, "": float})[rounding](a))
+    return lambda a: encoder(bits)((whole | {"rn": float, "": float})[rounding](a))
 
 
 def flushed(number):
@@ -108,9 +109,9 @@ def flushed(number):
 
 def atomic_operation(name, type_, space):
     if type_ == "f32" and space != "shared":
-        return {"add": lambda old, a: floats.encoder(32)(flushed(flushed(old) + flushed(a)))}[name]
+        return {"add": lambda old, a: encoder(32)(flushed(flushed(old) + flushed(a)))}[name]
     if type_[0] == "f":
-        return {"add": lambda old, a: floats.encoder(int(type_[1:]))(old + a)}[name]
+        return {"add": lambda old, a: encoder(int(type_[1:]))(old + a)}[name]
     return {
         "exch": lambda old, a: a,
         "cas": lambda old, a, b: b if old == a else old,
@@ -241,7 +242,7 @@ class Module:
             return (ordered | {"neu": operator.ne})[words[1]], types
         bits = 1 if type_ == "pred" else int(type_[1:])
         if type_[0] == "f":
-            function, encode = float_operation(name, bits), floats.encoder(bits)
+            function, encode = float_operation(name, bits), encoder(bits)
             return lambda *values: encode(function(*values)), types
         types[-1] = {"shl": "u32", "shr": "u32", "selp": "pred", "mad.wide": f"{type_[0]}64"}.get(name, type_)
         return integer_operation(name, bits), types

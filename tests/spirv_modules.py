@@ -10,8 +10,8 @@ from pathlib import Path
 
 from support import needs_tool
 
+from nirsat.engine.cases.case_files import parse_cases
 from nirsat.engine.interpreter import Interpreter
-from nirsat.engine.interpreter.case_files import parse_cases
 from nirsat.engine.ir.program import If, nodes
 from nirsat.engine.language.library import shipped_library
 from nirsat.engine.read.spirv import compile_source, read_spirv

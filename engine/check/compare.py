@@ -14,9 +14,9 @@ from typing import NamedTuple
 from nirsat.engine.check.wording import Byte, event_in_words, place_in_words
 from nirsat.engine.interpreter import Outcome
 from nirsat.engine.interpreter.effects import Effect, End, Event, Ordered, Origin
-from nirsat.engine.interpreter.floats import QUIET_NAN, decoder
 from nirsat.engine.interpreter.machine import MEMORY_NAMES
 from nirsat.engine.ir.flags import ACCESS, SHARED, VOLATILE, flag_names
+from nirsat.engine.ir.floats import QUIET_NAN, decoder
 from nirsat.engine.ir.integers import mask
 
 _ATOMIC = ACCESS["atomic"]

@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
+from nirsat.engine.cases.grid import WORKGROUP_STAGES, Grid, Triple, fixed_workgroup, grid_of, workgroups
 from nirsat.engine.check.expressions import Expressions, Term, value_of
 from nirsat.engine.check.scenes import Scenes
 from nirsat.engine.interpreter import Case
-from nirsat.engine.interpreter.grid import WORKGROUP_STAGES, fixed_workgroup, grid_of, workgroups
-from nirsat.engine.interpreter.machine import Grid, Machine, Site, Triple
+from nirsat.engine.interpreter.machine import Machine, Site
 
 Who: TypeAlias = tuple[Triple, int]  # a workgroup, and an invocation's index in it
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from random import Random
 
-from nirsat.engine.interpreter.floats import encoder
 from nirsat.engine.interpreter.texels import has_float_texels
+from nirsat.engine.ir.floats import encoder
 from nirsat.engine.ir.program import Instr, Kind, Program, blocks, constant
 from nirsat.engine.language.library import Library
 from nirsat.engine.passes.copying import copy_program

@@ -12,8 +12,8 @@ from typing import TypeAlias
 from nirsat.engine.check.expressions import TESTS, Expressions, Node, Term
 from nirsat.engine.check.numbers import special_floats
 from nirsat.engine.check.solver import Demand
-from nirsat.engine.interpreter.floats import QUIET_NAN, encoder
 from nirsat.engine.interpreter.open_results import is_open
+from nirsat.engine.ir.floats import QUIET_NAN, encoder
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Instr
 

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 
+from nirsat.engine.cases.grid import control_points
 from nirsat.engine.check.compare import Difference, are_nans, differences
 from nirsat.engine.check.wording import Byte
 from nirsat.engine.interpreter import Outcome
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.effects import Effect, End, Event, Write, is_barrier
-from nirsat.engine.interpreter.floats import decoder
-from nirsat.engine.interpreter.grid import control_points
 from nirsat.engine.interpreter.machine import MEMORY_NAMES, OUTPUTS, RING
 from nirsat.engine.interpreter.placed import MAX_PATCH_VERTICES, PlacedSlots
 from nirsat.engine.interpreter.stage_io import CELL, SLOT, VERTEX
 from nirsat.engine.ir.flags import SHARED
+from nirsat.engine.ir.floats import decoder
 from nirsat.engine.ir.interface import header_number
 from nirsat.engine.ir.program import Program
 from nirsat.engine.ir.slots import LEVEL_COUNTS, OUTER_LEVELS, PATCH0, is_per_patch

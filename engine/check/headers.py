@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nirsat.engine.interpreter.grid import fixed_workgroup
+from nirsat.engine.cases.grid import fixed_workgroup
 from nirsat.engine.ir.flags import SHADER_OUT
 from nirsat.engine.ir.interface import variables_in
 from nirsat.engine.ir.program import Program

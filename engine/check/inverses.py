@@ -8,7 +8,7 @@ from random import Random
 
 from nirsat.engine.check.expressions import TESTS, Node
 from nirsat.engine.interpreter import floats
-from nirsat.engine.interpreter.floats import QUIET_NAN, decoder, encoder
+from nirsat.engine.ir.floats import QUIET_NAN, decoder, encoder
 from nirsat.engine.ir.integers import mask, signed
 
 # From the wanted result, the operand's own value and the other's.

@@ -6,7 +6,7 @@ import math
 from functools import cache
 from random import Random
 
-from nirsat.engine.interpreter.floats import FRACTION_BITS, QUIET_NAN, encoder
+from nirsat.engine.ir.floats import FRACTION_BITS, QUIET_NAN, encoder
 from nirsat.engine.ir.integers import mask
 
 _REALS = (0.0, 1.0, 0.5, 1.5, 2.0, 2.5, 255.0, 65504.0, 2.0**23, 2.0**24, 2.0**31, 2.0**32, 2.0**63, math.inf)

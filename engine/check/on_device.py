@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from nirsat.engine.cases.case_files import print_cases
+from nirsat.engine.cases.grid import DEFAULT_SUBGROUP, fixed_workgroup
 from nirsat.engine.check.coverage import Coverage
 from nirsat.engine.check.inputs import Inputs, Trial
 from nirsat.engine.check.latitude import ANY_VALUE, Latitude, differing_words, final_bytes
@@ -17,15 +19,13 @@ from nirsat.engine.check.search import Search
 from nirsat.engine.check.sharpening import Sharpening
 from nirsat.engine.check.whole_scenes import WholeScenes, has_subgroups
 from nirsat.engine.interpreter import Case, Outcome
-from nirsat.engine.interpreter.case_files import print_cases
 from nirsat.engine.interpreter.dependence import Source
-from nirsat.engine.interpreter.devices import DeviceFault, Dispatch
 from nirsat.engine.interpreter.effects import writes_among
-from nirsat.engine.interpreter.grid import DEFAULT_SUBGROUP, fixed_workgroup
 from nirsat.engine.interpreter.reliance import named
 from nirsat.engine.ir.program import Program
 from nirsat.engine.language.library import Library
 from nirsat.engine.support.errors import NirsatError
+from nirsat.engine.target.backend import DeviceFault, Dispatch
 
 _STEPS = 400_000
 _WORK_PER_INPUT = 2_000  # a check ends early once it has executed this much for each input asked for

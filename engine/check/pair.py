@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from nirsat.engine.cases.steps import SLOWDOWN
+from nirsat.engine.cases.limits import SLOWDOWN
 from nirsat.engine.check.compare import Difference, by_invocation, differences, outside_shared_memory
 from nirsat.engine.check.handover import patch_differences
 from nirsat.engine.check.promises import broken_promises, has_flags, may_pick_by_turns

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from nirsat.engine.cases.grid import Triple
 from nirsat.engine.interpreter import Case, Interpreter, Outcome
 from nirsat.engine.interpreter.effects import Event
-from nirsat.engine.interpreter.machine import Machine, Triple
+from nirsat.engine.interpreter.machine import Machine
 from nirsat.engine.interpreter.memory import Object, Reader, Undefined
 from nirsat.engine.ir.flags import SHARED
 from nirsat.engine.ir.program import Instr

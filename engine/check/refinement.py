@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from nirsat.engine.cases.steps import DEFAULT_STEPS, SLOWDOWN
+from nirsat.engine.cases.case_files import parse_cases, print_cases
+from nirsat.engine.cases.limits import DEFAULT_STEPS, SLOWDOWN
 from nirsat.engine.check.blame import blame
 from nirsat.engine.check.coverage import Coverage, has_effects
 from nirsat.engine.check.expectations import with_expectations
@@ -20,7 +21,6 @@ from nirsat.engine.check.search import Search
 from nirsat.engine.check.sharpening import Sharpening
 from nirsat.engine.check.shrink import shrink
 from nirsat.engine.interpreter import Interpreter
-from nirsat.engine.interpreter.case_files import parse_cases, print_cases
 from nirsat.engine.ir.program import Program
 from nirsat.engine.language.library import Library
 from nirsat.engine.lower.pipeline import Lowerer

@@ -8,27 +8,28 @@ from collections.abc import Iterator
 from random import Random
 from typing import NamedTuple
 
+from nirsat.engine.cases.case import Argument, Case
+from nirsat.engine.cases.grid import WORKGROUP_STAGES, fixed_workgroup, nearest_subgroup_size
+from nirsat.engine.cases.limits import MAX_DESCRIPTORS
+from nirsat.engine.cases.samplers import ADDRESSING, FILTERS
 from nirsat.engine.check.addresses import MAX_POINTEES, Addresses
 from nirsat.engine.check.handover import draw_pipeline
 from nirsat.engine.check.roles import Roles
 from nirsat.engine.interpreter.binding import ALIGNMENT
-from nirsat.engine.interpreter.cases import Argument, Case
-from nirsat.engine.interpreter.floats import encoder
-from nirsat.engine.interpreter.grid import WORKGROUP_STAGES, fixed_workgroup, nearest_subgroup_size
-from nirsat.engine.interpreter.images import action_of, coordinate_count
-from nirsat.engine.interpreter.interface import image_numbers
+from nirsat.engine.interpreter.images import action_of
 from nirsat.engine.interpreter.placed import MAX_PATCH_VERTICES
 from nirsat.engine.interpreter.pointers import Codecs
-from nirsat.engine.interpreter.resources import MAX_DESCRIPTORS, descriptor_memory
-from nirsat.engine.interpreter.samplers import ADDRESSING, FILTERS
 from nirsat.engine.interpreter.subgroups import COLLECTIVES
 from nirsat.engine.interpreter.texels import has_float_texels, texel_type
-from nirsat.engine.ir.flags import CONSTANT, GLOBAL, IMAGE, SHARED, SSBO, TEMP, UBO
+from nirsat.engine.ir.flags import CONSTANT, GLOBAL, IMAGE, SHARED, SSBO, TEMP, UBO, descriptor_memory
+from nirsat.engine.ir.floats import encoder
 from nirsat.engine.ir.formats import pointer_bits
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.interface import (
+    coordinate_count,
     footprint,
     header_number,
+    image_numbers,
     memory_size,
     most_invocations,
     parameters,

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from random import Random
 
-from nirsat.engine.cases.steps import SLOWDOWN
+from nirsat.engine.cases.limits import SLOWDOWN
 from nirsat.engine.check.contents import PALETTES, Cell, Style
 from nirsat.engine.check.inputs import Inputs, Subject, Trial
 from nirsat.engine.check.lazy import Key

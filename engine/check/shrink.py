@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from random import Random
 
+from nirsat.engine.cases.grid import grid_of
 from nirsat.engine.check.contents import Cell, Style
 from nirsat.engine.check.inputs import Inputs, Subject, Trial
 from nirsat.engine.check.judge import Finding, Judge
 from nirsat.engine.check.lazy import Key
 from nirsat.engine.interpreter import Case
-from nirsat.engine.interpreter.grid import grid_of
 from nirsat.engine.interpreter.system import STATED
 
 _MAX_ATTEMPTS = 300

@@ -15,7 +15,7 @@ from typing import TypeAlias
 from nirsat.engine.check.expressions import TESTS, Expressions, Leaf, Node, Term
 from nirsat.engine.check.inverses import inverse
 from nirsat.engine.check.numbers import edgy_float, edgy_integer
-from nirsat.engine.interpreter.floats import decoder, encoder
+from nirsat.engine.ir.floats import decoder, encoder
 from nirsat.engine.ir.integers import mask, signed
 
 Demand: TypeAlias = tuple[Node, int]

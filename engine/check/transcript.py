@@ -7,15 +7,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from nirsat.engine.cases.case import StoredPointer
 from nirsat.engine.check.contents import Cell, Contents, Target
 from nirsat.engine.check.lazy import Key
 from nirsat.engine.check.scenes import POINTEE_KINDS
 from nirsat.engine.interpreter import Argument, Case
 from nirsat.engine.interpreter.binding import ALIGNMENT, MEMORY_VIEWS, OWN_OBJECTS, SLOT_VIEWS, Binding
-from nirsat.engine.interpreter.cases import StoredPointer
-from nirsat.engine.interpreter.floats import decoder, encoder
 from nirsat.engine.interpreter.stage_io import CELL, SLOT, VERTEX
 from nirsat.engine.ir.flags import UNIFORM
+from nirsat.engine.ir.floats import decoder, encoder
 from nirsat.engine.ir.integers import mask, round_up
 
 _Cells = dict[int, Cell]  # by offset

@@ -7,10 +7,10 @@ import operator
 import re
 from random import Random
 
+from nirsat.engine.cases.grid import fixed_workgroup
 from nirsat.engine.check.roles import Roles
 from nirsat.engine.check.scenes import Scenes
 from nirsat.engine.interpreter import Argument, Case
-from nirsat.engine.interpreter.grid import fixed_workgroup
 from nirsat.engine.interpreter.pointers import Codecs
 from nirsat.engine.interpreter.subgroups import COLLECTIVES
 from nirsat.engine.ir.program import Program, Variable

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nirsat.engine.generate.builder import Builder
 from nirsat.engine.generate.types import chance
-from nirsat.engine.interpreter.floats import encoder
+from nirsat.engine.ir.floats import encoder
 from nirsat.engine.ir.program import Instr, swizzle
 
 _USUAL_NUMBERS = (1, 0, 2, 3, 4, 8, 12)

@@ -4,8 +4,8 @@ outcome = Interpreter(program, library).run(read_cases(path)[0])
 outcome.stop, outcome.misses(), outcome.instructions
 """
 
-from nirsat.engine.interpreter.case_files import read_cases
-from nirsat.engine.interpreter.cases import Argument, Case
+from nirsat.engine.cases.case import Argument, Case
+from nirsat.engine.cases.case_files import read_cases
 from nirsat.engine.interpreter.dispatch import Interpreter
 from nirsat.engine.interpreter.outcome import Outcome
 

@@ -13,7 +13,7 @@ from functools import cache, partial, reduce
 from typing import TypeAlias
 
 from nirsat.engine.interpreter import floats, special
-from nirsat.engine.interpreter.floats import decoder, encoder, rounded
+from nirsat.engine.ir.floats import decoder, encoder, from_integer, rounded
 from nirsat.engine.ir.integers import mask, signed
 from nirsat.engine.ir.ops import COUNTS
 
@@ -237,8 +237,8 @@ def _to_integers(to: int) -> dict[str, Lanewise]:
 def _to_floats(to: int) -> dict[str, Lanewise]:
     encode = encoder(to)
     return {
-        f"u2f{to}": _any_width(lambda a: floats.from_integer(a, to)),
-        f"i2f{to}": lambda w: lambda a: floats.from_integer(signed(a, w), to),
+        f"u2f{to}": _any_width(lambda a: from_integer(a, to)),
+        f"i2f{to}": lambda w: lambda a: from_integer(signed(a, w), to),
         f"f2f{to}": lambda w: lambda a: encode(decoder(w)(a)),
         f"b2f{to}": _any_width(lambda a: encode(float(a))),
     }

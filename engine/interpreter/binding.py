@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from nirsat.engine.interpreter.cases import Argument, Case
-from nirsat.engine.interpreter.images import encoding_of
-from nirsat.engine.interpreter.interface import Declared, image_numbers
+from nirsat.engine.cases.case import Argument, Case
+from nirsat.engine.cases.limits import MAX_ARRAYED
+from nirsat.engine.cases.samplers import Sampler
+from nirsat.engine.interpreter.interface import Declared
 from nirsat.engine.interpreter.machine import MEMORY_NAMES, RESULTS, RING, SLOT_NAMES, SYSTEM, Machine
 from nirsat.engine.interpreter.memory import PAGE, Object, Space, lanes_format
 from nirsat.engine.interpreter.placed import PlacedSlots, pipeline_defaults
 from nirsat.engine.interpreter.pointers import FIRST_FREE_ADDRESS, WIDE_WINDOWS, Codec, Codecs
 from nirsat.engine.interpreter.resources import descriptor_number
-from nirsat.engine.interpreter.samplers import Sampler
-from nirsat.engine.interpreter.stage_io import CELL, MAX_ARRAYED, SLOT, VERTEX
+from nirsat.engine.interpreter.stage_io import CELL, SLOT, VERTEX
 from nirsat.engine.interpreter.texels import Image
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.flags import (
@@ -30,7 +30,7 @@ from nirsat.engine.ir.flags import (
     UNIFORM,
 )
 from nirsat.engine.ir.integers import divide_up, mask, round_up
-from nirsat.engine.ir.interface import footprint, variables_in
+from nirsat.engine.ir.interface import footprint, image_numbers, variables_in
 from nirsat.engine.ir.program import Variable
 from nirsat.engine.ir.types import Opaque, size_of
 from nirsat.engine.support.errors import NirsatError
@@ -251,7 +251,7 @@ class Binding:
         return -1 - descriptor_number(argument.set, argument.binding) - argument.index
 
     def _add_image(self, position: int, argument: Argument) -> Object:
-        made, encoding = self.make(f"argument {position}", flags.IMAGE, argument.size), encoding_of(argument)
+        made, encoding = self.make(f"argument {position}", flags.IMAGE, argument.size), argument.encoding
         image = Image(made, argument.extent, argument.channels, encoding, argument.bits, argument.samples)
         number, bound = self._resource_number(argument), self.machine.images
         if self.interface.stage == "KERNEL":

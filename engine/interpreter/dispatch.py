@@ -7,14 +7,14 @@ import operator
 import traceback
 from typing import Literal
 
-from nirsat.engine.cases.steps import DEFAULT_STEPS
+from nirsat.engine.cases.case import Case
+from nirsat.engine.cases.grid import grid_of, workgroups
+from nirsat.engine.cases.limits import DEFAULT_STEPS
 from nirsat.engine.interpreter.binding import Binding, MakeObject
-from nirsat.engine.interpreter.cases import Case
 from nirsat.engine.interpreter.compiler import Compiler, Watched
 from nirsat.engine.interpreter.controlled import ControlledCompiler
 from nirsat.engine.interpreter.dependence import Dependence
 from nirsat.engine.interpreter.effects import End
-from nirsat.engine.interpreter.grid import grid_of, workgroups
 from nirsat.engine.interpreter.interface import Declared
 from nirsat.engine.interpreter.machine import Machine
 from nirsat.engine.interpreter.memory import Object, OutOfFuel, Undefined

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 
 from nirsat.engine.interpreter.alu import Lanes
-from nirsat.engine.interpreter.cases import Argument
 from nirsat.engine.interpreter.machine import Machine, Site
 from nirsat.engine.interpreter.memory import Undefined
 from nirsat.engine.interpreter.texels import Image, has_float_texels
 from nirsat.engine.ir.integers import mask, signed
-from nirsat.engine.support.errors import NirsatError
+from nirsat.engine.ir.interface import coordinate_count
 
-_COORDINATES = {"1D": 1, "Buf": 1, "3D": 3, "Cube": 3}  # the others have 2
 _PREFIXES = ("image_deref_", "bindless_image_", "image_")
 
 # OpenCL's cl_channel_type and cl_channel_order, counted from their first values as SPIR-V counts them.
@@ -24,23 +21,9 @@ _CHANNEL_TYPES = {
 _CHANNEL_ORDERS = {1: 0, 2: 2, 3: 4, 4: 5}
 
 
-def encoding_of(image: Argument) -> str:
-    """As `Image.encoding`: what the format says, or else the element type."""
-    plain = re.fullmatch(r"(?:r|rg|rgb|rgba)(?:8|16|32|64)(f|i|ui|_snorm|)", image.format)
-    if image.format and not plain:
-        raise NirsatError(f"the image format '{image.format}' is not supported")
-    if not plain or image.type[0] == "f":
-        return image.type[0]
-    return {"": "unorm", "_snorm": "snorm"}.get(plain[1], plain[1][:1])
-
-
 def action_of(op: str) -> str | None:
     """`load` for image_deref_load, image_load and bindless_image_load."""
     return next((op.removeprefix(prefix) for prefix in _PREFIXES if op.startswith(prefix)), None)
-
-
-def coordinate_count(dimension: str, arrayed: bool) -> int:
-    return _COORDINATES.get(dimension, 2) + (arrayed and dimension != "Cube")
 
 
 def size_of_image(image: Image, dimension: str, components: int, bits: int) -> Lanes:

@@ -3,15 +3,9 @@
 from __future__ import annotations
 
 from nirsat.engine.interpreter.machine import stored_true
-from nirsat.engine.interpreter.resources import count_of
 from nirsat.engine.ir.flags import CONSTANT, GLOBAL, PUSH_CONST, SHARED, TASK_PAYLOAD, TEMP, UNIFORM
 from nirsat.engine.ir.interface import footprint, memory_size, parameters, scalars, variables_in
 from nirsat.engine.ir.program import Program, Variable
-
-
-def image_numbers(variable: Variable) -> range:
-    """An array without a length covers every number from its binding on."""
-    return range(variable.binding, variable.binding + (count_of(variable.type) or 1 << 32))
 
 
 def pointing_into(program: Program, memory: int) -> set[int | None]:

@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from nirsat.engine.cases.grid import Grid, Triple
+from nirsat.engine.cases.samplers import Sampler
 from nirsat.engine.interpreter.alu import Lanes, atomic_update
 from nirsat.engine.interpreter.effects import Access, Effect, End, Event, Invention, Manner, Ordered, Write
 from nirsat.engine.interpreter.memory import (
@@ -20,7 +22,6 @@ from nirsat.engine.interpreter.memory import (
     Undefined,
     lanes_format,
 )
-from nirsat.engine.interpreter.samplers import Sampler
 from nirsat.engine.interpreter.texels import Image
 from nirsat.engine.ir.flags import (
     ACCESS,
@@ -39,7 +40,6 @@ from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Index, Instr
 from nirsat.engine.support.errors import NirsatError, unknown
 
-Triple: TypeAlias = tuple[int, int, int]
 Width: TypeAlias = tuple[int, int]  # bits and components
 
 _ATOMIC = ACCESS["atomic"]
@@ -101,15 +101,6 @@ class Invocation:
     local_id: Triple = (0, 0, 0)
     helper: bool = False
     pages: list[Pages] = field(default_factory=list)  # of each private object
-
-
-@dataclass(slots=True)
-class Grid:
-    size: Triple = (1, 1, 1)  # of a workgroup
-    groups: Triple = (1, 1, 1)
-    offset: Triple = (0, 0, 0)
-    dimensions: int = 3
-    subgroup_size: int = 32
 
 
 class Machine:

@@ -9,11 +9,12 @@ from functools import cache
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
+from nirsat.engine.cases.case import ARBITRARY
 from nirsat.engine.ir.flags import CONSTANT, PUSH_CONST, SHADER_IN, TEMP, UBO, UNIFORM
 from nirsat.engine.ir.program import Instr
 
 PAGE = 256
-ARBITRARY = 0xCD  # what memory holds where nothing says otherwise
+
 
 _ZEROS, _BLANK = bytearray(PAGE), bytearray([ARBITRARY]) * PAGE
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from nirsat.engine.cases.case import Case, Number
+from nirsat.engine.cases.case_files import MAX_LISTED
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.binding import View
-from nirsat.engine.interpreter.case_files import MAX_LISTED
-from nirsat.engine.interpreter.cases import Case, Number
 from nirsat.engine.interpreter.effects import Access, Effect, End, Invention
+from nirsat.engine.interpreter.memory import Object
+from nirsat.engine.ir.flags import GLOBAL
 from nirsat.engine.ir.program import Instr, Loop
 from nirsat.engine.support.errors import NirsatError, Place
 
@@ -89,3 +91,14 @@ class Outcome:
             for position, expected in argument.expect.items()
             if not argument.accepts(position, view.element(position))
         ]
+
+
+def outcome_on_device(case: Case, contents: Sequence[bytes | None]) -> Outcome:
+    views: list[View | None] = []
+    for position, (argument, data) in enumerate(zip(case.args, contents, strict=True)):
+        if data is None and argument.expect:
+            raise NirsatError(f"case {case.id}: args[{position}] cannot be read back from the device")
+        memory, unit = Object(f"argument {position}", GLOBAL, argument.size), argument.bits // 8
+        memory.preset(0, data or b"")
+        views.append(None if data is None else View(memory, 0, unit, unit))
+    return Outcome(case, stop=None, instructions=0, steps=0, hits=[], effects=[], views=views)

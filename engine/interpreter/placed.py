@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from nirsat.engine.cases.grid import control_points
+from nirsat.engine.cases.limits import MAX_ARRAYED
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.code import Operand
-from nirsat.engine.interpreter.grid import control_points
 from nirsat.engine.interpreter.machine import SLOT_NAMES, Machine
 from nirsat.engine.interpreter.memory import Object, Reader, Undefined
 from nirsat.engine.interpreter.operations import Operations
 from nirsat.engine.interpreter.pointers import Codecs
-from nirsat.engine.interpreter.stage_io import CELL, MAX_ARRAYED, SLOT, VERTEX
+from nirsat.engine.interpreter.stage_io import CELL, SLOT, VERTEX
 from nirsat.engine.ir.flags import SHADER_OUT
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.interface import header_number

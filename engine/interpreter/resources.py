@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from nirsat.engine.cases.limits import MAX_BINDINGS, MAX_DESCRIPTORS, MAX_SETS
+from nirsat.engine.cases.samplers import Sampler
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.derefs import (
     Addressing,
@@ -19,16 +21,11 @@ from nirsat.engine.interpreter.effects import Manner
 from nirsat.engine.interpreter.machine import Machine, Site, Width
 from nirsat.engine.interpreter.memory import Undefined
 from nirsat.engine.interpreter.pointers import Codecs, joined
-from nirsat.engine.interpreter.samplers import Sampler
-from nirsat.engine.ir.flags import SSBO, UBO
+from nirsat.engine.ir.flags import SSBO, UBO, descriptor_memory
 from nirsat.engine.ir.integers import mask, signed
 from nirsat.engine.ir.program import Variable
-from nirsat.engine.ir.types import Array, Opaque, Struct, Type, length_of
+from nirsat.engine.ir.types import Opaque, Struct, Type, count_of, length_of
 from nirsat.engine.support.errors import NirsatError
-
-MAX_SETS = 32
-MAX_BINDINGS = 1 << 11
-MAX_DESCRIPTORS = 1 << 16  # in one array
 
 
 def descriptor_number(descriptor_set: int, binding: int) -> int:
@@ -36,10 +33,6 @@ def descriptor_number(descriptor_set: int, binding: int) -> int:
     if descriptor_set >= MAX_SETS or binding >= MAX_BINDINGS:
         raise NirsatError(f"the interpreter takes sets below {MAX_SETS} and bindings below {MAX_BINDINGS}")
     return (descriptor_set * MAX_BINDINGS + binding) * MAX_DESCRIPTORS
-
-
-def descriptor_memory(desc_type: object) -> int:
-    return UBO if "UBO" in str(desc_type) else SSBO
 
 
 def descriptor_operation(machine: Machine, site: Site, codecs: Codecs) -> Callable[..., Lanes] | None:
@@ -61,13 +54,6 @@ def descriptor_operation(machine: Machine, site: Site, codecs: Codecs) -> Callab
     if site.op == "addr_mode_is":
         return lambda address: (int(codecs.memory_at(joined(address)) & site.number("mem_modes") != 0),)
     return None
-
-
-def count_of(type_: Type) -> int:
-    """The resources in a type, all arrays flattened."""
-    if isinstance(type_, Array):
-        return type_.length * count_of(type_.element)
-    return sum(count_of(field.type) for field in type_.fields) if isinstance(type_, Struct) else 1
 
 
 class Resource(Addressing):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from nirsat.engine.cases.limits import MAX_ARRAYED, MAX_SLOTS
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.derefs import (
     Addressing,
@@ -27,8 +28,6 @@ from nirsat.engine.support.errors import NirsatError
 
 CELL = 4
 SLOT = 4 * CELL
-MAX_SLOTS = 1 << 16
-MAX_ARRAYED = 1 << 16
 VERTEX = MAX_SLOTS * SLOT  # the bytes from one vertex, primitive or view to the next
 SECOND_SOURCE = MAX_SLOTS // 2  # the slots from a fragment output to its dual-source twin
 

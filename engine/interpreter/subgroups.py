@@ -8,9 +8,9 @@ from functools import reduce
 from typing import TypeAlias
 
 from nirsat.engine.interpreter.alu import Lanes, lanewise
-from nirsat.engine.interpreter.floats import encoder
 from nirsat.engine.interpreter.machine import Machine, Site
 from nirsat.engine.interpreter.system import lane_of, split
+from nirsat.engine.ir.floats import encoder
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.support.errors import unknown
 

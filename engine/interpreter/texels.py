@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from nirsat.engine.interpreter.alu import Lanes, from_normalized, saturated, to_normalized
-from nirsat.engine.interpreter.floats import decoder, encoder
 from nirsat.engine.interpreter.memory import Object, Reader, lanes_format
+from nirsat.engine.ir.floats import decoder, encoder
 from nirsat.engine.ir.integers import mask, signed
 from nirsat.engine.ir.program import Index, Instr
 

@@ -6,18 +6,21 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
+from typing import NamedTuple
 
+from nirsat.engine.cases.samplers import Sampler
 from nirsat.engine.interpreter import floats
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.effects import Access, Manner, Origin
-from nirsat.engine.interpreter.images import coordinate_count, size_of_image
+from nirsat.engine.interpreter.images import size_of_image
 from nirsat.engine.interpreter.invented import invent, one_nan
 from nirsat.engine.interpreter.machine import Machine, Site
 from nirsat.engine.interpreter.memory import Undefined
-from nirsat.engine.interpreter.samplers import Sampler, Tap
 from nirsat.engine.interpreter.texels import Image, has_float_texels
 from nirsat.engine.ir.flags import ACCESS
+from nirsat.engine.ir.floats import decoder, encoder, rounded
 from nirsat.engine.ir.integers import mask, signed
+from nirsat.engine.ir.interface import coordinate_count
 from nirsat.engine.ir.program import Instr
 from nirsat.engine.ir.textures import RESOURCES, source_names, split_options
 
@@ -31,6 +34,14 @@ _MODELLED_SOURCES = {
 _FLOAT_SOURCES = ("coord", "projector", "comparator", "bias", "lod", "min_lod", "ddx", "ddy")
 _FAR = 1 << 12  # a device may lose a coordinate's low bits beyond this, or wrap
 _UNBOUND_SAMPLER = Sampler("clamp_to_edge", normalized=True)
+_FARTHEST = 2.0**31  # of a coordinate
+
+
+class Tap(NamedTuple):
+    """A texel along one axis, and its share of the result."""
+
+    texel: int
+    weight: float = 1.0
 
 
 def form_of(instr: Instr) -> tuple[str, frozenset[str]]:
@@ -88,7 +99,7 @@ class Texture:
         if site.op == "txf":
             texel = self._fetch(image, [signed(x, bits) for x in given["coord"]])
         else:
-            coordinates = list(map(floats.decoder(bits), given["coord"]))
+            coordinates = list(map(decoder(bits), given["coord"]))
             texel = self._sample(image, coordinates, self._sampler(given["sampler"][0]))
             if not all(abs(coordinate) < _FAR for coordinate in coordinates):
                 texel = tuple(channel ^ image.texels.outside & mask(site.bits) for channel in texel)
@@ -115,15 +126,36 @@ class Texture:
     def _sample(self, image: Image, coordinates: Sequence[float], sampler: Sampler) -> Lanes:
         axes = coordinate_count(self.dimension, arrayed=False)
         places = list(zip(coordinates, (*image.extent, 1, 1, 1), strict=False))
-        taps = [sampler.taps(u, size) for u, size in places[:axes]]
+        taps = [_taps(sampler, u, size) for u, size in places[:axes]]
         taps += [[Tap(round(floats.clamp(layer, 0, size - 1)))] for layer, size in places[axes:]]
         corners = list(product(*taps))
         texels = [self._fetch(image, [tap.texel for tap in corner]) for corner in corners]
         if len(texels) == 1:
             return texels[0]
         weights = [math.prod(tap.weight for tap in corner) for corner in corners]
-        decode, encode = floats.decoder(self.site.bits), floats.encoder(self.site.bits)
+        decode, encode = decoder(self.site.bits), encoder(self.site.bits)
         return tuple(
             encode(sum(decode(value) * weight for value, weight in zip(channel, weights, strict=True)))
             for channel in zip(*texels, strict=True)
         )
+
+
+def _taps(sampler: Sampler, u: float, size: int) -> list[Tap]:
+    """For a coordinate along an axis of `size` texels, as OpenCL specifies."""
+    u = floats.clamp(u, -_FARTHEST, _FARTHEST)
+    if sampler.addressing == "repeat":
+        u -= math.floor(u)
+    elif sampler.addressing == "repeat_mirrored":
+        u = abs(u - 2 * round(u / 2))
+    if sampler.normalized:
+        u = rounded(u * size, 32)
+    taps = [Tap(math.floor(u))]
+    if sampler.filter == "linear":
+        first = math.floor(u - 0.5)
+        fraction = u - 0.5 - first
+        taps = [Tap(first, 1 - fraction), Tap(first + 1, fraction)]
+    if sampler.addressing == "repeat":
+        return [Tap(texel % size, weight) for texel, weight in taps]
+    if sampler.addressing == "clamp":  # the border is what an image reads as outside its extent
+        return taps
+    return [Tap(max(0, min(size - 1, texel)), weight) for texel, weight in taps]

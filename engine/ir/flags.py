@@ -65,3 +65,7 @@ def flag_names(flags: int, table: dict[str, int]) -> str:
 @lru_cache(maxsize=1 << 8)
 def mode_names(modes: int) -> str:
     return flag_names(modes, MODES)
+
+
+def descriptor_memory(desc_type: object) -> int:
+    return UBO if "UBO" in str(desc_type) else SSBO

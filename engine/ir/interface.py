@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from nirsat.engine.ir.flags import CONSTANT, GLOBAL, IMAGE, SHARED, TASK_PAYLOAD, TEMP, UNIFORM
 from nirsat.engine.ir.integers import mask, round_up
 from nirsat.engine.ir.program import Constant, Index, Program, Variable
-from nirsat.engine.ir.types import Struct, Type, Vector, element_of, length_of, size_of, stride_of
+from nirsat.engine.ir.types import Struct, Type, Vector, count_of, element_of, length_of, size_of, stride_of
 from nirsat.engine.support.errors import NirsatError
 
 # The header line that holds each memory's size.
@@ -89,3 +89,12 @@ def scalars(type_: Type, constant: Constant, offset: int, true: int) -> Iterator
             yield from scalars(field.type, part, offset + (field.offset or 0), true)
         elif element := element_of(type_):
             yield from scalars(element, part, offset + position * stride_of(type_), true)
+
+
+def image_numbers(variable: Variable) -> range:
+    """An array without a length covers every number from its binding on."""
+    return range(variable.binding, variable.binding + (count_of(variable.type) or 1 << 32))
+
+
+def coordinate_count(dimension: str, arrayed: bool) -> int:
+    return {"1D": 1, "Buf": 1, "3D": 3, "Cube": 3}.get(dimension, 2) + (arrayed and dimension != "Cube")

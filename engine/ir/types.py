@@ -157,3 +157,10 @@ def same_shape(a: Type, b: Type) -> bool:
     if isinstance(a, Struct) and isinstance(b, Struct) and a is not b and len(a.fields) == len(b.fields):
         return all(same_shape(x.type, y.type) for x, y in zip(a.fields, b.fields, strict=True))
     return a == b
+
+
+def count_of(type_: Type) -> int:
+    """The resources in a type, all arrays flattened."""
+    if isinstance(type_, Array):
+        return type_.length * count_of(type_.element)
+    return sum(count_of(field.type) for field in type_.fields) if isinstance(type_, Struct) else 1

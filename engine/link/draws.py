@@ -9,14 +9,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from random import Random
 
+from nirsat.engine.cases.case import ARBITRARY
 from nirsat.engine.check.handover import MAX_LANES
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report
 from nirsat.engine.interpreter.alu import Lanes
-from nirsat.engine.interpreter.floats import decoder
-from nirsat.engine.interpreter.memory import ARBITRARY, Object, Pages
+from nirsat.engine.interpreter.memory import Object, Pages
 from nirsat.engine.interpreter.placed import MAX_PATCH_VERTICES
 from nirsat.engine.interpreter.stage_io import CELL, SLOT, VERTEX
 from nirsat.engine.ir.flags import SHADER_IN, SHADER_OUT
+from nirsat.engine.ir.floats import decoder
 from nirsat.engine.ir.interface import header_number
 from nirsat.engine.ir.slots import INNER_LEVELS, LEVEL_COUNTS, OUTER_LEVELS
 from nirsat.engine.link.interfaces import domain_of

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import NamedTuple
 
-from nirsat.engine.cases.steps import SLOWDOWN
+from nirsat.engine.cases.limits import SLOWDOWN
 from nirsat.engine.check.compare import difference, unshared_inventions
 from nirsat.engine.check.contents import PALETTES, Contents, Style
 from nirsat.engine.check.handover import is_handed_over, without_handover

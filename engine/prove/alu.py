@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import TypeAlias
 
-from nirsat.engine.interpreter.floats import FRACTION_BITS, QUIET_NAN, encoder
+from nirsat.engine.ir.floats import FRACTION_BITS, QUIET_NAN, encoder
 from nirsat.engine.ir.ops import COUNTS
 from nirsat.engine.prove.arithmetic import (
     bit_length,

@@ -6,7 +6,7 @@ import math
 import random
 from collections.abc import Sequence
 
-from nirsat.engine.interpreter.floats import FRACTION_BITS, decoder, encoder
+from nirsat.engine.ir.floats import FRACTION_BITS, decoder, encoder
 
 # The kinds of number that a draw gives, each as often as it is listed.
 _KINDS = (

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, Phase, find, settings
 from hypothesis import strategies as st
 from hypothesis.errors import NoSuchExample
 
-from nirsat.engine.interpreter.floats import FRACTION_BITS
+from nirsat.engine.ir.floats import FRACTION_BITS
 from nirsat.engine.prove.case import Case
 from nirsat.engine.prove.edges import at_edges
 from nirsat.engine.prove.evaluation import Model

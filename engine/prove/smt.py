@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from itertools import combinations
 
-from nirsat.engine.interpreter.floats import QUIET_NAN
+from nirsat.engine.ir.floats import QUIET_NAN
 from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, parts, unknowns_in, width
 from nirsat.engine.prove.logic import TESTS, equal, every, implies, less, negated
 

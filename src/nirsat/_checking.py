@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Unpack
 
-from nirsat._devices import device_module, for_device
+from nirsat._devices import for_device, require_device_target
 from nirsat._layout_trials import under_open_layouts
 from nirsat._setup import Settings, Setup, reading_of
 from nirsat._shader import Shader, ShaderLike, input_of, prepare, settings_for
@@ -67,10 +67,11 @@ def checked(
     if on != "interpreter":
         from nirsat.engine.check.on_device import check_device
 
-        device, lowered = device_module(on, setup), setup.lowerer.lower(b or a).program
-        dispatch = device.runner(lowered, setup.library)
+        require_device_target(on, setup)
+        lowered = setup.lowerer.lower(b or a).program
+        backend = setup.backend(lowered)
         a.warnings = lowered.warnings
-        size = getattr(device, "subgroup_size", int)()
+        dispatch, size = backend.runner(), backend.subgroup_size()
         return check_device(a, setup.library, dispatch, subgroup_size=size, inputs=inputs, seed=seed)
     if b is None:
         lowered = setup.lowerer.lower(a).program

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import importlib
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from nirsat._setup import Settings, Setup
 from nirsat.engine.support.errors import NirsatError, unknown
+from nirsat.engine.target.backend import backends
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -15,8 +14,7 @@ if TYPE_CHECKING:
     from nirsat.engine.interpreter import Case, Outcome
     from nirsat.engine.ir.program import Program
 
-# Each device's target, whose folder has a run.py as engine/interpreter/devices.py describes.
-_DEVICE_TARGETS = {"vulkan": "vulkan", "cuda": "ptx"}
+_DEVICE_TARGETS = {backend.device: target for target, backend in backends().items()}
 DEVICES = ("interpreter", *_DEVICE_TARGETS)
 
 
@@ -27,16 +25,15 @@ def for_device(on: str, settings: Settings) -> Settings:
     return Settings(target=_DEVICE_TARGETS[on]) | settings if on in _DEVICE_TARGETS else settings
 
 
-def device_module(on: str, setup: Setup) -> ModuleType:
+def require_device_target(on: str, setup: Setup) -> None:
     target = _DEVICE_TARGETS[on]
     if setup.target.emitter != target:
         raise NirsatError(f"{on} runs what the target {target} writes, not {setup.target.name}")
-    return importlib.import_module(f"nirsat.targets.{target}.run")
 
 
 def device_runner(on: str, setup: Setup, lowered: Program) -> Callable[[Case], Outcome]:
-    from nirsat.engine.interpreter.devices import Runner, outcome_on_device
+    from nirsat.engine.interpreter.outcome import outcome_on_device
 
-    runner: Runner = device_module(on, setup).runner
-    dispatch = runner(lowered, setup.library)
+    require_device_target(on, setup)
+    dispatch = setup.backend(lowered).runner()
     return lambda case: outcome_on_device(case, dispatch(case))

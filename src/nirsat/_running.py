@@ -13,7 +13,7 @@ from nirsat._devices import device_runner, for_device
 from nirsat._setup import Settings, Setup, reading_of
 from nirsat._shader import ShaderLike, input_of, settings_for
 from nirsat._warnings import issue_warnings
-from nirsat.engine.cases.steps import DEFAULT_STEPS
+from nirsat.engine.cases.limits import DEFAULT_STEPS
 from nirsat.engine.ir.formats import parse_formats
 from nirsat.engine.ir.program import Program
 from nirsat.engine.support.errors import Source
@@ -65,7 +65,7 @@ def runs(
     settings: Settings,
     warn: Callable[[list[str]], None],
 ) -> Iterator[Run]:
-    from nirsat.engine.interpreter.case_files import parse_cases, read_cases
+    from nirsat.engine.cases.case_files import parse_cases, read_cases
 
     settings = for_device(on, settings)
     listed = (
@@ -117,7 +117,7 @@ def _runner(on: str, setup: Setup, lowered: Program, steps: int) -> Callable[[Ca
 
 def _described(outcome: Outcome, reliance: Reliance) -> Run:
     """What rests on an invented value is left out: it is neither a result nor a miss."""
-    from nirsat.engine.interpreter.case_files import elements_json
+    from nirsat.engine.cases.case_files import elements_json
 
     case, stop, unknown = outcome.case, None if reliance.stop else outcome.stop, reliance.elements
     args = []

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.resources import files
 from pathlib import Path
-from types import ModuleType
 from typing import Any, TypedDict, Unpack
 
 from nirsat.engine.ir.formats import parse_formats
@@ -21,7 +19,8 @@ from nirsat.engine.read.inputs import Input, Reading, files_of, read_program
 from nirsat.engine.support.errors import NirsatError, unknown
 from nirsat.engine.support.files import read_bytes
 from nirsat.engine.support.outputs import spare_inputs
-from nirsat.engine.target.description import load_target, shipped_targets
+from nirsat.engine.target.backend import Backend, backends
+from nirsat.engine.target.description import load_target
 
 _REMEMBERED = 8  # lowerers, the least recently used of which is dropped
 
@@ -63,22 +62,23 @@ class Setup:
 
     def emit(self, program: Program) -> bytes:
         """A lowered program in the target's own form."""
-        if not self.target.emitter:
-            return self.text(program).encode()
-        emitted: bytes = self._emitter().emit(program, self.library)
-        return emitted
+        return self.backend(program).emit() if self.target.emitter else self.text(program).encode()
 
     def launch(self, program: Program) -> dict[str, Any] | None:
         """How a host launches a lowered program, if the target's emitter says."""
-        describe = getattr(self._emitter(), "launch", None) if self.target.emitter else None
-        return describe(program, self.library) if describe else None
+        return self.backend(program).launch() if self.target.emitter else None
 
-    def _emitter(self) -> ModuleType:
-        # Only a shipped emitter can be named, so a target's files cannot run code.
-        folder = shipped_targets().get(self.target.emitter)
-        if folder is None or not (folder / "emit.py").is_file():
+    def backend(self, lowered: Program) -> Backend:
+        def pointer(memory: int, base: int, offset: int, size: int) -> bytes:
+            from nirsat.engine.interpreter.memory import lanes_format
+            from nirsat.engine.interpreter.pointers import Codecs
+
+            codec = Codecs(lowered.formats, self.library).of(memory)
+            return lanes_format(*codec.width).pack(*codec.pointer(memory, base, offset, size))
+
+        if not (backend := backends().get(self.target.emitter)):
             raise NirsatError(f"target {self.target.name} names an unknown emitter, '{self.target.emitter}'")
-        return importlib.import_module(f"nirsat.targets.{folder.name}.emit")
+        return backend(lowered, self.library, pointer)
 
 
 def guard_outputs(outputs: Iterable[Path | None], shaders: Iterable[Path], settings: Settings) -> None:

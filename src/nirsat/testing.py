@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from nirsat._checking import check
 from nirsat._setup import Settings
 from nirsat._shader import Shader, ShaderLike, parse, prepare
+from nirsat.engine.cases.case_files import print_cases
 from nirsat.engine.check.contents import PALETTES, Style
 from nirsat.engine.check.inputs import Inputs
 from nirsat.engine.check.report import Report
 from nirsat.engine.generate import STAGES, draw_formats, draw_text
-from nirsat.engine.interpreter.case_files import print_cases
 from nirsat.engine.ir.formats import parse_formats
 from nirsat.engine.support.errors import unknown
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from nirsat.engine.interpreter.devices import DeviceFault
 from nirsat.engine.support.errors import missing_extra
+from nirsat.engine.target.backend import DeviceFault
 
 
 class Session:

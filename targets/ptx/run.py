@@ -6,19 +6,14 @@ import struct
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from nirsat.engine.interpreter.cases import Case
-from nirsat.engine.interpreter.devices import Dispatch, initial_bytes
-from nirsat.engine.interpreter.grid import grid_of
-from nirsat.engine.interpreter.memory import lanes_format
-from nirsat.engine.interpreter.pointers import Codecs
+from nirsat.engine.cases.case import Case
+from nirsat.engine.cases.grid import grid_of
 from nirsat.engine.ir.flags import GLOBAL, SHARED
 from nirsat.engine.ir.integers import round_up
-from nirsat.engine.ir.program import Program
-from nirsat.engine.language.library import Library
 from nirsat.engine.support.errors import NirsatError
-from nirsat.targets.arguments import LOCAL_ALIGNMENT, Arguments
+from nirsat.engine.target.backend import Backend, Dispatch, PointerBytes
+from nirsat.targets.arguments import LOCAL_ALIGNMENT, Arguments, initial_bytes
 from nirsat.targets.ptx.driver import Session
-from nirsat.targets.ptx.emit import emit
 from nirsat.targets.ptx.interface import (
     DESCRIPTOR_SIZE,
     DESCRIPTORS,
@@ -39,9 +34,8 @@ class _Place(NamedTuple):
     offset: int
 
 
-def runner(lowered: Program, library: Library) -> Dispatch:
-    emitted = emit(lowered, library)
-    interface, codecs = Interface(lowered), Codecs(lowered.formats, library)
+def runner(backend: Backend) -> Dispatch:
+    emitted, interface = backend.emit(), Interface(backend.program)
     with ExitStack() as resources:
         Session(emitted, resources)  # a missing GPU is an error even if no case gets to run
 
@@ -49,7 +43,7 @@ def runner(lowered: Program, library: Library) -> Dispatch:
         with ExitStack() as resources:
             session = Session(emitted, resources)
             try:
-                return _Launch(interface, codecs, session, case).run()
+                return _Launch(interface, backend.pointer, session, case).run()
             except NirsatError as error:
                 raise type(error)(f"case {case.id}: {error.message}") from None
 
@@ -57,8 +51,8 @@ def runner(lowered: Program, library: Library) -> Dispatch:
 
 
 class _Launch:
-    def __init__(self, interface: Interface, codecs: Codecs, session: Session, case: Case) -> None:
-        self.interface, self.codecs, self.session, self.case = interface, codecs, session, case
+    def __init__(self, interface: Interface, encode: PointerBytes, session: Session, case: Case) -> None:
+        self.interface, self.encode, self.session, self.case = interface, encode, session, case
         self.arguments = Arguments(case, _KINDS, self._pointer)
         self.shared = interface.shared
         self.places: dict[int, _Place] = {}  # by argument
@@ -102,9 +96,7 @@ class _Launch:
         if position not in self.places:
             raise NirsatError(f"args[{position}] has no address")
         memory, base, start = self.places[position]
-        codec = self.codecs.of(memory)
-        lanes = codec.pointer(memory, base, start + offset, self.case.args[position].size)
-        return lanes_format(*codec.width).pack(*lanes)
+        return self.encode(memory, base, start + offset, self.case.args[position].size)
 
     def _argument(self, position: int, parameter: Parameter) -> bytes:
         if parameter.offset is None:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from nirsat.engine.interpreter.cases import Argument, Case
-from nirsat.engine.interpreter.images import encoding_of
+from nirsat.engine.cases.case import Argument, Case
 from nirsat.engine.ir.integers import round_up
 from nirsat.engine.support.errors import NirsatError
 from nirsat.targets.vulkan.jobs import Binding, Resource, Sampler, Texels
@@ -117,7 +116,7 @@ def _check_sampler(sampler: Sampler | None, descriptor: Descriptor) -> None:
 
 def _texels(descriptor: Descriptor, image: Argument, position: int) -> Texels:
     format_ = "".join(f"{channel}{image.bits}" for channel in "rgba"[: image.channels])
-    format_ += "_" + _ENCODINGS[encoding_of(image)]
+    format_ += "_" + _ENCODINGS[image.encoding]
     is_float = format_.endswith(("float", "norm"))
     if format_ != (descriptor.format or format_) or is_float != (descriptor.texel == "float"):
         wanted = descriptor.format or f"{descriptor.texel} texels"

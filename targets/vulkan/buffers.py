@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from nirsat.engine.interpreter.resources import count_of
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.integers import round_up
 from nirsat.engine.ir.interface import footprint, variables_in
 from nirsat.engine.ir.program import Instr, Kind, Program, Variable
-from nirsat.engine.ir.types import flat_count, without_arrays
+from nirsat.engine.ir.types import count_of, flat_count, without_arrays
 from nirsat.targets.vulkan.descriptor_arrays import descriptor_array, require_indexing
 from nirsat.targets.vulkan.launch import Descriptor, Launch
 from nirsat.targets.vulkan.values import Encoder, Typed, Values, has_access

@@ -9,9 +9,9 @@ from typing import Any
 from nirsat.engine.ir.flags import SHARED
 from nirsat.engine.ir.interface import header_number, memory_size
 from nirsat.engine.ir.modes import ASSUMED_CONSTANTS, DEVICE_WIDE, FLOAT_WIDTHS, VOLATILE_ATOMICS
-from nirsat.engine.ir.program import Instr, Program
-from nirsat.engine.language.library import Library
+from nirsat.engine.ir.program import Instr
 from nirsat.engine.support.errors import NirsatError
+from nirsat.engine.target.backend import Backend
 from nirsat.targets.declared import Unencodable
 from nirsat.targets.vulkan.arithmetic import Arithmetic
 from nirsat.targets.vulkan.flow import Flow
@@ -30,21 +30,21 @@ from nirsat.targets.vulkan.textures import Textures
 from nirsat.targets.vulkan.values import Values
 
 
-def emit(program: Program, library: Library) -> bytes:
+def emit(backend: Backend) -> bytes:
     """For a host of the user's, which may set any specialisation constant."""
-    if assumed := program.info.get(ASSUMED_CONSTANTS):
+    if assumed := backend.program.info.get(ASSUMED_CONSTANTS):
         options = " ".join(f"--spec {each}" for each in assumed.split(", "))
         raise NirsatError(
             "cannot lower for target vulkan: a specialisation constant decides what must be known here, such as a "
             f"struct's size, so the host could no longer set it; pass its value (the default is {options})",
-            program.source.at(0),
+            backend.program.source.at(0),
         )
-    return encode(program, library)[0]
+    return encode(backend)[0]
 
 
-def launch(program: Program, library: Library) -> dict[str, Any]:
+def launch(backend: Backend) -> dict[str, Any]:
     """As JSON, without the keys that do not apply."""
-    return asdict(encode(program, library)[1], dict_factory=_json_object)
+    return asdict(encode(backend)[1], dict_factory=_json_object)
 
 
 def _json_object(fields: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -53,19 +53,18 @@ def _json_object(fields: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def encode(
-    program: Program, library: Library, *, watches_loops: bool = False, unasked: Sequence[int] = ()
+    backend: Backend, *, watches_loops: bool = False, unasked: Sequence[int] = ()
 ) -> tuple[bytes, Launch]:
     """The keywords are for nirsat's own runs. `unasked`: widths that need no DenormPreserve on the device."""
     try:
-        return _encode(program, library, watches_loops, unasked)
+        return _encode(backend, watches_loops, unasked)
     except Unencodable as error:
-        raise NirsatError(f"cannot lower for target vulkan: {error}", program.source.at(0)) from None
+        raise NirsatError(f"cannot lower for target vulkan: {error}", backend.program.source.at(0)) from None
 
 
-def _encode(
-    program: Program, library: Library, watches_loops: bool, unasked: Sequence[int]
-) -> tuple[bytes, Launch]:
-    info, described = program.info, plan(program, library)
+def _encode(backend: Backend, watches_loops: bool, unasked: Sequence[int]) -> tuple[bytes, Launch]:
+    program, library = backend.program, backend.library
+    info, described = program.info, plan(backend)
     module = Module(is_device_wide=DEVICE_WIDE in info, has_volatile_atomics=VOLATILE_ATOMICS in info)
     modes = Modes(module, program, FLOAT_WIDTHS if library.settings["subnormals"] == "device" else unasked)
     watch = LoopWatch(module) if watches_loops and has_loops(program) else None

@@ -6,11 +6,9 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from nirsat.engine.interpreter.images import coordinate_count
-from nirsat.engine.interpreter.interface import image_numbers
-from nirsat.engine.interpreter.samplers import Sampler
+from nirsat.engine.cases.samplers import Sampler
 from nirsat.engine.ir import flags
-from nirsat.engine.ir.interface import variables_in
+from nirsat.engine.ir.interface import coordinate_count, image_numbers, variables_in
 from nirsat.engine.ir.program import Instr, Kind, Program, Variable
 from nirsat.engine.ir.types import Opaque, flat_count, without_arrays
 from nirsat.engine.read.spirv.grammar import NUMBERS

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from nirsat.engine.interpreter.cases import Case
-from nirsat.engine.interpreter.devices import MAX_DEVICE_BYTES
-from nirsat.engine.interpreter.grid import grid_of
+from nirsat.engine.cases.case import Case
+from nirsat.engine.cases.grid import grid_of
 from nirsat.engine.ir.integers import round_up
 from nirsat.engine.ir.program import Program
 from nirsat.engine.support.errors import NirsatError
-from nirsat.targets.arguments import LOCAL_ALIGNMENT, Arguments
+from nirsat.targets.arguments import LOCAL_ALIGNMENT, MAX_DEVICE_BYTES, Arguments
 from nirsat.targets.vulkan.bindings import Bindings
 from nirsat.targets.vulkan.jobs import Job, Needs
 from nirsat.targets.vulkan.launch import Launch

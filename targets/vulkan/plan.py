@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from itertools import chain
 
-from nirsat.engine.interpreter.pointers import Codecs, joined
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.integers import round_up
 from nirsat.engine.ir.interface import footprint, memory_size, parameters, variables_in
 from nirsat.engine.ir.modes import specialisable_axes, unspecialised_workgroup
 from nirsat.engine.ir.program import Instr, Kind, Program, Variable
 from nirsat.engine.ir.types import Opaque, Struct, size_of
-from nirsat.engine.language.library import Library
+from nirsat.engine.target.backend import Backend
 from nirsat.targets.declared import Unencodable, initial_content
 from nirsat.targets.vulkan.launch import (
     BLOCK_BINDING,
@@ -41,8 +40,9 @@ def constant_of(load: Instr) -> Constant:
     return Constant(load.number("spec_id"), load.bits, load.srcs[0].values[0])
 
 
-def plan(program: Program, library: Library) -> Launch:
+def plan(backend: Backend) -> Launch:
     """Encoding adds the descriptors, shared memory and requirements."""
+    program, library = backend.program, backend.library
     block, size = (
         _block(program, int(library.settings["push_constant_bytes"])),
         unspecialised_workgroup(program),
@@ -55,7 +55,7 @@ def plan(program: Program, library: Library) -> Launch:
         fixed,
         specialisable_axes(program) or None,
         block,
-        _pointers(program, library),
+        _pointers(backend),
         [_argument(program, known[k]) if k in known else None for k in range(max(known, default=-1) + 1)],
         {name: Data(len(content), content.rstrip(b"\0").hex()) for name, content in data.items()},
     )
@@ -71,16 +71,18 @@ def plan(program: Program, library: Library) -> Launch:
     return launch
 
 
-def _pointers(program: Program, library: Library) -> Pointers:
+def _pointers(backend: Backend) -> Pointers:
     """A host passes addresses and offsets as they are, which rules out a format that encodes them otherwise."""
-    codecs, probe = Codecs(program.formats, library), 0x123450
-    outside, local = codecs.of(flags.GLOBAL), codecs.of(flags.SHARED)
-    tag = joined(local.pointer(flags.SHARED, 0, 0))
-    if joined(outside.pointer(flags.GLOBAL, probe, 0)) != probe:
-        raise Unencodable(f"a host cannot pass pointers of the format {outside.format.name}")
-    if program.stage == "KERNEL" and joined(local.pointer(flags.SHARED, 0, probe)) != tag + probe:
-        raise Unencodable(f"a host cannot pass pointers of the format {local.format.name}")
-    return Pointers(outside.format.bits * outside.format.components, tag)
+
+    def number(memory: int, base: int, offset: int) -> int:
+        return int.from_bytes(backend.pointer(memory, base, offset, 0)[:8], "little")
+
+    formats, probe, tag = backend.program.formats, 0x123450, number(flags.SHARED, 0, 0)
+    if number(flags.GLOBAL, probe, 0) != probe:
+        raise Unencodable(f"a host cannot pass pointers of the format {formats['global']}")
+    if backend.program.stage == "KERNEL" and number(flags.SHARED, 0, probe) != tag + probe:
+        raise Unencodable(f"a host cannot pass pointers of the format {formats['shared']}")
+    return Pointers(8 * len(backend.pointer(flags.GLOBAL, 0, 0, 0)), tag)
 
 
 def _argument(program: Program, parameter: Variable) -> Argument:

@@ -10,9 +10,9 @@ import tempfile
 import threading
 from typing import Any
 
-from nirsat.engine.interpreter.devices import DeviceFault
 from nirsat.engine.support.child import Child, NoAnswer
 from nirsat.engine.support.errors import NirsatError, missing_extra
+from nirsat.engine.target.backend import DeviceFault
 from nirsat.targets.vulkan.jobs import About, Failed, Job, Refused, Reserve
 
 SECONDS = 120  # for one dispatch, with its compilation

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from nirsat.engine.interpreter.cases import Case
-from nirsat.engine.interpreter.devices import Dispatch
+from nirsat.engine.cases.case import Case
 from nirsat.engine.ir.modes import FLOAT_WIDTHS
-from nirsat.engine.ir.program import Program
-from nirsat.engine.language.library import Library
 from nirsat.engine.support.errors import NirsatError
+from nirsat.engine.target.backend import Backend, Dispatch
 from nirsat.targets.vulkan import process
 from nirsat.targets.vulkan.emit import encode
 from nirsat.targets.vulkan.launch import Launch
@@ -17,19 +15,19 @@ from nirsat.targets.vulkan.placed import Placed
 from nirsat.targets.vulkan.subnormals import keeps_subnormals
 
 
-def runner(lowered: Program, library: Library) -> Dispatch:
-    module, launch = encode(lowered, library)
+def runner(backend: Backend) -> Dispatch:
+    module, launch = encode(backend)
     with process.lock:
         is_lavapipe = process.driver().about.name.startswith("llvmpipe")
         unpromised = _unpromised_subnormals(process.driver(), launch)
     if is_lavapipe or unpromised:
-        module, launch = encode(lowered, library, watches_loops=is_lavapipe, unasked=unpromised)
+        module, launch = encode(backend, watches_loops=is_lavapipe, unasked=unpromised)
 
     def dispatch(case: Case) -> Sequence[bytes | None]:
         with process.lock:
             driver = process.driver()
             try:
-                placed = Placed(lowered, launch, case, is_lavapipe=is_lavapipe)
+                placed = Placed(backend.program, launch, case, is_lavapipe=is_lavapipe)
                 return placed.contents(driver.run(placed.job(module, driver.reserve(placed.size))))
             except NirsatError as error:
                 raise type(error)(f"case {case.id}: {error.message}", error.place) from None

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from nirsat.engine.interpreter.resources import descriptor_memory
 from nirsat.engine.ir import flags
+from nirsat.engine.ir.flags import descriptor_memory
 from nirsat.engine.ir.program import Instr, Kind, Program
 from nirsat.targets.vulkan.arithmetic import plain
 from nirsat.targets.vulkan.buffers import is_declared

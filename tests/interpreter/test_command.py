@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from small_programs import compute, storage
 
 from nirsat.cli import commands
-from nirsat.engine.interpreter.case_files import parse_cases, print_cases
+from nirsat.engine.cases.case_files import parse_cases, print_cases
 from nirsat.engine.support.errors import Source
 
 DOUBLE = compute("%1 = in[%id]\n32 %2 = iadd %1, %1\nout[%id] = %2", size=2)

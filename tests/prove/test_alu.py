@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from nirsat.engine.interpreter import alu as interpreter
-from nirsat.engine.interpreter.floats import QUIET_NAN
+from nirsat.engine.ir.floats import QUIET_NAN
 from nirsat.engine.ir.ops import widths_of
 from nirsat.engine.ir.well_typed import ATOMIC_OPS, SWAP_OPS
 from nirsat.engine.language.library import shipped_library

@@ -10,7 +10,7 @@ from nvidia_tools import assemble
 from ptx_cases import buffer, dispatch, edge_values
 
 import nirsat
-from nirsat.engine.interpreter import floats
+from nirsat.engine.ir.floats import decoder
 from nirsat.engine.ir.ops import widths_of
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.library import shipped_library
@@ -107,7 +107,7 @@ def comparable(kernel, run):
     found = {}
     for position, pattern in enumerate(run.args[1]):
         name, float_bits = kernel.results[position // THREADS]
-        is_nan = float_bits and math.isnan(floats.decoder(float_bits)(pattern % (1 << float_bits)))
+        is_nan = float_bits and math.isnan(decoder(float_bits)(pattern % (1 << float_bits)))
         found.setdefault(name, []).append("nan" if is_nan else pattern)
     return found
 

@@ -6,7 +6,7 @@ import random
 import pytest
 from vulkan_device import lowered, mapped, mapping, needs_vulkan
 
-from nirsat.engine.interpreter import floats
+from nirsat.engine.ir.floats import decoder, encoder
 
 pytestmark = needs_vulkan
 
@@ -22,7 +22,7 @@ def integer(rng, bits):
 
 
 def real(rng, bits):
-    encode, fraction = floats.encoder(bits), FRACTIONS[bits]
+    encode, fraction = encoder(bits), FRACTIONS[bits]
     infinity = encode(math.inf)
     edges = [
         0,
@@ -46,7 +46,7 @@ def real(rng, bits):
 
 
 def ulps(a, b, bits):
-    x, y = map(floats.decoder(bits), (a, b))
+    x, y = map(decoder(bits), (a, b))
     if x != x or y != y:
         return 0 if x != x and y != y else math.inf
     sign = 1 << bits - 1
@@ -98,9 +98,9 @@ def test_a_kernels_exact_operations(bits):
     operations += [(f"{op} %a0", bits, 0) for op in unary] + [("ffma %a0, %a1, %a2", bits, 0)]
     operations += [(f"f2{sign}{to} %a0", to, None) for sign in "iu" for to in (8, 32, 64)]
     operations += [(f"f2f{to} %a0", to, 0) for to in FRACTIONS] + [("f2f16_rtz %a0", 16, 0)]
-    rng, decode = random.Random(bits), floats.decoder(bits)
+    rng, decode = random.Random(bits), decoder(bits)
     rows = [[real(rng, bits) for _ in range(3)] for _ in range(ROWS)]
-    cancelling = [[a, b, floats.encoder(bits)(-decode(a) * decode(b))] for a, b, _ in rows]
+    cancelling = [[a, b, encoder(bits)(-decode(a) * decode(b))] for a, b, _ in rows]
     lowered(compare(operations, [bits] * 3, rows + cancelling))
 
 
@@ -112,7 +112,7 @@ def test_a_kernels_exact_operations(bits):
     ],
 )
 def test_doubles_round_whatever_the_processor(op, expected):
-    encode = floats.encoder(64)
+    encode = encoder(64)
     rows = [[encode(x)] for x in (-0.25, 1.5, -2.5, 2.0**25 + 0.75, -(2.0**51) - 0.5, 2.0**52 + 1)]
     found = mapped(mapping(f"64 %r0 = {op} %a0", [64], [64]), [64], [64], rows, "vulkan")
     assert found == [[encode(x) for x in expected]]
@@ -134,7 +134,7 @@ def test_the_error_and_gamma_functions_keep_to_opencls_bounds():
 
 
 def test_the_double_that_lies_nearest_to_a_multiple_of_half_pi():
-    encode = floats.encoder(64)
+    encode = encoder(64)
     kernel = mapping("64 %r0 = fcos %a0", [64], [64])
     found = mapped(kernel, [64], [64], [[encode(6381956970095103 * 2.0**797)]], "vulkan")
     assert found == [[encode(-4.6871659242546276e-19)]]

@@ -14,7 +14,7 @@ from nirsat._running import Run, runs
 from nirsat._setup import Settings
 from nirsat.cli._console import NO, UNDECIDED, YES, warn
 from nirsat.cli._options import FILE, is_given, json_option, lowering_options, reading_options, rule_options
-from nirsat.engine.cases.steps import DEFAULT_STEPS
+from nirsat.engine.cases.limits import DEFAULT_STEPS
 
 _MISSES_SHOWN = 8
 _ELEMENTS_SHOWN = 16

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from nirsat.engine.interpreter import floats
+from nirsat.engine.ir.floats import decoder, encoder, from_integer, spacing
 from nirsat.engine.ir.integers import mask, signed
+from nirsat.engine.support.errors import NirsatError
 
 Number: TypeAlias = int | float
 
 TYPES = (*(f"{sign}{bits}" for sign in "iu" for bits in (8, 16, 32, 64)), "f16", "f32", "f64")
+ARBITRARY = 0xCD  # what memory holds where nothing says otherwise
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,16 +65,26 @@ class Argument:
         """The count that an image's shape calls for."""
         return math.prod(self.extent) * self.channels * self.samples
 
+    @property
+    def encoding(self) -> str:
+        """Of an image's channels: f, i, u, unorm or snorm. The format says it, or else the element type."""
+        plain = re.fullmatch(r"(?:r|rg|rgb|rgba)(?:8|16|32|64)(f|i|ui|_snorm|)", self.format)
+        if self.format and not plain:
+            raise NirsatError(f"the image format '{self.format}' is not supported")
+        if not plain or self.type[0] == "f":
+            return self.type[0]
+        return {"": "unorm", "_snorm": "snorm"}.get(plain[1], plain[1][:1])
+
     def pattern(self, number: Number) -> int:
         if self.type[0] != "f":
             return int(number) & mask(self.bits)
         if isinstance(number, int):
-            return floats.from_integer(number, self.bits)
-        return floats.encoder(self.bits)(number)
+            return from_integer(number, self.bits)
+        return encoder(self.bits)(number)
 
     def number(self, pattern: int) -> Number:
         if self.type[0] == "f":
-            return floats.decoder(self.bits)(pattern)
+            return decoder(self.bits)(pattern)
         return signed(pattern, self.bits) if self.type[0] == "i" else pattern
 
     def accepts(self, position: int, pattern: int) -> bool:
@@ -81,7 +94,7 @@ class Argument:
             return True
         if not math.isfinite(wanted):
             return False
-        step = floats.spacing(wanted, self.bits) if self.type[0] == "f" else 1
+        step = spacing(wanted, self.bits) if self.type[0] == "f" else 1
         return abs(found - wanted) <= max(self.tolerance.get("abs", 0), self.tolerance.get("ulp", 0) * step)
 
 

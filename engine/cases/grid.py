@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
 
-from nirsat.engine.interpreter.cases import Case
-from nirsat.engine.interpreter.machine import Grid, Triple
+from nirsat.engine.cases.case import Case
 from nirsat.engine.ir.interface import WORKGROUP_STAGES as WORKGROUP_STAGES
 from nirsat.engine.ir.interface import header_number, most_invocations
 from nirsat.engine.ir.modes import unspecialised_workgroup
@@ -16,6 +17,17 @@ from nirsat.engine.support.errors import NirsatError
 MAX_WORKGROUP = 1 << 20  # the interpreter's own limit; a target may have a lower one
 MAX_SUBGROUP = 128
 DEFAULT_SUBGROUP = 32
+
+Triple: TypeAlias = tuple[int, int, int]
+
+
+@dataclass(slots=True)
+class Grid:
+    size: Triple = (1, 1, 1)  # of a workgroup
+    groups: Triple = (1, 1, 1)
+    offset: Triple = (0, 0, 0)
+    dimensions: int = 3
+    subgroup_size: int = DEFAULT_SUBGROUP
 
 
 def _triple(axes: tuple[int, ...], rest: int) -> Triple:

@@ -1,0 +1,58 @@
+"""IEEE 754 bit patterns, to and from Python's numbers."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Callable
+from functools import cache
+
+_CODES = {16: ("<e", "<H"), 32: ("<f", "<I"), 64: ("<d", "<Q")}
+FRACTION_BITS = {16: 10, 32: 23, 64: 52}
+SMALLEST_EXPONENT = {16: -14, 32: -126, 64: -1022}
+QUIET_NAN = {16: 0x7E00, 32: 0x7FC00000, 64: 0x7FF8 << 48}
+
+
+@cache
+def decoder(bits: int) -> Callable[[int], float]:
+    unpack, pack = struct.Struct(_CODES[bits][0]).unpack, struct.Struct(_CODES[bits][1]).pack
+
+    def decode(pattern: int) -> float:
+        return unpack(pack(pattern))[0]  # type: ignore[no-any-return]
+
+    return decode
+
+
+@cache
+def encoder(bits: int) -> Callable[[float], int]:
+    """Rounds to nearest even. Every NaN becomes the same one."""
+    pack, unpack = struct.Struct(_CODES[bits][0]).pack, struct.Struct(_CODES[bits][1]).unpack
+    nan = QUIET_NAN[bits]
+
+    def encode(number: float) -> int:
+        if number != number:
+            return nan
+        try:
+            return unpack(pack(number))[0]  # type: ignore[no-any-return]
+        except OverflowError:
+            return encode(math.copysign(math.inf, number))
+
+    return encode
+
+
+def rounded(number: float, bits: int) -> float:
+    return decoder(bits)(encoder(bits)(number))
+
+
+def from_integer(number: int, bits: int) -> int:
+    excess = number.bit_length() - 53
+    if excess > 0 and bits < 64:
+        sticky = number & ((1 << excess) - 1) != 0
+        number = (number >> excess | sticky) << excess
+    return encoder(bits)(float(number))
+
+
+def spacing(number: float, bits: int) -> float:
+    """The distance from a finite number to the next one of greater magnitude."""
+    exponent = math.frexp(number)[1] - 1 if number else SMALLEST_EXPONENT[bits]
+    return math.ldexp(1, max(exponent, SMALLEST_EXPONENT[bits]) - FRACTION_BITS[bits])

@@ -1,0 +1,22 @@
+"""PTX, which runs on CUDA. Listing the devices imports this file, so the rest waits until it is used."""
+
+from __future__ import annotations
+
+from nirsat.engine.target.backend import Backend, Dispatch
+
+
+class Ptx(Backend):
+    device = "cuda"
+
+    def emit(self) -> bytes:
+        from nirsat.targets.ptx.emit import emit
+
+        return emit(self.program, self.library)
+
+    def runner(self) -> Dispatch:
+        from nirsat.targets.ptx.run import runner
+
+        return runner(self)
+
+
+BACKEND: type[Backend] = Ptx
