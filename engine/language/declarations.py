@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from pathlib import PurePath
 from typing import Literal
 
 from nirsat.engine.ir.ops import Format, Op
@@ -19,10 +20,11 @@ GRANULE, TOLERANCE = "access_granule", "ulp_tolerance"
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    """Where a declaration stands: its file, and what the families around it bind."""
+    """Where a declaration stands: its file, what the families around it bind, and what the file imports."""
 
     source: Source
     family: Mapping[str, int | str]
+    imports: Mapping[str, str] = field(default_factory=dict)  # each helper's file; empty: whichever has it
 
     def place(self, node: Syntax) -> Place:
         return self.source.at(node.line, node.column)
@@ -159,9 +161,15 @@ class Declarations:
     places: dict[str, Placement] = field(default_factory=dict)
 
     def helper(self, name: str, context: Context) -> Helper | None:
-        """A file's own `def` comes first, so that no later release can take a name from it."""
-        found = self.helpers.get(name, [])
-        return next((h for h in found if h.context.source is context.source), found[0] if found else None)
+        """A file's own `def` comes first, then one that it imports. A user's file also sees all others."""
+        found = self.helpers.get(name)
+        if not found:
+            return None
+        if own := self.own_helper(name, context):
+            return own
+        if name in context.imports:
+            return next((h for h in found if _is_named(h.context.source, context.imports[name])), None)
+        return None if context.source.shipped else found[0]
 
     def own_helper(self, name: str, context: Context) -> Helper | None:
         return next((h for h in self.helpers.get(name, ()) if h.context.source is context.source), None)
@@ -175,3 +183,9 @@ class Declarations:
                 if found and not any(found is other for other in reached):
                     reached.append(found)
         return reached
+
+
+def _is_named(source: Source, path: str) -> bool:
+    """By the end of its path, without `.rules`."""
+    wanted = PurePath(path).parts
+    return not wanted or PurePath(source.name.removesuffix(".rules")).parts[-len(wanted) :] == wanted

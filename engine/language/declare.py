@@ -55,7 +55,14 @@ def ruleset_of(source: Source) -> str:
 
 def declare(source: Source, into: Declarations) -> None:
     """Adds a file's declarations. A rule replaces one of the same name from an earlier file."""
-    _Reader(into).items(parse_rules(source), Context(source, {}))
+    items = parse_rules(source)
+    imports = {
+        name.text: str(literal(item.parts[1])) if item.parts[1].present else ""
+        for item in items
+        if item.kind == "imports"
+        for name in item.parts[0].parts
+    }
+    _Reader(into).items(tuple(item for item in items if item.kind != "imports"), Context(source, {}, imports))
 
 
 class _Reader:
@@ -72,6 +79,11 @@ class _Reader:
                 raise NirsatError(f"more than {MAX_DECLARATIONS:,} declarations", context.place(item))
             getattr(self, item.kind)(item, context)
 
+    def imports(self, item: Syntax, context: Context) -> None:
+        raise NirsatError(
+            "an import is for the whole file, so it cannot stand in a family", context.place(item)
+        )
+
     def family(self, item: Syntax, context: Context) -> None:
         variables, rows, items = item.parts
         names = [variable.text for variable in variables.parts]
@@ -80,7 +92,7 @@ class _Reader:
                 raise NirsatError(f"this family takes {len(names)} values at a time", context.place(row))
             values = [_cell(cell, context) for cell in row.parts]
             bound = {**context.family, **dict(zip(names, values, strict=True))}
-            self.items(items.parts, Context(context.source, bound))
+            self.items(items.parts, replace(context, family=bound))
 
     def family_with(self, item: Syntax, context: Context) -> None:
         variable, wanted, items = item.parts
@@ -90,7 +102,7 @@ class _Reader:
             known = {name for names in parts.values() for name in names}
             raise unknown("operand or index", wanted.text, known, context.place(wanted))
         for name in members:
-            self.items(items.parts, Context(context.source, {**context.family, variable.text: name}))
+            self.items(items.parts, replace(context, family={**context.family, variable.text: name}))
 
     def rule(self, item: Syntax, context: Context) -> None:
         _, kind, once, *rest = item.parts

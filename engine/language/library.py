@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from collections.abc import Sequence as Many
 from importlib.resources import files
+from pathlib import Path, PurePath
 from types import MappingProxyType
 
 from nirsat.engine.ir.ops import Op
@@ -135,16 +136,18 @@ def _summary_of(declarations: Declarations, op: Op) -> Summary:
 
 @functools.cache
 def shipped_sources() -> tuple[Source, ...]:
-    """The operation table's files, then the others, each in the order of their names."""
-    root = files("nirsat.rules")
-    found = []
-    for prefix, folder in (("rules/ops", root / "ops"), ("rules", root)):
-        for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
-            if entry.name.endswith(".rules"):
-                found.append(
-                    Source(f"{prefix}/{entry.name}", entry.read_text(encoding="utf-8"), shipped=True)
-                )
-    return tuple(found)
+    """The operation table's files and the helpers', then the rule sets, each in the order of their names."""
+    paths = Path(str(files("nirsat.rules"))).glob("*/*.rules")
+    sources = (
+        Source(f"rules/{p.parent.name}/{p.name}", p.read_text(encoding="utf-8"), shipped=True) for p in paths
+    )
+    return tuple(
+        sorted(sources, key=lambda source: (is_ruleset(source), PurePath(source.name).name, source.name))
+    )
+
+
+def is_ruleset(source: Source) -> bool:
+    return not (source.shipped and source.name.startswith(("rules/ops/", "rules/lib/")))
 
 
 @functools.cache

@@ -20,7 +20,7 @@ from nirsat.engine.language.meanings import member_of
 from nirsat.engine.language.places import places_in
 from nirsat.engine.language.state import Clash, FailedGuard
 from nirsat.engine.language.statics import evaluate, negation, unknowns
-from nirsat.engine.language.syntax import Syntax, labels_in, literal, variables_in, walk
+from nirsat.engine.language.syntax import Syntax, labels_in, literal, parse_rules, variables_in, walk
 from nirsat.engine.language.terms import Arith, Const, Query, Static, Sym, subterms
 from nirsat.engine.support.errors import NirsatError, Place, Source, unknown
 
@@ -28,6 +28,7 @@ _TRIED = 4096  # a number whose guards leave this many values at most is tried a
 
 
 def check_file(source: Source, declarations: Declarations, settings: Mapping[str, int | str]) -> None:
+    check_imports(source, declarations)
     for helper in chain.from_iterable(declarations.helpers.values()):
         if helper.context.source is source:
             check_strings(helper.body, helper.context, declarations)
@@ -50,6 +51,17 @@ def check_file(source: Source, declarations: Declarations, settings: Mapping[str
     if any(place.context.source is source for place in declarations.places.values()):
         for stage in vocabulary.STAGES:
             places_in(declarations, stage, settings)
+
+
+def check_imports(source: Source, declarations: Declarations) -> None:
+    for names, path in (item.parts for item in parse_rules(source) if item.kind == "imports"):
+        for name in names.parts:
+            context = Context(source, {}, {name.text: str(literal(path)) if path.present else ""})
+            if name.text not in declarations.helpers:
+                raise unknown("helper", name.text, declarations.helpers, context.place(name))
+            if not declarations.helper(name.text, context):
+                homes = ", ".join(helper.context.source.name for helper in declarations.helpers[name.text])
+                raise NirsatError(f"{name.text} is not in {path.text}, but in {homes}", context.place(name))
 
 
 def check_rule(rule: Rule, declarations: Declarations) -> None:

@@ -41,7 +41,20 @@ _TOKEN_NAMES = {
     "SIGNATURE": "a shape such as 32 or IxN",
     "RULE_KIND": "'rule'",
 }
-_ITEMS = ("rule", "lower", "fact", "example", "def", "param", "alu", "intrinsic", "format", "place", "for")
+_ITEMS = (
+    "rule",
+    "lower",
+    "fact",
+    "example",
+    "def",
+    "param",
+    "alu",
+    "intrinsic",
+    "format",
+    "place",
+    "for",
+    "import",
+)
 # What people write from habit, by the text at which the parser stops.
 _HABITS = {
     r"/\*|#": "a comment starts with //",

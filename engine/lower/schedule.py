@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.declare import ruleset_of
-from nirsat.engine.language.library import Library, shipped_sources
+from nirsat.engine.language.library import Library, is_ruleset, shipped_sources
 from nirsat.engine.support.errors import unknown
 from nirsat.engine.target.description import Target
 
@@ -33,9 +33,7 @@ def make_schedule(
     """A file that the target does not list runs by its rules' kinds: those that lower, or that match what
     the target forbids, run with the lowering, and the others with the optimising."""
     rulesets: dict[str, list[Rule]] = {
-        ruleset_of(source): []
-        for source in library.sources
-        if not (source.shipped and "/ops/" in source.name)
+        ruleset_of(source): [] for source in library.sources if is_ruleset(source)
     }
     rulesets |= library.rulesets()
     dropped = {*target.without, *without}

@@ -24,7 +24,7 @@ from nirsat.targets.ptx.interface import (
 )
 
 _HEADER = (".version 7.0", ".target sm_80", ".address_size 64")
-_VARIABLE_ALIGNMENT = 256  # what rules/layout.rules takes a memory's start to have
+_VARIABLE_ALIGNMENT = 256  # what rules/facts/layout.rules takes a memory's start to have
 _BYTES_PER_LINE = 24
 
 

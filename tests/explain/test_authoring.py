@@ -94,7 +94,7 @@ def test_a_replacement_runs_where_the_shipped_rule_did(given):
     quiet = nirsat.trace("a.nir", optimise=False, **given(f"override {rule}"))
     assert (quiet.why("mul_one")[0].fired, quiet.shader.warnings) == (1, [])
     [warning] = nirsat.lower("a.nir", **given(rule)).warnings
-    assert warning.startswith("mine.rules:1:6: mul_one replaces the rule at rules/tidy.rules:")
+    assert warning.startswith("mine.rules:1:6: mul_one replaces the rule at rules/optimise/tidy.rules:")
 
 
 def test_a_name_that_only_coincides_replaces_nothing(given):

@@ -21,7 +21,8 @@ OPERATIONS = [
     op
     for op in shipped_library().ops.values()
     if op.kind is Kind.ALU and op.place.source.name == "rules/ops/alu.rules"
-    if op.name not in ("lane", "fpow", "fexp2", "flog2", "fsin", "fcos")  # rules/math.rules has the functions
+    if op.name
+    not in ("lane", "fpow", "fexp2", "flog2", "fsin", "fcos")  # rules/legalise/math.rules has the functions
     if all(operand.shape.components in ("N", 1, 2, 3, 4) for operand in op.operands) and len(op.operands) <= 4
 ]
 
