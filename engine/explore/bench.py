@@ -1,16 +1,19 @@
-"""What a worker process does: it reads one program at a time, measures orders on it and checks results."""
+"""In a worker, a bench reads one program at a time, measures orders on it and checks results."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import Any
 
+from nirsat.engine.egraph.backend import skip_python_frontend
 from nirsat.engine.explore.experiment import Order, Setting
 from nirsat.engine.explore.lab import Lab, Measurement, Step
 from nirsat.engine.lower.options import Options
 from nirsat.engine.lower.pipeline import Lowerer
 from nirsat.engine.read.inputs import read_program
 from nirsat.engine.support.errors import NirsatError
+from nirsat.engine.support.workers import NoAnswer, Worker, begin_step
 
 _LOWERERS = 8
 
@@ -22,10 +25,49 @@ class Verdict:
     reason: str = ""
 
 
-class Bench:
-    def __init__(self, starting: Callable[[Step], None]) -> None:
-        self._starting = starting
+class Lost(Exception):
+    """A call that never answered. `step` is what was running."""
+
+    def __init__(self, stopped: str, cause: str, step: Step | None = None) -> None:
+        super().__init__(stopped, cause, step)
+        self.stopped, self.cause, self.step = stopped, cause, step
+
+
+def on_bench(
+    worker: Worker, method: str, *arguments: Any, timeout: float, hung: Collection[Step] = ()
+) -> Any:
+    """Calls a method of the worker's bench. Each step may take `timeout` seconds, and one in `hung` fails at once."""
+    try:
+        return worker.call(_answer, method, arguments, hung, seconds=timeout)
+    except NirsatError as error:
+        raise NirsatError(f"{error.place}: {error.message}" if error.place else error.message) from None
+    except NoAnswer as silence:
+        if silence.was_late:
+            raise Lost("timeout", f"a step took more than {timeout:g} s", silence.step) from None
+        ending = f"by signal {-silence.status}" if silence.status < 0 else f"with status {silence.status}"
+        raise Lost("died", f"its process ended {ending}") from None
+    except InterruptedError:
+        raise
+    except Exception as error:  # no fault of the input, so the process is not used again
+        worker.release()
+        raise Lost("died", f"{type(error).__name__}: {error}") from None
+
+
+def _answer(method: str, arguments: tuple[Any, ...], hung: Collection[Step]) -> Any:
+    skip_python_frontend()
+    _bench.hung = hung
+    return getattr(_bench, method)(*arguments)
+
+
+class _Bench:
+    def __init__(self) -> None:
+        self.hung: Collection[Step] = ()
         self._lowerers: dict[str, Lowerer] = {}
+
+    def _starting(self, step: Step) -> None:
+        if step in self.hung:
+            raise NoAnswer(0, True, step)
+        begin_step(step)
 
     def load(self, setting: Setting) -> None:
         loaded = Options(setting.target, setting.rules, settings=setting.options.settings)
@@ -57,3 +99,6 @@ class Bench:
         equivalent = {"yes": "true", "no": "false"}.get(report.verdict, "undecided")
         executed = report.executed[1] if report.defined and report.verdict != "no" else None
         return Verdict(equivalent, executed, report.reason)
+
+
+_bench = _Bench()

@@ -10,8 +10,8 @@ from typing import Any
 from nirsat.engine.explore.jobs import Job, carry_out
 from nirsat.engine.explore.provenance import installation
 from nirsat.engine.explore.rows import Row
-from nirsat.engine.explore.worker import Worker
 from nirsat.engine.support.errors import NirsatError, missing_extra
+from nirsat.engine.support.workers import Worker
 
 _CONNECT_SECONDS = 15
 _BATCH_SECONDS = 0.5

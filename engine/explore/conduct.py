@@ -17,13 +17,12 @@ import filelock
 from nirsat.engine.explore.cluster import run_on_cluster
 from nirsat.engine.explore.experiment import SATURATE, Experiment
 from nirsat.engine.explore.folder import DESCRIPTION, LOCK, REPORT, RESULTS, spare_foreign_files
-from nirsat.engine.explore.jobs import expected_rows, key_of, make_jobs
-from nirsat.engine.explore.local import run_locally
+from nirsat.engine.explore.jobs import expected_rows, key_of, make_jobs, run_locally
 from nirsat.engine.explore.provenance import describe, difference
 from nirsat.engine.explore.rows import Row, parse_rows, print_rows, run_of, setting_of
-from nirsat.engine.support.cores import available_cores
 from nirsat.engine.support.errors import NirsatError
 from nirsat.engine.support.files import write_whole
+from nirsat.engine.support.workers import available_cores
 
 _OTHERWISE = "give another folder, or --restart to replace it"
 

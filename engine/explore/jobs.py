@@ -1,19 +1,22 @@
-"""Divides an experiment into jobs, and carries one out with a worker."""
+"""Divides an experiment into jobs, and carries them out with workers."""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
+from queue import SimpleQueue
 
-from nirsat.engine.explore.bench import Verdict
+from nirsat.engine.explore.bench import Lost, Verdict, on_bench
 from nirsat.engine.explore.experiment import SATURATE, Experiment, Method, Order, Setting
 from nirsat.engine.explore.lab import Measurement, Step
 from nirsat.engine.explore.rows import Key, Row, as_text, matches_of, run_of, setting_of
 from nirsat.engine.explore.search import beam_search, beam_width, listed_orders, most_searched
-from nirsat.engine.explore.worker import Lost, Worker
 from nirsat.engine.support.errors import NirsatError
+from nirsat.engine.support.workers import Worker, pool
 
 _START_SECONDS = 120  # for starting a process and reading the rules, whatever the limit on steps
 _LEAST_SHARE = 60  # orders; fewer would not repay starting another process
@@ -63,6 +66,19 @@ def expected_rows(experiment: Experiment) -> int:
     method = experiment.method
     orders = len({*listed_orders(method), *method.orders}) + most_searched(method)
     return len(experiment.settings) * (1 + orders + sum(_USUALLY_LEFT_OUT[x] for x in method.leave_out))
+
+
+def run_locally(jobs: Sequence[Job], count: int) -> Generator[Row]:
+    events, left = SimpleQueue[Row | Future[None]](), len(jobs)
+    with pool(min(count, left)) as submit:
+        for job in jobs:
+            submit(partial(carry_out, job, emit=events.put)).add_done_callback(events.put)
+        while left:
+            if isinstance(event := events.get(), Future):
+                event.result()
+                left -= 1
+            else:
+                yield event
 
 
 def carry_out(job: Job, worker: Worker, emit: Callable[[Row], None]) -> None:
@@ -119,10 +135,10 @@ class _Runs:
     def _load(self) -> None:
         if self.unreadable:
             raise self.unreadable.with_traceback(None)
-        if not (self.is_loaded and self.worker.is_running):
+        if not (self.is_loaded and self.worker.process):
             self.is_loaded = False
             try:
-                self.worker.call("load", self.job.setting, timeout=self.job.timeout + _START_SECONDS)
+                on_bench(self.worker, "load", self.job.setting, timeout=self.job.timeout + _START_SECONDS)
             except (NirsatError, Lost) as error:
                 self.unreadable = None if isinstance(error, Lost) and error.stopped == "died" else error
                 raise
@@ -130,8 +146,8 @@ class _Runs:
 
     def _fill(self, row: Row, order: Order | None, left_out: str) -> None:
         self._load()
-        found: Measurement = self.worker.call(
-            "measure", order, left_out, timeout=self.job.timeout, hung=self.hung
+        found: Measurement = on_bench(
+            self.worker, "measure", order, left_out, timeout=self.job.timeout, hung=self.hung
         )
         effort, verdict = found.effort, self._verdict(order, found.digest)
         matches = [] if left_out else sorted(found.matches.items())
@@ -155,8 +171,8 @@ class _Runs:
         if digest not in self.verdicts:
             method, timeout = self.job.method, self.job.timeout
             try:
-                verdict = self.worker.call(
-                    "check", order, digest, method.inputs, method.seed, timeout=timeout
+                verdict = on_bench(
+                    self.worker, "check", order, digest, method.inputs, method.seed, timeout=timeout
                 )
             except Lost as loss:
                 if loss.stopped == "died":

@@ -14,9 +14,9 @@ from nirsat._proof_tasks import chosen_tasks, shipped_tasks
 from nirsat._setup import parameter_texts, several
 from nirsat.engine.prove.report import Proof
 from nirsat.engine.prove.task import Task
-from nirsat.engine.support.cores import available_cores
 from nirsat.engine.support.errors import NirsatError, unknown
 from nirsat.engine.support.files import is_stream
+from nirsat.engine.support.workers import available_cores, in_workers
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -84,8 +84,6 @@ class Request:
         if jobs < 2 or any(map(is_stream, (*self.files, *self.rules))):
             yield from (proof or task.proof() for task, proof in zip(tasks, known, strict=True))
             return
-        from nirsat._workers import in_workers
-
         with contextlib.closing(
             in_workers(functools.partial(_proof_in_worker, self), missing, jobs)
         ) as found:

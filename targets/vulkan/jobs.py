@@ -72,7 +72,7 @@ class Job:
 
 @dataclass(frozen=True)
 class About:
-    """The driver's first message."""
+    """The answer to a request of None."""
 
     name: str
     subgroup_size: int
@@ -80,8 +80,8 @@ class About:
 
 
 class Refused(Exception):
-    """Sent in place of an answer, for a job that the device cannot take."""
+    """The device cannot take this job."""
 
 
 class Failed(Exception):
-    """The driver's last message: there is no device, or it is of no more use."""
+    """There is no device, or it is of no more use."""

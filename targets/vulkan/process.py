@@ -10,13 +10,13 @@ import tempfile
 import threading
 from typing import Any
 
-from nirsat.engine.support.child import Child, NoAnswer
 from nirsat.engine.support.errors import NirsatError, missing_extra
+from nirsat.engine.support.workers import NoAnswer, Worker
 from nirsat.engine.target.backend import DeviceFault
 from nirsat.targets.vulkan.jobs import About, Failed, Job, Refused, Reserve
 
 SECONDS = 120  # for one dispatch, with its compilation
-SERVER = "nirsat.targets.vulkan.driver.server"
+SERVER = "nirsat.targets.vulkan.driver.server:answer"
 
 
 class Driver:
@@ -24,14 +24,15 @@ class Driver:
         if importlib.util.find_spec("vulkan") is None:
             raise missing_extra("--on vulkan", "vulkan")
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._child, self._parent = Child(SERVER, log=self._log), os.getpid()
+        self._worker, self._parent = Worker(self._log), os.getpid()
         atexit.register(self.close)
         self.about: About = self._ask(None)
 
     @property
     def is_running(self) -> bool:
         """A forked process needs a driver of its own."""
-        return self._parent == os.getpid() and self._child.process.poll() is None
+        process = self._worker.process
+        return self._parent == os.getpid() and process is not None and process.poll() is None
 
     def reserve(self, size: int) -> int:
         address: int = self._ask(Reserve(size))
@@ -44,23 +45,25 @@ class Driver:
     def close(self) -> None:
         atexit.unregister(self.close)
         if self._parent == os.getpid():
-            self._child.end()
+            self._worker.release()
         self._log.close()
 
     def _ask(self, request: Reserve | Job | None) -> Any:
         try:
-            answer = self._child.ask(request, SECONDS)
-        except NoAnswer as silence:
-            answer = Failed(f"the Vulkan driver {self._fate(silence)}")
+            return self._worker.call(SERVER, request, seconds=SECONDS)
+        except Refused as refusal:
+            raise NirsatError(str(refusal)) from None
         except KeyboardInterrupt:
             self.close()
             raise
-        if isinstance(answer, Failed):
-            self.close()
-            raise DeviceFault(str(answer))
-        if isinstance(answer, Refused):
-            raise NirsatError(str(answer))
-        return answer
+        except NoAnswer as silence:
+            fault = f"the Vulkan driver {self._fate(silence)}"
+        except Failed as failure:
+            fault = str(failure)
+        except Exception as error:
+            fault = f"the Vulkan driver failed: {type(error).__name__}: {error}"
+        self.close()
+        raise DeviceFault(fault)
 
     def _fate(self, silence: NoAnswer) -> str:
         if silence.was_late:

@@ -124,10 +124,7 @@ def test_jobs_and_hash_seeds_change_nothing():
 
 def test_a_worker_that_starts_afresh_still_names_the_options_to_replay_with():
     Path("wrong.rules").write_text("lower lose: store_ssbo(...) => {}", encoding="utf-8")
-    script = (
-        "import multiprocessing, nirsat.cli; multiprocessing.set_start_method('spawn'); nirsat.cli.main()"
-    )
     words = "lower a.nir b.nir -o out -j 2 --check --rules wrong.rules"
-    done = subprocess.run([sys.executable, "-c", script, *words.split()], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-m", "nirsat", *words.split()], capture_output=True, text=True)
     assert done.returncode == 1
     assert "nirsat run a.nir --case a.case.json -t nir --rules wrong.rules" in done.stderr

@@ -17,9 +17,10 @@ import pytest
 
 import nirsat
 from nirsat._planning import plan
+from nirsat.engine.explore.bench import Lost, on_bench
 from nirsat.engine.explore.jobs import carry_out, make_jobs
 from nirsat.engine.explore.rows import parse_rows
-from nirsat.engine.explore.worker import Lost, Worker
+from nirsat.engine.support.workers import Worker
 
 PASSES = "modes,generic,derefs+access,widths"
 
@@ -82,18 +83,18 @@ def test_a_run_that_hangs_or_dies_is_recorded_and_the_rest_go_on():
     (job,), rows = make_jobs(experiment, [], 1, 300), []
 
     class Unlucky(Worker):
-        def call(self, method, *arguments, timeout, **options):
+        def call(self, function, method, *arguments, seconds):
             if method == "measure" and len(rows) in (1, 3):
-                self._child.process.send_signal(signal.SIGSTOP if len(rows) == 1 else signal.SIGKILL)
-                timeout = 0.2 if len(rows) == 1 else timeout
-            return super().call(method, *arguments, timeout=timeout, **options)
+                self.process.send_signal(signal.SIGSTOP if len(rows) == 1 else signal.SIGKILL)
+                seconds = 0.2 if len(rows) == 1 else seconds
+            return super().call(function, method, *arguments, seconds=seconds)
 
     worker = Unlucky()
     try:
         carry_out(job, worker, rows.append)
         # A step that has hung once is not waited for again.
         with pytest.raises(Lost) as loss:
-            worker.call("measure", None, "", timeout=300, hung={(b"", "saturate")})
+            on_bench(worker, "measure", None, "", timeout=300, hung={(b"", "saturate")})
         assert loss.value.stopped == "timeout"
     finally:
         worker.release()

@@ -38,9 +38,9 @@ def test_a_crash_is_an_error_and_the_next_dispatch_runs():
 
 
 def test_a_driver_that_does_not_answer_is_stopped(monkeypatch, fresh_driver, tmp_path):
-    (tmp_path / "silent_driver.py").write_text("serve = input")
+    (tmp_path / "silent_driver.py").write_text("def answer(request): input()")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(process, "SERVER", "silent_driver")
+    monkeypatch.setattr(process, "SERVER", "silent_driver:answer")
     monkeypatch.setattr(process, "SECONDS", 0.2)
     with pytest.raises(nirsat.NirsatError, match=r"did not answer within 0\.2 seconds"):
         adds()

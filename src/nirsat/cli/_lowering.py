@@ -52,9 +52,8 @@ class Outcome:
         self.report["error"] = self.error
 
 
-def lower_file(task: Task, request: Request, setup: Setup | None = None) -> Outcome:
+def lower_file(task: Task, request: Request, setup: Setup) -> Outcome:
     outcome = Outcome(report={"file": str(task.file)})
-    setup = setup or Setup(**request.settings)
     try:
         _lower(task, request, setup, outcome)
     except NirsatError as error:

@@ -17,7 +17,7 @@ from nirsat.cli._destinations import destinations
 from nirsat.cli._lowering import Outcome, Request, Task, deliver, lower_file, spare_foreign_file
 from nirsat.cli._options import FILE, json_option, lowering_options, reading_options, rule_options
 from nirsat.cli._verdicts import replay_options
-from nirsat.engine.support.cores import available_cores
+from nirsat.engine.egraph.backend import skip_python_frontend
 from nirsat.engine.support.files import is_stream
 
 _FILES_PER_JOB = 16  # each process compiles the rules anew
@@ -75,7 +75,6 @@ def command(
     for task in tasks:
         if not overwrite and task.destination != Path(output or "-"):
             spare_foreign_file(task, request, setup)
-    jobs = jobs or min(available_cores(), 1 + len(files) // _FILES_PER_JOB)
     outcomes = []
     with contextlib.closing(_work_through(tasks, request, setup, jobs)) as coming:
         for outcome, task in zip(with_progress(coming, len(tasks), "Lowering"), tasks, strict=True):
@@ -97,11 +96,18 @@ def _tell(outcome: Outcome) -> None:
 
 
 def _work_through(
-    tasks: list[Task], request: Request, setup: Setup, jobs: int
+    tasks: list[Task], request: Request, setup: Setup, jobs: int | None
 ) -> Generator[Outcome, None, None]:
     read = [*(task.file for task in tasks), *map(Path, request.settings["rules"])]
-    if jobs == 1 or len(tasks) == 1 or any(map(is_stream, read)):
-        return (lower_file(task, request, setup) for task in tasks)
-    from nirsat._workers import in_workers
+    if len(tasks) > 1 and not any(map(is_stream, read)):
+        from nirsat.engine.support.workers import available_cores, in_workers
 
-    return in_workers(functools.partial(lower_file, request=request), tasks, min(jobs, len(tasks)))
+        jobs = min(jobs or min(available_cores(), 1 + len(tasks) // _FILES_PER_JOB), len(tasks))
+        if jobs > 1:
+            return in_workers(functools.partial(_lower_in_worker, request), tasks, jobs)
+    return (lower_file(task, request, setup) for task in tasks)
+
+
+def _lower_in_worker(request: Request, task: Task) -> Outcome:
+    skip_python_frontend()
+    return lower_file(task, request, Setup(**request.settings))
