@@ -1,4 +1,4 @@
-"""The lark grammars of NIR text and rule files."""
+"""The lark grammars of NIR text, rule files and lists of passes."""
 
 from __future__ import annotations
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from nirsat.engine.egraph.contents import Contents, asks_for_address
 from nirsat.engine.egraph.select import Request
 from nirsat.engine.language.declarations import Rule
-from nirsat.engine.lower.pass_lists import group_of, sets_in
+from nirsat.engine.lower.pass_lists import Pass, parse_passes
 from nirsat.engine.lower.rounds import Rounds
 from nirsat.engine.lower.schedule import Schedule
 from nirsat.engine.passes.fingerprint import fingerprint
@@ -22,35 +22,37 @@ class PassRunner:
         self.rounds, self.schedule = rounds, schedule
         self.lowering, self.library = rounds.lowering, rounds.saturator.library
 
-    def run(self, step: str) -> None:
-        group = group_of(step)
-        if group is None:
+    def run(self, passes: str) -> None:
+        for step in parse_passes(passes):
+            self._run(step)
+
+    def _run(self, step: Pass) -> None:
+        if step.steps is None:
             self._run_sets(step)
             return
-        steps, repeats = group
         lowering, seen = self.lowering, set[object]()
         while (state := (fingerprint(lowering.program), lowering.addressing)) not in seen:
             if len(seen) == MOST_REPEATS:
                 lowering.program.warnings.append(
-                    f"{step} still changes the program after {len(seen)} repeats"
+                    f"{step.text} still changes the program after {len(seen)} repeats"
                 )
                 break
             seen.add(state)
-            for inner in steps:
-                self.run(inner)
-            if not repeats:
+            for inner in step.steps:
+                self._run(inner)
+            if not step.repeats:
                 break
 
-    def _run_sets(self, step: str) -> None:
+    def _run_sets(self, step: Pass) -> None:
         lowering = self.lowering
-        rules = [rule for name in sets_in(step) for rule in self.schedule.of_pass(name)]
+        rules = [rule for name in step.sets for rule in self.schedule.of_pass(name)]
         # A program holds an address only once something has asked for it, so these rules stay in force.
         lowering.addressing |= {rule for rule in rules if rule.kind == "lower" and "addr" in rule.mentions}
         rules = [rule for rule in rules if rule not in lowering.addressing]
         if lowering.addressing and self._needs_addresses(rules):
             rules += (rule for rule in self.library.rules.values() if rule in lowering.addressing)
         if rules:
-            self._force(step, rules)
+            self._force(step.text, rules)
 
     def _needs_addresses(self, rules: Sequence[Rule]) -> bool:
         program, selector = self.lowering.program, self.rounds.saturator.selector

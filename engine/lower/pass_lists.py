@@ -2,41 +2,57 @@
 
 from __future__ import annotations
 
-import re
+from functools import cache
+from itertools import accumulate
+from typing import NamedTuple
 
-from nirsat.engine.support.errors import NirsatError
+import lark
+
+from nirsat import grammar
+from nirsat.engine.support.cache import cached
+from nirsat.engine.support.errors import NirsatError, Source
 
 _DEEPEST = 3  # each level multiplies the work
 
 
-def split_passes(text: str) -> tuple[str, ...]:
-    """The steps of a schedule, without spaces round their punctuation. A group is one step."""
-    steps, depth = [""], 0
-    for character in re.sub(r"(?<=[,+(])\s+|\s+(?=[,+*)])", "", text.strip()):
-        depth += (character == "(") - (character == ")")
-        if depth > _DEEPEST:
-            raise NirsatError(f"groups of passes nest at most {_DEEPEST} deep")
-        if depth < 0:
-            break
-        if character == "," and not depth:
-            steps.append("")
-        else:
-            steps[-1] += character
-    if depth:
+class Pass(NamedTuple):
+    text: str  # without spaces round its punctuation
+    sets: tuple[str, ...]  # all that it names
+    steps: tuple[Pass, ...] | None = None  # of a group. Otherwise its sets saturate together.
+    repeats: bool = False
+
+
+@cache
+def parse_passes(text: str) -> tuple[Pass, ...]:
+    depths = list(accumulate(((c == "(") - (c == ")") for c in text), initial=0))
+    if max(depths) > _DEEPEST:
+        raise NirsatError(f"groups of passes nest at most {_DEEPEST} deep")
+    if min(depths) or depths[-1]:
         raise NirsatError(f"the parentheses in the passes '{text}' do not match")
-    return tuple(filter(None, steps))
+    try:
+        return _pass_of(_parser().parse(text)).steps or ()
+    except lark.UnexpectedInput as error:
+        place = Source("--passes", text).at(error.line, error.column)
+        raise NirsatError("this is not a pass; write a, a+b, a* or (a,b)*", place) from None
 
 
-def group_of(step: str) -> tuple[tuple[str, ...], bool] | None:
-    """A group's own steps and whether they repeat. None for a single pass, such as `mine (1)`."""
-    inner = step.removesuffix("*")
-    if inner.startswith("(") and inner.endswith(")"):
-        return split_passes(inner[1:-1]), inner != step
-    if not inner or inner.endswith("*"):
-        raise NirsatError(f"'{step}' is not a pass; write a, a+b, a* or (a,b)*")
-    return ((inner,), True) if inner != step else None
+def split_passes(text: str) -> tuple[str, ...]:
+    return tuple(step.text for step in parse_passes(text))
 
 
-def sets_in(step: str) -> list[str]:
-    group = group_of(step)
-    return [name for inner in group[0] for name in sets_in(inner)] if group else step.split("+")
+def sets_in(text: str) -> list[str]:
+    return [name for step in parse_passes(text) for name in step.sets]
+
+
+@cache
+def _parser() -> lark.Lark:
+    return grammar.parser("passes", cached)
+
+
+def _pass_of(tree: lark.ParseTree) -> Pass:
+    if tree.data == "together":
+        names = tuple(str(name).strip() for name in tree.children)
+        return Pass("+".join(names), names)
+    steps = tuple(_pass_of(child) for child in tree.children if isinstance(child, lark.Tree))
+    text, sets = ",".join(step.text for step in steps), tuple(name for step in steps for name in step.sets)
+    return Pass(f"{text}*" if tree.data == "repeated" else f"({text})", sets, steps, tree.data == "repeated")

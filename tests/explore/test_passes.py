@@ -21,6 +21,7 @@ def lowered(passes, **settings):
 def test_notation():
     assert split_passes(" a , b + c,( d, (e,f)* )*,,g*") == ("a", "b+c", "(d,(e,f)*)*", "g*")
     assert sets_in(*split_passes("mine (1)")) == ["mine (1)"]
+    assert sets_in("((old) mine + a b, mine (1))*") == ["(old) mine", "a b", "mine (1)"]
     assert sets_in("(d,(e+x,f)*)*") == ["d", "e", "x", "f"]
 
 
@@ -29,10 +30,12 @@ def test_notation():
     [
         ("(arith", "do not match"),
         ("arith)(", "do not match"),
-        ("(arith)(io)", "do not match"),
+        ("(arith)(io)", "--passes:1:8: this is not a pass"),
         ("*", "is not a pass"),
         ("arith**", "is not a pass"),
-        ("io+(arith)", "unknown pass"),
+        ("io+(arith)", "--passes:1:4: this is not a pass"),
+        ("io+", "is not a pass"),
+        ("io+arit", "unknown pass"),
         ("(arit)*", "did you mean 'arith'"),
         ("(" * 1000, "nest at most"),
     ],
