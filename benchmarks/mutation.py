@@ -38,6 +38,7 @@ from nirsat.engine.prove.formulas import Formula, below
 from nirsat.engine.prove.prover import prove_rule
 from nirsat.engine.prove.report import Proof
 from nirsat.engine.prove.task import Task
+from nirsat.engine.prove.verdicts import proof_of
 from nirsat.engine.support.errors import NirsatError
 
 PROGRAMS = 60  # the corpus's smallest
@@ -92,7 +93,7 @@ def verdict(task: Task, mutant: Mutant) -> str:
         proof, doubts = proof_and_doubts(mutated)
     except NirsatError:
         return "does not compile"
-    if proof.status == "tested" == task.proof().status:
+    if proof.status == "tested" == proof_of(task).status:
         is_same = doubts and doubts <= proof_and_doubts(task)[1]
         return "same formulas as its rule" if is_same else "tested, as its rule is"
     if proof.status == "tested" and prove_rule(replace(mutated, effort=MORE_EFFORT)).status == "proved":

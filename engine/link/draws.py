@@ -11,7 +11,7 @@ from random import Random
 
 from nirsat.engine.cases.case import ARBITRARY
 from nirsat.engine.check.handover import MAX_LANES
-from nirsat.engine.check.report import DEFAULT_INPUTS, Report
+from nirsat.engine.check.report import Report
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.memory import Object, Pages
 from nirsat.engine.interpreter.placed import MAX_PATCH_VERTICES
@@ -22,6 +22,7 @@ from nirsat.engine.ir.interface import header_number
 from nirsat.engine.ir.slots import INNER_LEVELS, LEVEL_COUNTS, OUTER_LEVELS
 from nirsat.engine.link.interfaces import domain_of
 from nirsat.engine.link.stage import CommonMemory, Mismatch, Slots, Stage, Unsure, gathered
+from nirsat.engine.target.description import Target
 
 _LEAST_DRAWS = 4
 _RUNS_PER_INPUT = 3  # a check ends early once this many invocations have run for each input asked for
@@ -35,10 +36,10 @@ _Vertices = dict[int, Slots]  # by lane
 
 
 class _Draw:
-    def __init__(self, stages: Sequence[Stage], random: Random, report: Report) -> None:
+    def __init__(self, stages: Sequence[Stage], random: Random, report: Report, equal_patches: bool) -> None:
         self.stages = {stage.source.stage: stage for stage in stages}
         self.last, self.random, self.report = stages[-1], random, report
-        self.memory = CommonMemory()
+        self.memory, self.equal_patches = CommonMemory(), equal_patches
         self.domain = domain_of([stage.source for stage in stages]) or _QUADS
         self.system: dict[str, Lanes] = {
             "driver_choice": (random.randrange(8),),
@@ -98,7 +99,7 @@ class _Draw:
         control, random = self.stages["TESS_CTRL"], self.random
         size = header_number(control.source, "tcs_vertices_out")
         sizes = (size, min(size + 1, MAX_PATCH_VERTICES), random.randint(1, 8), MAX_PATCH_VERTICES)
-        size_in = size if control.library.settings.get("tcs_in_out_eq") else random.choice(sizes)
+        size_in = size if self.equal_patches else random.choice(sizes)
         count = random.randint(2, 3 if size_in > 8 else 5)
         self.system["patch_count"] = (count,)
         vertices = self._vertices(range(count * size_in))
@@ -153,9 +154,11 @@ def _vertices_from(first: int) -> frozenset[int]:
     return frozenset(range(first * VERTEX, (MAX_PATCH_VERTICES + 1) * VERTEX, VERTEX))
 
 
-def check_linked(stages: Sequence[Stage], *, inputs: int = DEFAULT_INPUTS, seed: int = 0) -> Report:
+def check_linked(stages: Sequence[Stage], target: Target, inputs: int, seed: int) -> Report:
     """An input is one invocation of the last stage."""
     report, random, draws = Report(), Random(seed), 0
+    promise = target.link.get("equal_patches", "")
+    equal_patches = any(s.source.stage == "TESS_CTRL" and s.library.settings.get(promise) for s in stages)
 
     def is_enough() -> bool:
         done = max(report.inputs, sum(stage.runs for stage in stages) // _RUNS_PER_INPUT)
@@ -165,7 +168,7 @@ def check_linked(stages: Sequence[Stage], *, inputs: int = DEFAULT_INPUTS, seed:
     try:
         while not is_enough():
             draws += 1
-            _Draw(stages, random, report).run()
+            _Draw(stages, random, report, equal_patches).run()
     except Mismatch as mismatch:
         report.verdict, report.reason = "undecided" if isinstance(mismatch, Unsure) else "no", str(mismatch)
     else:

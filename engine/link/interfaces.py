@@ -1,4 +1,4 @@
-"""What a driver knows once it has all stages of a pipeline, as parameters for each stage's lowering."""
+"""What a driver knows once it has all stages of a pipeline."""
 
 from __future__ import annotations
 
@@ -44,8 +44,8 @@ def domain_of(stages: Sequence[Program]) -> int:
     return next((domain for domain in stated if domain in DOMAINS), 0)
 
 
-def linked_parameters(stages: Sequence[Program], ops: OpTable, *, prune: bool) -> list[dict[str, Index]]:
-    """A target declares those that it has a use for. `prune` leaves out outputs that nothing reads."""
+def linked_facts(stages: Sequence[Program], ops: OpTable, *, prune: bool) -> list[dict[str, Index]]:
+    """For each stage, by the keys of a target's [link]. `prune` leaves out outputs that nothing reads."""
     domain = domain_of(stages)
     found: list[dict[str, Index]] = [{"domain": DOMAINS[domain]} if domain else {} for _ in stages]
     for (producer, consumer), (before, after) in zip(pairwise(stages), pairwise(found), strict=True):
@@ -54,8 +54,8 @@ def linked_parameters(stages: Sequence[Program], ops: OpTable, *, prune: bool) -
         slots = _LEVELS | union(inputs) | union(a for a in outputs if a.indirect or not a.writes)
         if not prune:
             slots |= union(outputs) & ~_FOR_THE_RASTERISER
-        before["next_stage"] = consumer.stage.lower()
-        before["output_slots"] = after["input_slots"] = slots
+        before["consumer"] = consumer.stage.lower()
+        before["slots_out"] = after["slots_in"] = slots
         if consumer.stage == "TESS_CTRL":
-            before["register_slots"] = slots & ~union(a for a in inputs if a.indirect or not a.is_own)
+            before["own_vertex_slots"] = slots & ~union(a for a in inputs if a.indirect or not a.is_own)
     return found

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from nirsat.engine.ir.ops import Op
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.library import Library
 from nirsat.engine.prove.dependencies import Dependencies
-from nirsat.engine.prove.report import Proof
-from nirsat.engine.support.cache import cached, code_digest
+from nirsat.engine.support.cache import code_digest
 
 # A verdict also depends on the code in these.
 _CODE = (
@@ -45,37 +43,6 @@ class Task:
     ]  # the operations of the user's that it reaches, and that say so beside a meaning
     target: str = ""
     is_claim: bool = False  # no file has its rule, so it is worth a word only if it is not proved
-
-    def proof(self) -> Proof:
-        def compute() -> Proof:
-            from nirsat.engine.prove.prover import prove_rule
-
-            return prove_rule(self)
-
-        return self._placed(cached("proofs", self.key, compute))
-
-    def known_proof(self) -> Proof | None:
-        """The verdict, if the cache has it."""
-
-        def missing() -> Proof:
-            raise LookupError
-
-        with suppress(LookupError):
-            return self._placed(cached("proofs", self.key, missing))
-        return None
-
-    def _placed(self, proof: Proof) -> Proof:
-        place, declared = self.rule.place, self.library.declarations.parameters
-        return replace(
-            proof,
-            file=place.source.name,
-            line=place.line,
-            target=self.target,
-            excerpt="" if proof.status == "proved" else place.excerpt().partition("\n")[0],
-            parameters={
-                name: self.library.settings[name] for name in self.parameters if not declared[name].options
-            },
-        )
 
 
 def claims_to_commute(op: Op) -> bool:

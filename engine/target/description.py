@@ -41,6 +41,7 @@ class Target:
     costs: tuple[tuple[str, float], ...] = ()
     immediates: Mapping[str, Mapping[str, tuple[int, int]]] = field(default_factory=dict)
     parameters: Mapping[str, Index] = field(default_factory=dict)
+    link: Mapping[str, str] = field(default_factory=dict)  # the parameter for each fact about a pipeline
     # By the width of an address.
     formats: Mapping[int, Mapping[str, str]] = field(default_factory=lambda: {32: {}, 64: {}})
 
@@ -150,6 +151,7 @@ def _overlaid(base: Target, table: dict[str, Any]) -> Target:
         costs=(*base.costs, *table.get("costs", {}).items()),
         immediates={**base.immediates, **immediates},
         parameters={**base.parameters, **table.get("parameters", {})},
+        link={**base.link, **table.get("link", {})},
         formats={
             bits: {**formats, **table.get("formats", {}), **table.get(f"formats{bits}", {})}
             for bits, formats in base.formats.items()

@@ -23,8 +23,9 @@ _KEYS: dict[str, tuple[type, tuple[type, ...]]] = {
     "costs": (dict, (int, float)),
     "immediates": (dict, (dict,)),
     "parameters": (dict, (int, str)),
-    **dict.fromkeys(("formats", "formats32", "formats64"), (dict, (str,))),
+    **dict.fromkeys(("formats", "formats32", "formats64", "link"), (dict, (str,))),
 }
+_LINK_FACTS = ("consumer", "slots_in", "slots_out", "own_vertex_slots", "domain", "equal_patches")
 _WORDS = {str: "text", list: "a list", dict: "a table", int: "a number", float: "a number"}
 _MOST_COST = 1_000_000
 
@@ -46,6 +47,9 @@ def read_table(source: Source) -> dict[str, Any]:
     for stage in table.get("stages", ()):
         if stage not in STAGES:
             raise unknown("stage", stage, STAGES, place_of(source, "stages", stage))
+    for fact in table.get("link", ()):
+        if fact not in _LINK_FACTS:
+            raise unknown("fact of a link", fact, _LINK_FACTS, place_of(source, "link", fact))
     for glob, cost in table.get("costs", {}).items():
         if not 0 <= cost <= _MOST_COST:
             raise NirsatError(f"a cost lies between 0 and {_MOST_COST:,}", place_of(source, "costs", glob))

@@ -41,6 +41,8 @@ def check_names(source: Source, table: dict[str, Any], library: Library) -> None
                 require("rule set", name, sets, key)
     for name in table.get("parameters", {}):
         require("parameter", name, library.declarations.parameters, "parameters")
+    for name in table.get("link", {}).values():
+        require("parameter", name, library.declarations.parameters, "link")
     for key in ("formats", "formats32", "formats64"):
         for mode, name in table.get(key, {}).items():
             try:

@@ -35,7 +35,7 @@ def linked(
 ) -> tuple[Report, list[str]]:
     """With the warnings from reading the stages."""
     from nirsat.engine.link.draws import check_linked
-    from nirsat.engine.link.interfaces import linked_parameters, require_pipeline
+    from nirsat.engine.link.interfaces import linked_facts, require_pipeline
     from nirsat.engine.link.stage import Stage
 
     given = settings.get("parameters", {})
@@ -48,16 +48,20 @@ def linked(
     for key in given:
         if "." in key and key.partition(".")[0] not in names:
             raise unknown("stage", key.partition(".")[0], names)
-    library = read[0][0].library
+    library, target = read[0][0].library, read[0][0].target
     running = []
-    for position, known in enumerate(linked_parameters(sources, library.ops, prune=not lowered)):
-        parameters = {name: value for name, value in known.items() if name in library.settings}
+    for position, known in enumerate(linked_facts(sources, library.ops, prune=not lowered)):
+        parameters = {
+            name: known[fact]
+            for fact, name in target.link.items()
+            if fact in known and name in library.settings
+        }
         parameters |= _for_stage(given, "") | _for_stage(given, names[position])
         setup, source = Setup(**read[position][0].settings | {"parameters": parameters}), sources[position]
         result = setup.read(input_of(lowered[position])) if lowered else setup.lowerer.lower(source).program
         running.append(Stage(source, result, setup.library))
     warnings = [warning for source in sources for warning in source.warnings]
-    return check_linked(running, inputs=inputs, seed=seed), warnings
+    return check_linked(running, target, inputs, seed), warnings
 
 
 def _for_stage(parameters: Mapping[str, int | str], stage: str) -> dict[str, int | str]:

@@ -14,6 +14,7 @@ from nirsat._proof_tasks import chosen_tasks, shipped_tasks
 from nirsat._setup import parameter_texts, several
 from nirsat.engine.prove.report import Proof
 from nirsat.engine.prove.task import Task
+from nirsat.engine.prove.verdicts import known_proof, proof_of
 from nirsat.engine.support.errors import NirsatError, unknown
 from nirsat.engine.support.files import is_stream
 from nirsat.engine.support.workers import available_cores, in_workers
@@ -78,11 +79,11 @@ class Request:
                 yield proof
 
     def _proofs(self, tasks: list[Task], jobs: int | None) -> Iterator[Proof]:
-        known = [task.known_proof() for task in tasks]
+        known = [known_proof(task) for task in tasks]
         missing = [position for position, proof in enumerate(known) if proof is None]
         jobs = min(jobs or min(available_cores(), len(missing) // _RULES_PER_JOB), len(missing))
         if jobs < 2 or any(map(is_stream, (*self.files, *self.rules))):
-            yield from (proof or task.proof() for task, proof in zip(tasks, known, strict=True))
+            yield from (proof or proof_of(task) for task, proof in zip(tasks, known, strict=True))
             return
         with contextlib.closing(
             in_workers(functools.partial(_proof_in_worker, self), missing, jobs)
@@ -103,4 +104,4 @@ _tasks_in_worker = functools.cache(Request.tasks)
 
 
 def _proof_in_worker(request: Request, position: int) -> Proof:
-    return _tasks_in_worker(request)[position].proof()
+    return proof_of(_tasks_in_worker(request)[position])

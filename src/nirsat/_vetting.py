@@ -56,8 +56,10 @@ def _proofs(lowering: Lowering, lowerer: Lowerer) -> Iterator[Proof]:
 
 def _proof(lowerer: Lowerer, rule: Rule, formats: frozenset[str]) -> Proof | None:
     """`nirsat prove` may have looked harder already."""
+    from nirsat.engine.prove.verdicts import known_proof, proof_of
+
     thorough, quick = (tasks.of(rule, formats) for tasks in _tasks(lowerer))
-    return None if formats and not quick.asks_for_formats else thorough.known_proof() or quick.proof()
+    return None if formats and not quick.asks_for_formats else known_proof(thorough) or proof_of(quick)
 
 
 @functools.lru_cache(1)

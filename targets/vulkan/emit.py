@@ -90,7 +90,8 @@ def _encode(backend: Backend, watches_loops: bool, unasked: Sequence[int]) -> tu
                 f"cannot lower {instr.op} for target vulkan: {error}", program.place(instr)
             ) from None
 
-    Flow(values, program.entry.body or [], encode_one, watch.write if watch else lambda: None).write()
+    before_return, spares = watch.write if watch else lambda: None, library.settings["loop_exits"] == "top"
+    Flow(values, program.entry.body or [], encode_one, before_return, spares_lavapipe=spares).write()
     if watch:
         watch.bind(described)
     module.add_mode("LocalSize", *described.workgroup_size or (1, 1, 1))

@@ -22,7 +22,13 @@ class _Exits(NamedTuple):
 
 class Flow:
     def __init__(
-        self, values: Values, body: Body, encode: Callable[[Instr], None], before_return: Callable[[], None]
+        self,
+        values: Values,
+        body: Body,
+        encode: Callable[[Instr], None],
+        before_return: Callable[[], None],
+        *,
+        spares_lavapipe: bool,
     ) -> None:
         self.before_return = before_return
         self.values, self.module, self.encode = values, values.module, encode
@@ -34,7 +40,7 @@ class Flow:
             for phi in block.instrs
             if phi.kind is Kind.PHI
         }
-        self.fragile = fragile_loops(body, self.graph)
+        self.fragile = fragile_loops(body, self.graph) if spares_lavapipe else {}
         escaping = dict.fromkeys(value for each in self.fragile.values() for value in each)
         # What a fragile loop hands on goes through variables too, which the block after it reads.
         self.kept = {value: self.module.variable("Function", values.type_of(value)) for value in escaping}

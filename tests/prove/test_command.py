@@ -22,7 +22,7 @@ NEVER = "rule never: iand(a, #c) => a where highest(a) < lowest(a)\n"
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("nirsat.engine.prove.task.cached", lambda topic, key, compute: compute())
+    monkeypatch.setattr("nirsat.engine.prove.verdicts.cached", lambda topic, key, compute: compute())
 
     def invoke(text, *arguments):
         (tmp_path / "a.rules").write_text(text, encoding="utf-8")
@@ -94,7 +94,7 @@ def proved(run, monkeypatch):
     names, prove_rule, kept = [], prover.prove_rule, {}
     monkeypatch.setattr(prover, "prove_rule", lambda task: names.append(task.rule.name) or prove_rule(task))
     monkeypatch.setattr(
-        "nirsat.engine.prove.task.cached",
+        "nirsat.engine.prove.verdicts.cached",
         lambda topic, key, compute: kept.get(key) or kept.setdefault(key, compute()),
     )
     return names

@@ -5,6 +5,7 @@ import pytest
 from nirsat.engine.language.claims import swapping
 from nirsat.engine.lower.options import load_library
 from nirsat.engine.prove.task import Tasks
+from nirsat.engine.prove.verdicts import proof_of
 from nirsat.engine.target.description import load_target
 
 PLAIN = " where a & (atomic | volatile) == 0"
@@ -242,4 +243,4 @@ def test_the_shipped_operations_that_say_so_commute(target):
     tasks = Tasks(library, {}, 1)
     for op in library.ops.values():
         if op.commutative and (target == "ptx" or op.place.source.name.startswith("targets")):
-            assert tasks.of(swapping(op)).proof().status == "proved", op.name
+            assert proof_of(tasks.of(swapping(op))).status == "proved", op.name

@@ -81,6 +81,20 @@ def test_stages_that_disagree_fail(target, kind, change, symptom):
     assert report.verdict == "no" and symptom in report.reason
 
 
+def test_a_target_names_the_parameter_for_a_fact(tmp_path):
+    def verdict(table):
+        (tmp_path / "target.toml").write_text(f'extends = "amd-gfx9"\n[link]\n{table}')
+        return link(stages, lowered, target=tmp_path, parameters={"tcs_in_out_eq": 1}).verdict
+
+    stages, equal = pipeline("tessellation"), {"tcs_in_out_eq": 1, "next_stage": "tess_ctrl"}
+    lowered = [nirsat.lower(each, target="amd-gfx9", parameters=equal) for each in stages]
+    assert (verdict(""), verdict('equal_patches = "register_slots"')) == ("yes", "no")
+    with pytest.raises(nirsat.NirsatError, match="did you mean 'consumer'"):
+        verdict('consumr = "next_stage"')
+    with pytest.raises(nirsat.NirsatError, match="did you mean 'next_stage'"):
+        verdict('consumer = "next_stag"')
+
+
 def test_registers_cannot_be_used_when_patch_sizes_differ():
     stages, equal = pipeline("tessellation"), {"tcs_in_out_eq": 1, "next_stage": "tess_ctrl"}
     lowered = [nirsat.lower(each, target="amd-gfx9", parameters=equal) for each in stages]

@@ -107,6 +107,11 @@ def test_a_value_loaded_in_a_loop_outlives_the_loop(kernel):
         }""")
     found = both(shader, 8, [buffer("i32", 8), buffer("i32", [0, 1, 7, 8, 1, 1, 2, 9])])
     assert found[0] == [8078, 8078, 8078, 9089, 9009, 9009, 9009, 9009]
+    careful, plain = (
+        bytes(nirsat.lower(shader, target="vulkan", parameters={"loop_exits": x}))
+        for x in ("top", "anywhere")
+    )
+    assert len(plain) < len(careful)
 
 
 def test_long_vectors_through_a_loop(kernel):
