@@ -44,7 +44,7 @@ def other_formats(program: Program) -> Iterator[dict[str, str]]:
     used = {key for mode in modes for key in format_keys(mode)} | ({"image"} if IMAGE in modes else set())
     choices = [{"image": "bindless"}]
     if program.stage == "KERNEL":
-        wide = program.info["ptr_size"] == "64"
+        wide = program.header.ptr_size == 64
         flat, tagged = ("64bit_global", "62bit_generic") if wide else ("32bit_global", "30bit_generic")
         choices += [dict.fromkeys(GENERIC, tagged), dict.fromkeys(GENERIC, flat)]
     else:

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from nirsat.engine.cases.case import Case
 from nirsat.engine.ir.interface import WORKGROUP_STAGES as WORKGROUP_STAGES
-from nirsat.engine.ir.interface import header_number, most_invocations
+from nirsat.engine.ir.interface import most_invocations
 from nirsat.engine.ir.modes import unspecialised_workgroup
 from nirsat.engine.ir.program import Program
 from nirsat.engine.support.errors import NirsatError
@@ -71,12 +71,12 @@ def fixed_workgroup(program: Program) -> tuple[int, ...] | None:
 
 
 def control_points(program: Program) -> int:
-    return header_number(program, "tcs_vertices_out") or 1
+    return program.header.tcs_vertices_out or 1
 
 
 def nearest_subgroup_size(program: Program, wanted: int) -> int:
     """Of those that the program allows."""
-    smallest, largest = (header_number(program, f"{end}_subgroup_size") for end in ("min", "max"))
+    smallest, largest = program.header.min_subgroup_size, program.header.max_subgroup_size
     return max(smallest, min(largest or MAX_SUBGROUP, wanted))
 
 

@@ -17,7 +17,6 @@ from nirsat.engine.interpreter.placed import MAX_PATCH_VERTICES, PlacedSlots
 from nirsat.engine.interpreter.stage_io import CELL, SLOT, VERTEX
 from nirsat.engine.ir.flags import SHARED
 from nirsat.engine.ir.floats import decoder
-from nirsat.engine.ir.interface import header_number
 from nirsat.engine.ir.program import Program
 from nirsat.engine.ir.slots import LEVEL_COUNTS, OUTER_LEVELS, PATCH0, is_per_patch
 
@@ -38,7 +37,7 @@ def draw_pipeline(program: Program, random: Random) -> dict[str, Lanes]:
         "patch_vertices_in": (random.choice(sizes),),
         "first_lane": (patch * vertices if program.stage == "TESS_CTRL" else random.randrange(MAX_LANES),),
         "vertex_lanes": tuple(random.sample(range(MAX_LANES), 8)),
-        "tess_domain": (header_number(program, "primitive_mode") or random.choice(list(LEVEL_COUNTS)),),
+        "tess_domain": (program.header.primitive_mode or random.choice(list(LEVEL_COUNTS)),),
         "driver_choice": (random.randrange(8),),
     }
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from nirsat.engine.cases.grid import fixed_workgroup
 from nirsat.engine.ir.flags import SHADER_OUT
+from nirsat.engine.ir.header import Header
 from nirsat.engine.ir.interface import variables_in
 from nirsat.engine.ir.program import Program
 from nirsat.engine.support.errors import NirsatError
@@ -29,8 +30,9 @@ def require_alike(a: Program, b: Program) -> None:
 def other_declaration(a: Program, b: Program) -> str | None:
     """The first that both make, and make differently, in words."""
     for key in _STATED:
-        left, right = (_stated(program, key) for program in (a, b))
-        if left and right and left != right:
+        values = _stated(a.header, key), _stated(b.header, key)
+        if None not in values and values[0] != values[1]:
+            left, right = (str(value).lower() if isinstance(value, bool) else value for value in values)
             return f"A's header says {key}: {left}, and B's says {right}"
     outputs = {(x.location, x.component, x.dual_src): x for x in variables_in(a, SHADER_OUT)}
     for output in variables_in(b, SHADER_OUT):
@@ -40,5 +42,6 @@ def other_declaration(a: Program, b: Program) -> str | None:
     return None
 
 
-def _stated(program: Program, key: str) -> str | None:
-    return program.info.get(key, "false" if key in _SWITCHES else "").partition("//")[0].strip() or None
+def _stated(header: Header, key: str) -> object:
+    """A value that its field cannot hold is compared as it is written."""
+    return vars(header).get(key, header.as_written.get(key, False if key in _SWITCHES else None))

@@ -28,7 +28,6 @@ from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.interface import (
     coordinate_count,
     footprint,
-    header_number,
     image_numbers,
     memory_size,
     most_invocations,
@@ -138,7 +137,7 @@ class Scenes:
     def bounds_of(self, name: str, axis: int = 0) -> range | None:
         """Of a system value that a case states."""
         if name == "invocation_id" and self.program.stage == "GEOMETRY":
-            return range(header_number(self.program, "invocations") or 1)
+            return range(self.program.header.invocations or 1)
         return _PIXELS if name == "frag_coord" and axis < 2 else _BOUNDS.get(name)
 
     def draw(self, random: Random, invocations: int, far: bool = False) -> Case:

@@ -61,7 +61,7 @@ class Builder:
     def pointer_shape(self, modes: int, type_: Type | None = None) -> tuple[int, int]:
         name = format_name(self.program, modes, type_)
         if name is None:
-            return int(self.program.info.get("ptr_size", 32)), 1
+            return self.program.header.ptr_size or 32, 1
         return self.library.formats[name].bits, self.library.formats[name].components
 
     def variable(self, variable: Variable) -> Instr:

@@ -11,18 +11,19 @@ from nirsat.engine.generate.values import ValueBuilder
 from nirsat.engine.generate.varyings import VERTICES, Varyings
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.flags import CONSTANT, GENERIC, GLOBAL, SHARED, SSBO, UBO, UNIFORM
+from nirsat.engine.ir.header import Workgroup
 from nirsat.engine.ir.integers import round_up
 from nirsat.engine.ir.layout import size_and_alignment, with_layout
 from nirsat.engine.ir.program import Instr, Variable
 from nirsat.engine.ir.types import Array, Opaque, Type, Vector
 
-_HEADERS = {
-    "COMPUTE": {"workgroup_size": "2, 2, 1"},
-    "KERNEL": {"workgroup_size": "0, 0, 0 (variable)"},
-    "MESH": {"workgroup_size": "3, 1, 1"},
-    "TASK": {"workgroup_size": "2, 1, 1"},
-    "TESS_CTRL": {"tcs_vertices_out": str(VERTICES)},
-    "GEOMETRY": {"vertices_in": str(VERTICES), "invocations": "2"},
+_HEADERS: dict[str, dict[str, object]] = {
+    "COMPUTE": {"workgroup_size": Workgroup((2, 2, 1))},
+    "KERNEL": {"workgroup_size": Workgroup((0, 0, 0), is_variable=True)},
+    "MESH": {"workgroup_size": Workgroup((3, 1, 1))},
+    "TASK": {"workgroup_size": Workgroup((2, 1, 1))},
+    "TESS_CTRL": {"tcs_vertices_out": VERTICES},
+    "GEOMETRY": {"vertices_in": VERTICES, "invocations": 2},
 }
 
 
@@ -53,14 +54,14 @@ class Declarations:
         self.locals: list[Variable] = []
         self.images: list[Variable] = []
         self._bindings = 0
-        self.program.info |= _HEADERS.get(self.program.stage, {})
+        vars(self.program.header).update(_HEADERS.get(self.program.stage, {}))
         global_format = builder.library.formats[self.program.formats["global"]]
         self.has_generic = self.in_kernel and all(
             self.program.formats[mode] == global_format.name for mode in ("shared", "temp")
         )
         self.address_type = Vector("uint", global_format.bits, global_format.components)
         if self.in_kernel:
-            self.program.info["ptr_size"] = str(global_format.bits)
+            self.program.header.ptr_size = global_format.bits
         self.results = self._kernel_interface() if self.in_kernel else self._shader_interface()
         self._own_memory()
 

@@ -16,7 +16,6 @@ from nirsat.engine.interpreter.pointers import Codecs
 from nirsat.engine.interpreter.stage_io import CELL, SLOT, VERTEX
 from nirsat.engine.ir.flags import SHADER_OUT
 from nirsat.engine.ir.integers import mask
-from nirsat.engine.ir.interface import header_number
 from nirsat.engine.ir.program import Program
 from nirsat.engine.ir.slot_use import record_slots
 from nirsat.engine.language import vocabulary
@@ -43,7 +42,7 @@ def pipeline_defaults(program: Program) -> dict[str, Lanes]:
         "patch_index": (0,),
         "patch_count": (1,),
         "vertex_lanes": tuple(range(8)),
-        "tess_domain": (header_number(program, "primitive_mode") or _QUADS,),
+        "tess_domain": (program.header.primitive_mode or _QUADS,),
         "driver_choice": (0,),
     }
 
@@ -111,7 +110,7 @@ class PlacedSlots(Object):
         if self.mode == SHADER_OUT:
             return control_points(self.program) if stage == "TESS_CTRL" else 1
         if stage == "GEOMETRY":
-            return header_number(self.program, "vertices_in", 6)
+            return int(vars(self.program.header).get("vertices_in", 6))
         return self.machine.system.get("patch_vertices_in", (MAX_PATCH_VERTICES,))[0]
 
     def homes(self, offset: int) -> Iterator[tuple[Object, int]]:

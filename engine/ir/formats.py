@@ -93,8 +93,8 @@ def choose_formats(
 
 def pointer_bits(program: Program) -> int:
     """A kernel's address width. Where the header does not state it, its pointers show it."""
-    if "ptr_size" in program.info:
-        return int(program.info["ptr_size"])
+    if program.header.ptr_size:
+        return program.header.ptr_size
     pointers = (i for i in program.instrs() if i.kind is Kind.DEREF and i.number("modes") & GENERIC)
     return 32 if next((pointer.bits for pointer in pointers), 64) == 32 else 64
 

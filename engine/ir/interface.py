@@ -10,8 +10,8 @@ from nirsat.engine.ir.program import Constant, Index, Program, Variable
 from nirsat.engine.ir.types import Struct, Type, Vector, count_of, element_of, length_of, size_of, stride_of
 from nirsat.engine.support.errors import NirsatError
 
-# The header line that holds each memory's size.
-SIZE_LINES = {
+# The header's field for each memory's size.
+SIZE_FIELDS = {
     SHARED: "shared_size",
     TEMP: "scratch",
     CONSTANT: "constants",
@@ -21,15 +21,8 @@ SIZE_LINES = {
 }
 
 WORKGROUP_STAGES = ("COMPUTE", "KERNEL", "MESH", "TASK")
-MAX_EXTENT = (
-    0xFFFF  # NIR holds a workgroup's size in 16 bits, and Mesa assumes no less unless a driver says so
-)
-
-
-def header_number(program: Program, line: str, default: int = 0, digits: int = 20) -> int:
-    """A line that holds anything but a number of at most this many digits counts as missing."""
-    text = program.info.get(line, "")
-    return int(text) if text.isascii() and text.isdigit() and len(text) <= digits else default
+# NIR holds a workgroup's size in 16 bits, and Mesa assumes no less unless a driver says so.
+MAX_EXTENT = 0xFFFF
 
 
 def record_limits(program: Program, settings: Mapping[str, Index]) -> None:
@@ -39,14 +32,14 @@ def record_limits(program: Program, settings: Mapping[str, Index]) -> None:
             f"a workgroup can extend {MAX_EXTENT:,} invocations along an axis at most", program.source.at(0)
         )
     is_variable = program.stage in WORKGROUP_STAGES and not all(program.workgroup_size or (0,))
-    for line in ("max_subgroup_size", *["max_workgroup_invocations"] * is_variable):
-        if limit := int(settings[line]):
-            program.info[line] = str(min(header_number(program, line) or limit, limit))
+    for name in ("max_subgroup_size", *["max_workgroup_invocations"] * is_variable):
+        if limit := int(settings[name]):
+            setattr(program.header, name, min(getattr(program.header, name) or limit, limit))
 
 
 def most_invocations(program: Program) -> int:
     """In a workgroup whose size is only known at dispatch. No API has a limit, but a target may."""
-    return min(header_number(program, "max_workgroup_invocations") or MAX_EXTENT, MAX_EXTENT)
+    return min(program.header.max_workgroup_invocations or MAX_EXTENT, MAX_EXTENT)
 
 
 def variables_in(program: Program, memory: int) -> list[Variable]:
@@ -65,7 +58,7 @@ def footprint(type_: Type) -> int:
 
 def memory_size(program: Program, memory: int) -> int:
     ends = [(each.driver_location or 0) + footprint(each.type) for each in variables_in(program, memory)]
-    return max([header_number(program, SIZE_LINES.get(memory, "")), *ends])
+    return max([getattr(program.header, SIZE_FIELDS.get(memory, ""), 0), *ends])
 
 
 def parameters(program: Program) -> dict[int, Variable]:

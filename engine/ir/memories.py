@@ -21,7 +21,7 @@ from nirsat.engine.ir.flags import (
 )
 from nirsat.engine.ir.formats import format_keys
 from nirsat.engine.ir.integers import round_up
-from nirsat.engine.ir.interface import SIZE_LINES, header_number, variables_in
+from nirsat.engine.ir.interface import SIZE_FIELDS, variables_in
 from nirsat.engine.ir.layout import default_layout, laid_out, parse_layouts, size_and_alignment
 from nirsat.engine.ir.open_layouts import OpenLayouts, open_memories
 from nirsat.engine.ir.ops import COPIES
@@ -59,7 +59,7 @@ def place_variables(
         if not variables:
             continue
         chosen = _layout_of(program, modes, layouts)
-        stated_size = header_number(program, SIZE_LINES[modes])
+        stated_size = getattr(program.header, SIZE_FIELDS[modes])
         end = max(
             (v.driver_location + size_of(v.type) for v in variables if v.driver_location is not None),
             default=0,
@@ -67,7 +67,7 @@ def place_variables(
         unplaced = [variable for variable in variables if variable.driver_location is None]
         if unplaced and _is_half_lowered(program, unplaced, word):
             end = max(end, stated_size)
-        overlaid = modes == SHARED and "shared_memory_explicit_layout" in program.info
+        overlaid = modes == SHARED and program.header.shared_memory_explicit_layout
         if unplaced and unplaced[0] in nonzero:  # another may fill the gap
             unplaced.sort(key=lambda variable: variable in nonzero)
         for variable in unplaced:
@@ -81,7 +81,7 @@ def place_variables(
                 f"{format_keys(modes)[0]} variables need 4 GiB or more", program.place(variables[-1])
             )
         if end > stated_size:
-            program.info[SIZE_LINES[modes]] = str(end)
+            setattr(program.header, SIZE_FIELDS[modes], end)
 
 
 def complete_layouts(program: Program, layout: str | None = None, *, strict: bool = True) -> None:

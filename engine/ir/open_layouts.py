@@ -72,7 +72,7 @@ def _visible_memories(program: Program) -> list[int]:
     if program.stage == "KERNEL":
         return []
     # Blocks that lie on top of each other see each other's layouts, as a host would.
-    overlaid = "shared_memory_explicit_layout" in program.info and len(variables_in(program, SHARED)) > 1
+    overlaid = program.header.shared_memory_explicit_layout and len(variables_in(program, SHARED)) > 1
     return [UBO, SSBO, PUSH_CONST, GLOBAL, *[SHARED] * overlaid]
 
 

@@ -9,6 +9,7 @@ from itertools import chain
 from typing import TypeAlias
 
 from nirsat.engine.ir.flags import SHADER_IN, SHADER_OUT
+from nirsat.engine.ir.header import Header
 from nirsat.engine.ir.types import Array, Type
 from nirsat.engine.support.errors import Place, Source
 
@@ -137,7 +138,7 @@ class Function:
 class Program:
     stage: str  # Mesa's name after MESA_SHADER_: VERTEX, TESS_CTRL, COMPUTE, KERNEL, ...
     source: Source
-    info: dict[str, str] = field(default_factory=dict)  # the header's other lines, as printed
+    header: Header = field(default_factory=Header)
     variables: list[Variable] = field(default_factory=list)
     functions: list[Function] = field(default_factory=list)
     formats: dict[str, str] = field(default_factory=dict)  # as for --format
@@ -151,8 +152,7 @@ class Program:
     @property
     def workgroup_size(self) -> tuple[int, ...] | None:
         """None if it is only known at dispatch."""
-        text = self.info.get("workgroup_size", "variable")
-        return None if "variable" in text else tuple(int(size) for size in text.split(","))
+        return None if self.header.workgroup_size.is_variable else self.header.workgroup_size.size
 
     def all_variables(self) -> list[Variable]:
         return self.variables + [variable for function in self.functions for variable in function.locals]

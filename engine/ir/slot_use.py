@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import functools
 import operator
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby
 
 from nirsat.engine.ir.flags import SHADER_IN, SHADER_OUT
 from nirsat.engine.ir.ops import Op, OpTable
@@ -18,14 +16,12 @@ from nirsat.engine.ir.types import Struct, Vector, length_of, slots_of
 MAX_SLOT = 128
 _BANK = (1 << 32) - 1
 
-# Lines of a fragment shader's header. A driver chooses how often it runs by them.
-SAMPLE_SHADING = "uses_sample_shading"
-SAMPLE_MASK_READ = "reads_sample_mask"
-_IMPLIED_BY = {
-    **dict.fromkeys(("load_sample_id", "load_sample_pos"), SAMPLE_SHADING),
-    **dict.fromkeys(("load_barycentric_sample", "load_barycentric_coord_sample"), SAMPLE_SHADING),
-    "load_sample_mask_in": SAMPLE_MASK_READ,
-}
+_PER_SAMPLE = (
+    "load_sample_id",
+    "load_sample_pos",
+    "load_barycentric_sample",
+    "load_barycentric_coord_sample",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,11 +124,8 @@ RECORDED: dict[str, Callable[[SlotAccess], bool]] = {
 
 def recorded(program: Program, name: str) -> int:
     """One of the header's sets, with its per-patch twin."""
-    slots = 0
-    for first, last in re.findall(r"([0-9]{1,3})(?:-([0-9]{1,3}))?", program.info.get(name, "")):
-        slots |= _run(int(first), int(last or first) + 1 - int(first))
-    patch = re.fullmatch(r"0x[0-9a-fA-F]{1,8}", program.info.get(f"patch_{name}", ""))
-    return slots % (1 << PATCH0) | (int(patch[0], 16) << PATCH0 if patch else 0)
+    fields = vars(program.header)
+    return int(fields.get(name, 0) | fields.get(f"patch_{name}", 0) << PATCH0)
 
 
 def record_slots(program: Program, ops: OpTable) -> None:
@@ -141,9 +134,9 @@ def record_slots(program: Program, ops: OpTable) -> None:
     for name, belongs in RECORDED.items():
         slots = recorded(program, name) | union(filter(belongs, accesses))
         if plain := slots % (1 << PATCH0):
-            program.info[name] = ",".join(map(_span, _runs(plain)))
+            setattr(program.header, name, plain)
         if patch := slots >> PATCH0 & _BANK:
-            program.info[f"patch_{name}"] = f"{patch:#010x}"
+            setattr(program.header, f"patch_{name}", patch)
 
 
 def record_sampling(program: Program) -> None:
@@ -151,20 +144,12 @@ def record_sampling(program: Program) -> None:
     if program.stage != "FRAGMENT":
         return
     for instr in program.instrs():
-        if instr.op in _IMPLIED_BY:
-            program.info[_IMPLIED_BY[instr.op]] = "true"
-        elif instr.var and instr.var.mode == SHADER_IN and "sample" in instr.var.qualifiers:
-            program.info[SAMPLE_SHADING] = "true"
+        qualifiers = instr.var.qualifiers if instr.var and instr.var.mode == SHADER_IN else ()
+        if instr.op in _PER_SAMPLE or "sample" in qualifiers:
+            program.header.uses_sample_shading = True
+        elif instr.op == "load_sample_mask_in":
+            program.header.reads_sample_mask = True
 
 
 def locations(slots: int) -> list[int]:
     return [slot for slot in range(slots.bit_length()) if slots >> slot & 1]
-
-
-def _runs(slots: int) -> list[list[int]]:
-    numbered = enumerate(locations(slots))
-    return [[slot for _, slot in run] for _, run in groupby(numbered, lambda pair: pair[1] - pair[0])]
-
-
-def _span(run: list[int]) -> str:
-    return f"{run[0]}-{run[-1]}" if run[1:] else str(run[0])

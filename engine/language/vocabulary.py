@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from nirsat.engine.ir import flags, slot_use, slots, types
-from nirsat.engine.ir.interface import header_number, most_invocations, variables_in
-from nirsat.engine.ir.modes import FUSED_FFMA
+from nirsat.engine.ir.interface import most_invocations, variables_in
 from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import Kind, Program
 from nirsat.engine.ir.types import Opaque, Struct, Type, Vector
 
 MAX_SUBGROUP = 128  # the bits of a ballot
-STATED_DIGITS = 5  # a longer number in a program's header counts as missing
+MAX_STATED = 99_999  # a larger number in a program's header counts as missing
 
 CONSTANTS: dict[str, int] = {
     **flags.MODES,
@@ -98,12 +97,12 @@ def _invocations(program: Program) -> int:
 
 def _subgroup_bound(end: str, default: int) -> Attribute:
     return _of_program(
-        lambda program: min(header_number(program, f"{end}_subgroup_size") or default, MAX_SUBGROUP)
+        lambda program: min(getattr(program.header, f"{end}_subgroup_size") or default, MAX_SUBGROUP)
     )
 
 
-def _stated(line: str, default: int) -> Attribute:
-    return _of_program(lambda program: header_number(program, line, default, STATED_DIGITS))
+def _stated(name: str, default: int) -> Attribute:
+    return _of_program(lambda p: x if (x := vars(p.header).get(name, default)) <= MAX_STATED else default)
 
 
 def _slot_bank(recorded: str, first: int) -> Attribute:
@@ -114,7 +113,7 @@ def _memories(program: Program) -> int:
     """A program with no private variables has no private memory, unless another function may lend it some."""
     private = bool(variables_in(program, flags.TEMP))
     lent = any(f.body is None or "entrypoint" not in f.attributes for f in program.functions)
-    private = private or lent or program.info.get("scratch", "0") != "0"
+    private = private or lent or program.header.scratch > 0
     return flags.ALL_MODES & ~(0 if private else flags.TEMP)
 
 
@@ -200,7 +199,7 @@ SHADER = {
     "min_subgroup_size": _subgroup_bound("min", 1),
     "max_subgroup_size": _subgroup_bound("max", MAX_SUBGROUP),
     "fixed_workgroup": _of_program(lambda program: all(program.workgroup_size or (0,))),
-    "fused_ffma": _of_program(lambda program: FUSED_FFMA in program.info),
+    "fused_ffma": _of_program(lambda program: program.header.fused_ffma),
     "vertices_in": _stated("vertices_in", 6),
     "vertices_out": _stated("tcs_vertices_out", 1),
     "domain": _stated("primitive_mode", 0),

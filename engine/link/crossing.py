@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from nirsat.engine.ir.interface import header_number
 from nirsat.engine.ir.program import Instr, Kind, Program, blocks, constant, swizzle
 from nirsat.engine.ir.slot_use import SlotAccess
 from nirsat.engine.lower.pipeline import Lowerer
@@ -60,7 +59,7 @@ def _own_indices(program: Program) -> list[Instr]:
 
 def _state_ranges(program: Program) -> None:
     """Clamps the invocation id to what it can be anyway, which tells the range analysis."""
-    size = header_number(program, "tcs_vertices_out")
+    size = program.header.tcs_vertices_out
     if program.stage != "TESS_CTRL" or not size:
         return
     for instr in (instr for body in program.bodies() for instr in everything(body)):

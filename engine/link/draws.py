@@ -18,7 +18,6 @@ from nirsat.engine.interpreter.placed import MAX_PATCH_VERTICES
 from nirsat.engine.interpreter.stage_io import CELL, SLOT, VERTEX
 from nirsat.engine.ir.flags import SHADER_IN, SHADER_OUT
 from nirsat.engine.ir.floats import decoder
-from nirsat.engine.ir.interface import header_number
 from nirsat.engine.ir.slots import INNER_LEVELS, LEVEL_COUNTS, OUTER_LEVELS
 from nirsat.engine.link.interfaces import domain_of
 from nirsat.engine.link.stage import CommonMemory, Mismatch, Slots, Stage, Unsure, gathered
@@ -86,7 +85,7 @@ class _Draw:
         return any(place.mode == SHADER_IN for place in self.stages[stage].library.places(stage))
 
     def _primitive(self, number: int, vertices: _Vertices) -> None:
-        count = header_number(self.stages["GEOMETRY"].source, "vertices_in")
+        count = self.stages["GEOMETRY"].source.header.vertices_in
         lanes = self.random.sample(list(vertices) * count, count)
         given = Slots(
             gathered([vertices[lane].plain for lane in lanes]),
@@ -97,7 +96,7 @@ class _Draw:
 
     def _tessellated(self) -> _Vertices:
         control, random = self.stages["TESS_CTRL"], self.random
-        size = header_number(control.source, "tcs_vertices_out")
+        size = control.source.header.tcs_vertices_out
         sizes = (size, min(size + 1, MAX_PATCH_VERTICES), random.randint(1, 8), MAX_PATCH_VERTICES)
         size_in = size if self.equal_patches else random.choice(sizes)
         count = random.randint(2, 3 if size_in > 8 else 5)

@@ -7,7 +7,6 @@ from itertools import pairwise
 
 from nirsat.engine.interpreter.placed import MAX_PATCH_VERTICES
 from nirsat.engine.ir.flags import SHADER_IN, SHADER_OUT
-from nirsat.engine.ir.interface import header_number
 from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import Index, Program
 from nirsat.engine.ir.slot_use import slot_accesses, union
@@ -34,13 +33,13 @@ def require_pipeline(stages: Sequence[Program]) -> None:
         if program.stage not in _VERTEX_COUNTS:
             continue
         line, most = _VERTEX_COUNTS[program.stage]
-        if not 1 <= header_number(program, line) <= most:
+        if not 1 <= getattr(program.header, line) <= most:
             raise NirsatError(f"to be linked, it must state {line}, from 1 to {most}", program.source.at(0))
 
 
 def domain_of(stages: Sequence[Program]) -> int:
     """Either tessellation stage may state it. 0: neither does."""
-    stated = (header_number(program, "primitive_mode") for program in reversed(stages))
+    stated = (program.header.primitive_mode for program in reversed(stages))
     return next((domain for domain in stated if domain in DOMAINS), 0)
 
 

@@ -11,7 +11,8 @@ from nirsat.engine.passes.floating import everything
 def copy_program(program: Program) -> Program:
     """Types and variables are shared, since no pass changes them."""
     twin = copy.copy(program)
-    twin.info, twin.formats, twin.warnings = dict(program.info), dict(program.formats), list(program.warnings)
+    twin.header, twin.formats = copy.copy(program.header), dict(program.formats)
+    twin.warnings = list(program.warnings)
     twin.functions = [
         Function(f.name, f.body and copy_body(f.body), f.locals, f.signature, f.attributes)
         for f in program.functions

@@ -26,7 +26,7 @@ ALIGNMENT_BITS = 30
 MAX_ALIGNMENT = 1 << ALIGNMENT_BITS
 MAX_SLOTS = 1 << 16
 _FLAG = 0, 1
-_STATED = 0, 10**vocabulary.STATED_DIGITS - 1
+_STATED = 0, vocabulary.MAX_STATED
 
 # What is not listed may be any number or name.
 _RANGES: dict[str, tuple[int, int]] = {

@@ -127,4 +127,4 @@ def _read_text(
 def _names_entry(entry: str, program: Program) -> bool:
     """Mesa calls a kernel from a function that it names after it."""
     name = entry.partition(":")[0]
-    return program.entry.name in (name, f"__wrapped_{name}") or name == program.info.get("name")
+    return program.entry.name in (name, f"__wrapped_{name}") or name == (program.header.name or None)

@@ -66,7 +66,7 @@ class Interface:
         self.local = memory_size(program, flags.TEMP)
         # Mesa's text does not show which of a kernel's parameters are local, so there any may be.
         is_text = program.source.text is not None
-        self.takes_shared = "has_variable_shared_mem" in program.info or (self.is_kernel and is_text)
+        self.takes_shared = program.header.has_variable_shared_mem or (self.is_kernel and is_text)
         self.descriptors = self._descriptors()
         self.parameters = self._arguments() if self.is_kernel else self._tables()
         self._refuse_excess()

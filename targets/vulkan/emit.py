@@ -7,8 +7,8 @@ from dataclasses import asdict
 from typing import Any
 
 from nirsat.engine.ir.flags import SHARED
-from nirsat.engine.ir.interface import header_number, memory_size
-from nirsat.engine.ir.modes import ASSUMED_CONSTANTS, DEVICE_WIDE, FLOAT_WIDTHS, VOLATILE_ATOMICS
+from nirsat.engine.ir.interface import memory_size
+from nirsat.engine.ir.modes import FLOAT_WIDTHS
 from nirsat.engine.ir.program import Instr
 from nirsat.engine.support.errors import NirsatError
 from nirsat.engine.target.backend import Backend
@@ -32,8 +32,8 @@ from nirsat.targets.vulkan.values import Values
 
 def emit(backend: Backend) -> bytes:
     """For a host of the user's, which may set any specialisation constant."""
-    if assumed := backend.program.info.get(ASSUMED_CONSTANTS):
-        options = " ".join(f"--spec {each}" for each in assumed.split(", "))
+    if assumed := backend.program.header.assumed_constants:
+        options = " ".join(f"--spec {each}" for each in assumed)
         raise NirsatError(
             "cannot lower for target vulkan: a specialisation constant decides what must be known here, such as a "
             f"struct's size, so the host could no longer set it; pass its value (the default is {options})",
@@ -64,8 +64,8 @@ def encode(
 
 def _encode(backend: Backend, watches_loops: bool, unasked: Sequence[int]) -> tuple[bytes, Launch]:
     program, library = backend.program, backend.library
-    info, described = program.info, plan(backend)
-    module = Module(is_device_wide=DEVICE_WIDE in info, has_volatile_atomics=VOLATILE_ATOMICS in info)
+    header, described = program.header, plan(backend)
+    module = Module(is_device_wide=header.device_scope, has_volatile_atomics=header.volatile_atomics)
     modes = Modes(module, program, FLOAT_WIDTHS if library.settings["subnormals"] == "device" else unasked)
     watch = LoopWatch(module) if watches_loops and has_loops(program) else None
     values, handles = Values(module), Handles(module, program, described)
@@ -98,11 +98,11 @@ def _encode(backend: Backend, watches_loops: bool, unasked: Sequence[int]) -> tu
     modes.write()
     binary = module.finish(described.entry)
     add_requirements(described, module)
-    if not described.shared and "has_variable_shared_mem" in info and (own := memory_size(program, SHARED)):
+    if not described.shared and header.has_variable_shared_mem and (own := memory_size(program, SHARED)):
         described.shared = Shared(
             own, 4, None
         )  # never accessed, but it keeps local arguments off the null pointer
-    size = header_number(program, "min_subgroup_size")
-    if described.subgroup_operations and size and size == header_number(program, "max_subgroup_size"):
+    size = program.header.min_subgroup_size
+    if described.subgroup_operations and size and size == program.header.max_subgroup_size:
         described.subgroup_size = size
     return binary, described

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from nirsat.engine.ir.modes import FLOAT_WIDTHS, FUSED_FFMA, Mode, execution_modes
+from nirsat.engine.ir.header import Mode
+from nirsat.engine.ir.modes import FLOAT_WIDTHS, execution_modes
 from nirsat.engine.ir.program import Program
 from nirsat.targets.declared import FLOAT_MODES, Unencodable
 from nirsat.targets.vulkan.arithmetic import MAY_IGNORE_SPECIALS
@@ -34,7 +35,7 @@ class Modes:
     def write(self) -> None:
         """Once all instructions are encoded."""
         module = self.module
-        if "derivative_group" in self.program.info and "GroupNonUniform" in module.capabilities:
+        if self.program.header.derivative_group and "GroupNonUniform" in module.capabilities:
             raise Unencodable("the execution modes DerivativeGroupQuadsKHR and LinearKHR are not supported")
         for name in sorted(self.names & _RECONVERGENCE.keys()):
             module.extensions.add(_RECONVERGENCE[name])
@@ -53,7 +54,7 @@ class Modes:
         """Unless told otherwise, a driver may assume that there are no NaNs and infinities, and may truncate."""
         program, widths = self.program, sorted(self.module.float_widths)
         names = [] if self.module.is_all_strict else ["SignedZeroInfNanPreserve"]
-        has_formulas = program.stage == "KERNEL" or FUSED_FFMA in program.info or 64 in widths
+        has_formulas = program.stage == "KERNEL" or program.header.fused_ffma or 64 in widths
         if has_formulas or "RoundingModeRTE" in self.names:
             names.append("RoundingModeRTE")
         controls = [Mode(name, bits) for name in names for bits in widths]

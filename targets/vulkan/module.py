@@ -6,7 +6,7 @@ import struct
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
-from nirsat.engine.ir.modes import Mode
+from nirsat.engine.ir.header import Mode
 from nirsat.engine.read.spirv.grammar import MAGIC, NUMBERS
 from nirsat.targets.declared import Unencodable
 

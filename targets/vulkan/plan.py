@@ -7,7 +7,7 @@ from itertools import chain
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.integers import round_up
 from nirsat.engine.ir.interface import footprint, memory_size, parameters, variables_in
-from nirsat.engine.ir.modes import specialisable_axes, unspecialised_workgroup
+from nirsat.engine.ir.modes import unspecialised_workgroup
 from nirsat.engine.ir.program import Instr, Kind, Program, Variable
 from nirsat.engine.ir.types import Opaque, Struct, size_of
 from nirsat.engine.target.backend import Backend
@@ -53,7 +53,7 @@ def plan(backend: Backend) -> Launch:
     launch = Launch(
         KERNEL_ENTRY if program.stage == "KERNEL" else program.entry.name,
         fixed,
-        specialisable_axes(program) or None,
+        program.header.workgroup_size_ids or None,
         block,
         _pointers(backend),
         [_argument(program, known[k]) if k in known else None for k in range(max(known, default=-1) + 1)],

@@ -46,7 +46,7 @@ def test_computed_layouts(mode, layout, offsets, strides):
 def test_what_is_stated_stays_and_needs_no_warning():
     program = completed(shader("", "decl_var shared float[2, stride=64] a (offset=8)"), "std140")
     assert (program.variables[0].type.stride, program.variables[0].driver_location) == (64, 8)
-    assert (program.info["shared_size"], program.warnings) == ("76", [])
+    assert (program.header.shared_size, program.warnings) == (76, [])
 
 
 def test_variables_without_an_offset_go_after_those_with_one():

@@ -45,10 +45,10 @@ def test_a_kernel_lowers(entry, target):
 
 @needs_glslang
 def test_the_header_keeps_what_no_instruction_says():
-    vertex, fragment = (read(source_module(name)).info for name in ("captured.vert", "pixels.frag"))
-    assert vertex["xfb_outputs"] == "VARYING_SLOT_VAR0.x buffer=1 offset=16 stride=32"
-    assert (vertex["clip_distance_array_size"], vertex["cull_distance_array_size"]) == ("3", "2")
-    assert (fragment["execution_modes"], fragment["depth_layout"]) == ("PixelInterlockOrderedEXT", "2")
+    vertex, fragment = (read(source_module(name)).header for name in ("captured.vert", "pixels.frag"))
+    assert vertex.xfb_outputs == "VARYING_SLOT_VAR0.x buffer=1 offset=16 stride=32"
+    assert (vertex.clip_distance_array_size, vertex.cull_distance_array_size) == (3, 2)
+    assert (fragment.execution_modes, fragment.depth_layout) == ((("PixelInterlockOrderedEXT", 0),), 2)
 
 
 @needs_glslang

@@ -34,7 +34,7 @@ def kernel_arguments(context: Context, parameters: list[Instruction]) -> list[Va
             end = variable.driver_location + size
         arguments.append(_value(context, parameter, variable))
     if end:
-        context.program.info["uniforms"] = str(end)
+        context.program.header.uniforms = end
     return arguments
 
 
@@ -48,7 +48,7 @@ def _declare(context: Context, parameter: Instruction) -> Variable:
     if type_.is_handle:
         return resources.handle(context, name, type_, {})
     if type_.storage == "Workgroup":
-        context.program.info["has_variable_shared_mem"] = "true"
+        context.program.header.has_variable_shared_mem = True
     passed = context.in_memory(_passed_type(context, parameter), "Function")
     return context.declare(Variable(name, flags.UNIFORM, passed))
 

@@ -35,7 +35,6 @@ ACCESS_DECORATIONS = {
 NON_UNIFORM = flags.ACCESS["non-uniform"]
 ORDERING = flags.ACCESS["coherent"] | flags.VOLATILE
 EXPLICITLY_LAID_OUT = ("Uniform", "StorageBuffer", "PushConstant", "PhysicalStorageBuffer")
-OVERLAID_SHARED = "shared_memory_explicit_layout"  # in the header: all shared variables start at offset 0
 
 
 class Root(Protocol):
@@ -241,7 +240,7 @@ class Context:
 
     def layout_of(self, storage: str) -> str:
         if storage in EXPLICITLY_LAID_OUT or (
-            storage == "Workgroup" and OVERLAID_SHARED in self.program.info
+            storage == "Workgroup" and self.program.header.shared_memory_explicit_layout
         ):
             return EXPLICIT
         if storage in ("Input", "Output"):

@@ -32,7 +32,7 @@ def record_feedback(program: Program, captured: dict[Variable, Decorations]) -> 
         if (stated := captured.get(variable))
     ]
     if entries:
-        program.info["xfb_outputs"] = ", ".join(entries)
+        program.header.xfb_outputs = ", ".join(entries)
 
 
 def assign_locations(program: Program, clip_distances: int) -> None:
@@ -47,7 +47,7 @@ def assign_locations(program: Program, clip_distances: int) -> None:
                 numbers.setdefault(first._replace(location=first.location + step), len(numbers))
             variable.driver_location = numbers[first]
         if numbers:
-            program.info[total] = str(len(numbers))
+            setattr(program.header, total, len(numbers))
 
 
 def _first_slot(variable: Variable) -> _Slot:
@@ -68,7 +68,7 @@ def _place_distances(program: Program, variables: list[Variable], clip_distances
             continue
         is_clip, length = variable.location == CLIP, length_of(slots.per_vertex_type(program, variable))
         if variable.mode == SHADER_OUT or program.stage == "FRAGMENT":
-            program.info[f"{'clip' if is_clip else 'cull'}_distance_array_size"] = str(length)
+            setattr(program.header, f"{'clip' if is_clip else 'cull'}_distance_array_size", length)
         if length > (room := clip_distances if is_clip else MAX_DISTANCES):
             message = f"'{variable.name}' has {length} elements, and there is room for {room}"
             raise NirsatError(message, program.place(variable))

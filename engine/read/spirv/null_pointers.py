@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 
 from nirsat.engine.ir.flags import CONSTANT, SHARED
 from nirsat.engine.ir.formats import GENERIC_FORMATS
-from nirsat.engine.ir.interface import SIZE_LINES, memory_size, parameters
+from nirsat.engine.ir.interface import SIZE_FIELDS, memory_size, parameters
 from nirsat.engine.ir.memories import place_variables
 from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import Instr, Kind, Variable
@@ -43,7 +43,7 @@ def place_clear_of_null(context: Context, arguments: list[Instruction]) -> None:
     )
     for memory in {memories[argument] for argument in at_risk & memories.keys()}:
         if not memory_size(program, memory):
-            program.info[SIZE_LINES[memory]] = str(_LEAST_SIZE)
+            setattr(program.header, SIZE_FIELDS[memory], _LEAST_SIZE)
 
 
 def _may_be_null(context: Context, mode: int) -> bool:

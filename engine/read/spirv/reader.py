@@ -8,8 +8,9 @@ from dataclasses import replace
 from types import MappingProxyType
 
 from nirsat.engine.ir import flags
+from nirsat.engine.ir.header import Mode
 from nirsat.engine.ir.memories import place_variables
-from nirsat.engine.ir.modes import ASSUMED_CONSTANTS, Mode, add_mode, float_widths
+from nirsat.engine.ir.modes import float_widths
 from nirsat.engine.ir.program import Body, Function, Program
 from nirsat.engine.ir.types import Opaque, size_of
 from nirsat.engine.ir.validate import validate
@@ -92,9 +93,9 @@ def _read_entry_point(context: Context, declarations: list[Instruction], entry_p
     body = _entry_body(context, entry_point)
     program.functions = [Function(entry_point.string(2) or "main", body, attributes=("entrypoint",))]
     if context.constants.assumed:
-        program.info[ASSUMED_CONSTANTS] = context.constants.assumptions()
+        program.header.assumed_constants = context.constants.assumptions()
     if context.is_kernel and any(64 in float_widths(instr, ops) for instr in program.instrs()):
-        add_mode(program, Mode("DenormPreserve", 64))  # OpenCL lets a device flush only narrower floats
+        program.header.add_mode(Mode("DenormPreserve", 64))  # OpenCL lets a device flush only narrower floats
     _refuse_chosen_handles(program)
     _keep_used_variables(context)
     _name_variables(program)
@@ -168,7 +169,7 @@ def _keep_used_variables(context: Context) -> None:
             kept = program.entry.locals if variable.mode == flags.FUNCTION_TEMP else program.variables
             kept.append(variable)
         if variable in used and variable.mode == flags.PUSH_CONST:
-            program.info["uniforms"] = str(size_of(variable.type))
+            program.header.uniforms = size_of(variable.type)
 
 
 def _name_variables(program: Program) -> None:

@@ -72,8 +72,8 @@ class OpenConstants:
         if id_ in self._assumed_by:
             self.assumed |= self._assumed_by[id_]
 
-    def assumptions(self) -> str:
-        return ", ".join(f"{id_}={self._defaults[id_]}" for id_ in sorted(self.assumed))
+    def assumptions(self) -> tuple[str, ...]:
+        return tuple(f"{id_}={self._defaults[id_]}" for id_ in sorted(self.assumed))
 
 
 def spec_ids(module: Module) -> set[int]:

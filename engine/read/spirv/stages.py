@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from nirsat.engine.ir.modes import DEVICE_WIDE, WORKGROUP_SIZE_IDS, Mode, add_mode
+from nirsat.engine.ir.header import Mode, Workgroup
+from nirsat.engine.ir.interface import WORKGROUP_STAGES
 from nirsat.engine.ir.program import Instr, Kind
-from nirsat.engine.ir.slot_use import SAMPLE_MASK_READ, SAMPLE_SHADING
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.context import Context
 from nirsat.engine.read.spirv.enumerants import require_supported, supported_bits
@@ -18,7 +18,6 @@ STAGES = {
     "Geometry": "GEOMETRY", "Fragment": "FRAGMENT", "GLCompute": "COMPUTE", "Kernel": "KERNEL",
     "TaskEXT": "TASK", "MeshEXT": "MESH",
 }  # fmt: skip
-WITH_WORKGROUPS = ("COMPUTE", "KERNEL", "TASK", "MESH")
 GEOMETRY_INPUTS = {
     "InputPoints": ("POINTS", 1), "InputLines": ("LINES", 2), "InputLinesAdjacency": ("LINES_ADJACENCY", 4),
     "Triangles": ("TRIANGLES", 3), "InputTrianglesAdjacency": ("TRIANGLES_ADJACENCY", 6),
@@ -27,26 +26,26 @@ OUTPUTS = {
     "OutputPoints": "POINTS", "OutputLineStrip": "LINE_STRIP", "OutputTriangleStrip": "TRIANGLE_STRIP",
     "OutputLinesEXT": "LINES", "OutputTrianglesEXT": "TRIANGLES",
 }  # fmt: skip
-# A line of the header, with the numbers of Mesa's enums.
+# A field of the header, with the numbers of Mesa's enums.
 SETTINGS = {
-    "Triangles": ("primitive_mode", "1"),
-    "Quads": ("primitive_mode", "2"),
-    "Isolines": ("primitive_mode", "3"),
-    "SpacingEqual": ("spacing", "1"),
-    "SpacingFractionalOdd": ("spacing", "2"),
-    "SpacingFractionalEven": ("spacing", "3"),
-    "VertexOrderCcw": ("ccw", "true"),
-    "PointMode": ("point_mode", "true"),
-    "EarlyFragmentTests": ("early_fragment_tests", "true"),
-    "OriginUpperLeft": ("origin_upper_left", "true"),
-    "PixelCenterInteger": ("pixel_center_integer", "true"),
-    "PostDepthCoverage": ("post_depth_coverage", "true"),
-    "DepthGreater": ("depth_layout", "2"),
-    "DepthLess": ("depth_layout", "3"),
-    "DepthUnchanged": ("depth_layout", "4"),
-    "DerivativeGroupQuadsKHR": ("derivative_group", "1"),
-    "DerivativeGroupLinearKHR": ("derivative_group", "2"),
-    "Xfb": ("has_transform_feedback_varyings", "true"),
+    "Triangles": ("primitive_mode", 1),
+    "Quads": ("primitive_mode", 2),
+    "Isolines": ("primitive_mode", 3),
+    "SpacingEqual": ("spacing", 1),
+    "SpacingFractionalOdd": ("spacing", 2),
+    "SpacingFractionalEven": ("spacing", 3),
+    "VertexOrderCcw": ("ccw", True),
+    "PointMode": ("point_mode", True),
+    "EarlyFragmentTests": ("early_fragment_tests", True),
+    "OriginUpperLeft": ("origin_upper_left", True),
+    "PixelCenterInteger": ("pixel_center_integer", True),
+    "PostDepthCoverage": ("post_depth_coverage", True),
+    "DepthGreater": ("depth_layout", 2),
+    "DepthLess": ("depth_layout", 3),
+    "DepthUnchanged": ("depth_layout", 4),
+    "DerivativeGroupQuadsKHR": ("derivative_group", 1),
+    "DerivativeGroupLinearKHR": ("derivative_group", 2),
+    "Xfb": ("has_transform_feedback_varyings", True),
 }
 COUNTS = {"Invocations": "invocations", "OutputPrimitivesEXT": "max_primitives_out"}
 VERTICES_OUT = {"GEOMETRY": "vertices_out", "MESH": "max_vertices_out"}
@@ -73,28 +72,25 @@ def fast_math(context: Context, mode: int) -> frozenset[str]:
     """NIR's flags for what the mode does not allow."""
     allowed = supported_bits("FPFastMathMode", mode)
     strict = frozenset(flag for name, flag in FAST_MATH.items() if not {name, "Fast"}.intersection(allowed))
-    if (
-        strict & PRESERVED and not context.is_kernel
-    ):  # unlike SignedZeroInfNanPreserve, it binds any instruction
-        add_mode(context.program, Mode("FPFastMathDefault"))
+    # Unlike SignedZeroInfNanPreserve, it binds any instruction.
+    if strict & PRESERVED and not context.is_kernel:
+        context.program.header.add_mode(Mode("FPFastMathDefault"))
     return strict
 
 
 def apply_execution_modes(context: Context, entry_point: Instruction) -> None:
     if context.is_kernel:
-        context.program.info |= {
-            "workgroup_size": "0, 0, 0 (variable)",
-            "ptr_size": str(context.pointer_bits),
-        }
+        context.program.header.workgroup_size = Workgroup((0, 0, 0), is_variable=True)
+        context.program.header.ptr_size = context.pointer_bits
         context.float_flags = PRESERVED
     if "VulkanMemoryModelDeviceScope" in context.module.capabilities:
-        context.program.info[DEVICE_WIDE] = "true"
+        context.program.header.device_scope = True
     for mode in context.module.execution_modes:
         if mode[0] == entry_point[1]:
             context.builder.line = mode.position
             _apply(context, mode)
     context.builder.line = entry_point.position
-    if context.program.stage in WITH_WORKGROUPS:
+    if context.program.stage in WORKGROUP_STAGES:
         _apply_built_in_size(context)
 
 
@@ -107,28 +103,29 @@ def _apply_built_in_size(context: Context) -> None:
 
 
 def _apply(context: Context, instruction: Instruction) -> None:
-    info, stage, mode = context.program.info, context.program.stage, name_of("ExecutionMode", instruction[1])
+    header, stage = context.program.header, context.program.stage
+    mode = name_of("ExecutionMode", instruction[1])
     if mode in ("LocalSize", "LocalSizeId"):
         axis = context.ssa if mode == "LocalSizeId" else lambda size: context.builder.constant(32, size)
         _set_workgroup_size(context, [axis(instruction[k]) for k in (2, 3, 4)])
     elif stage == "GEOMETRY" and mode in GEOMETRY_INPUTS:
-        info["input_primitive"], info["vertices_in"] = map(str, GEOMETRY_INPUTS[mode])
+        header.input_primitive, header.vertices_in = GEOMETRY_INPUTS[mode]
     elif mode in OUTPUTS:
-        info["primitive_type" if stage == "MESH" else "output_primitive"] = OUTPUTS[mode]
+        setattr(header, "primitive_type" if stage == "MESH" else "output_primitive", OUTPUTS[mode])
     elif mode in SETTINGS:
-        info.update([SETTINGS[mode]])
+        setattr(header, *SETTINGS[mode])
     elif mode in COUNTS:
-        info[COUNTS[mode]] = str(instruction[2])
+        setattr(header, COUNTS[mode], instruction[2])
     elif mode == "OutputVertices":
-        info[VERTICES_OUT.get(stage, "tcs_vertices_out")] = str(instruction[2])
+        setattr(header, VERTICES_OUT.get(stage, "tcs_vertices_out"), instruction[2])
     elif mode == "SubgroupSize":
-        info["min_subgroup_size"] = info["max_subgroup_size"] = str(instruction[2])
+        header.min_subgroup_size = header.max_subgroup_size = instruction[2]
     elif mode == "ContractionOff":
         context.float_flags |= {"exact"}
     elif mode == "FPFastMathDefault":
         context.float_flags |= fast_math(context, context.number(instruction[3]))
     elif mode in PASSED_ON:
-        add_mode(context.program, Mode(mode, *instruction.operands[2:3]))
+        header.add_mode(Mode(mode, *instruction.operands[2:3]))
         if mode == "SignedZeroInfNanPreserve":
             context.float_flags |= PRESERVED
     else:
@@ -137,17 +134,16 @@ def _apply(context: Context, instruction: Instruction) -> None:
 
 def _set_workgroup_size(context: Context, axes: list[Instr]) -> None:
     """An axis that is computed from specialisation constants gets their defaults."""
-    ids = [str(axis.number("spec_id")) if axis.op == OPEN_CONSTANT else "-" for axis in axes]
+    ids = tuple(axis.number("spec_id") if axis.op == OPEN_CONSTANT else None for axis in axes)
     known = [axis.srcs[0] if axis.op == OPEN_CONSTANT else context.known(axis) for axis in axes]
     sizes = [axis.values[0] for axis in known if axis.kind is Kind.CONST]
     if len(sizes) != 3 or not all(0 < size <= MAX_WORKGROUP_SIDE for size in sizes):
         raise Refusal(f"a workgroup cannot have the size {sizes}")
-    info = context.program.info
-    info["workgroup_size"] = ", ".join(map(str, sizes))
-    info.pop(WORKGROUP_SIZE_IDS, None)
-    if set(ids) != {"-"}:
-        info["workgroup_size"] += " (variable)"
-        info[WORKGROUP_SIZE_IDS] = ", ".join(ids)
+    header, is_open = context.program.header, set(ids) != {None}
+    header.workgroup_size = Workgroup(tuple(sizes), is_variable=is_open)
+    vars(header).pop("workgroup_size_ids", None)
+    if is_open:
+        header.workgroup_size_ids = ids
 
 
 def record_interface(context: Context, entry_point: Instruction) -> None:
@@ -161,6 +157,6 @@ def record_interface(context: Context, entry_point: Instruction) -> None:
         members = (module.member_decorations.get((inner.id, k), {}) for k in range(len(inner.members)))
         for decorations in (module.decorations.get(id_, {}), *members):
             if "Sample" in decorations or built_in_of(decorations) in PER_SAMPLE:
-                program.info[SAMPLE_SHADING] = "true"
+                program.header.uses_sample_shading = True
             if built_in_of(decorations) == "SampleMask":
-                program.info[SAMPLE_MASK_READ] = "true"
+                program.header.reads_sample_mask = True

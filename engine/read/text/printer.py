@@ -6,14 +6,14 @@ from nirsat.engine.ir.flags import FUNCTION_TEMP, SHADER_TEMP
 from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import Function, Program, Variable
 from nirsat.engine.read.text.body_printer import INDENT, BodyPrinter
+from nirsat.engine.read.text.header import header_lines
 from nirsat.engine.read.text.type_names import TypePrinter
 from nirsat.engine.read.text.variables import variable_text
-from nirsat.engine.read.text.words import UniqueNames, name_text, one_line
+from nirsat.engine.read.text.words import UniqueNames, name_text
 
 
 def print_nir(program: Program, ops: OpTable) -> str:
-    header = [f"shader: MESA_SHADER_{program.stage}"]
-    header += [f"{key}: {one_line(value)}".rstrip() for key, value in program.info.items()]
+    header = [f"shader: MESA_SHADER_{program.stage}", *header_lines(program.header)]
     if program.formats:
         header.append("address_formats: " + ",".join(map("=".join, program.formats.items())))
     printer = _Printer(program, ops)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 import lark
 
 from nirsat.engine.ir.flags import FUNCTION_TEMP, SHADER_TEMP
@@ -13,6 +11,7 @@ from nirsat.engine.ir.program import Function, Program, Variable
 from nirsat.engine.ir.types import Field, Struct
 from nirsat.engine.language.vocabulary import STAGES
 from nirsat.engine.read.text.body import BodyReader
+from nirsat.engine.read.text.header import read_line
 from nirsat.engine.read.text.syntax import Node, ParsedShader
 from nirsat.engine.read.text.type_names import TypeReader
 from nirsat.engine.read.text.variables import read_variable
@@ -20,17 +19,6 @@ from nirsat.engine.read.text.words import one_line, read_name, read_settings, sp
 from nirsat.engine.support.errors import NirsatError, Source, unknown
 
 _STAGES = (*STAGES, "RAYGEN", "ANY_HIT", "CLOSEST_HIT", "MISS", "INTERSECTION", "CALLABLE")
-
-# The lines of the header that something computes with.
-_NUMBERS = (
-    "inputs", "outputs", "uniforms", "shared_size", "task_payload_size", "scratch", "constants",
-    "tcs_vertices_out", "vertices_in", "vertices_out", "invocations", "max_vertices_out",
-    "max_primitives_out",
-)  # fmt: skip
-_INFO_FORMS = dict.fromkeys(_NUMBERS, ("[0-9]{1,10}", "a number")) | {
-    "ptr_size": ("32|64", "32 or 64"),
-    "workgroup_size": (r"(?:[0-9]{1,5}, ?){2}[0-9]{1,5}(?: \(variable\))?", "three numbers"),
-}
 
 
 def parse_nir(source: Source, ops: OpTable, shader: int | str | None = None) -> Program:
@@ -86,21 +74,14 @@ class _Reader:
         self.program.stage = stage.partition("MESA_SHADER_")[2].strip()
         if self.program.stage not in _STAGES:
             raise unknown("stage", self.program.stage, _STAGES)
+        self.program.header.as_written = lines = dict[str, str]()
         for token in _tokens(node, "INFO"):
             self._move_to(token)
             key, colon, value = token.partition("\n")[0].partition(":")
-            if colon and "//" not in key:
-                self._info(one_line(key), one_line(value))
-
-    def _info(self, key: str, value: str) -> None:
-        if key == "address_formats":
-            self.program.formats = parse_formats(value.partition("//")[0])
-            return
-        if key in _INFO_FORMS:
-            (pattern, expected), value = _INFO_FORMS[key], value.partition("//")[0].strip()
-            if not re.fullmatch(pattern, value):
-                raise NirsatError(f"expected {expected} for {key}, found '{value}'")
-        self.program.info[key] = value
+            if colon and one_line(key) == "address_formats":
+                self.program.formats = parse_formats(one_line(value).partition("//")[0])
+            elif colon and "//" not in key:
+                lines[one_line(key)] = read_line(self.program.header, one_line(key), one_line(value))
 
     def _declaration(self, node: Node) -> None:
         self._move_to(node)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import reduce
 
-from nirsat.engine.ir.modes import FUSED_FFMA
 from nirsat.engine.ir.program import Instr
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.cfg.builder import Builder
@@ -134,7 +133,7 @@ def _wrapping(context: Context, instruction: Instruction) -> Value:
 @HANDLERS("OpFmaKHR")
 def _fused(context: Context, instruction: Instruction) -> Value:
     """A shader's `ffma` may otherwise round twice, exact or not."""
-    context.program.info[FUSED_FFMA] = "true"
+    context.program.header.fused_ffma = True
     return fused(context.builder, *context.first_ssas(instruction, 3))
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import partial
 
 from nirsat.engine.ir import flags
-from nirsat.engine.ir.modes import VOLATILE_ATOMICS
 from nirsat.engine.ir.program import Instr
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.cfg import derefs
@@ -67,7 +66,7 @@ def _atomic(context: Context, instruction: Instruction) -> Value | None:
             op not in ("load", "store")
             and (access | pointer.access * (not context.is_kernel)) & flags.VOLATILE
         ):
-            context.program.info[VOLATILE_ATOMICS] = "true"
+            context.program.header.volatile_atomics = True
     before = [word for word in order if word in BEFORE]
     if "SequentiallyConsistent" in names:
         # One order holds for all memories, and only a barrier of both kinds keeps a load behind a store.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from itertools import count, takewhile
 
 from nirsat.engine.ir.flags import CONSTANT
@@ -24,8 +23,7 @@ def _printf(context: Context, instruction: Instruction) -> Value:
     text = bytes(takewhile(bool, map(byte, count()))).decode(errors="replace")
     b.spend(len(text) // BYTES_PER_INSTRUCTION)
     number = context.print_formats.setdefault(text, len(context.print_formats))
-    # A header's line does not keep runs of spaces.
-    context.program.info[f"print_format_{number}"] = json.dumps(text).replace("  ", " \\u0020")
+    context.program.header.print_formats = context.print_formats
     for id_ in instruction.operands[1:]:
         b.intrinsic("print_argument", context.ssa(id_))
     b.intrinsic("print_formatted", fmt_idx=number)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from nirsat.engine.ir import flags
+from nirsat.engine.ir.interface import WORKGROUP_STAGES
 from nirsat.engine.ir.program import Constant, Instr, Kind, Variable
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.context import (
-    OVERLAID_SHARED,
     Context,
     Handler,
     Pointer,
@@ -22,7 +22,6 @@ from nirsat.engine.read.spirv.growing import growing_root
 from nirsat.engine.read.spirv.instructions import memory, resources, stage_io
 from nirsat.engine.read.spirv.instructions.sync import workgroup_barrier
 from nirsat.engine.read.spirv.refusal import Refusal, unsupported
-from nirsat.engine.read.spirv.stages import WITH_WORKGROUPS
 from nirsat.engine.read.spirv.types import SpirvType
 
 HANDLERS: Table[Handler] = Table()
@@ -63,14 +62,14 @@ def _root(context: Context, instruction: Instruction, type_: SpirvType, storage:
         raise unsupported(f"a variable of this type in {storage} memory")
     is_block = "Block" in context.module.decorations[type_.id]
     if mode == flags.SHARED and is_block and _is_own(context, instruction, mode):
-        context.program.info[OVERLAID_SHARED] = "true"
+        context.program.header.shared_memory_explicit_layout = True
     variable = Variable(name, mode, context.in_memory(type_, storage))
     return context.root_of(context.declare(variable, context.alignment(instruction)))
 
 
 def _is_own(context: Context, variable: Instruction, mode: int) -> bool:
     """Whether it may belong to the entry point. Before SPIR-V 1.4, an interface lists no shared variables."""
-    if mode == flags.SHARED and context.program.stage not in WITH_WORKGROUPS:
+    if mode == flags.SHARED and context.program.stage not in WORKGROUP_STAGES:
         return False
     return mode == flags.FUNCTION_TEMP or variable.result not in context.foreign
 
