@@ -19,13 +19,10 @@ class Sampler(NamedTuple):
     filter: str = "nearest"
 
     @staticmethod
-    def parse(state: str) -> Sampler:
-        """From an inline sampler's text: `clamp_to_edge, false, nearest`."""
-        addressing, normalized, filter_, *_ = [word.strip() for word in state.split(",")] + ["", ""]
-        sampler = Sampler(addressing, normalized == "true", filter_)
-        if sampler not in _ALL:
-            raise NirsatError(f"the sampler state '{state}' is not known")
-        return sampler
+    def inline(state: tuple[str, bool, str]) -> Sampler:
+        if state not in _ALL:
+            raise NirsatError(f"no sampler has the addressing '{state[0]}' and the filter '{state[2]}'")
+        return Sampler(*state)
 
     @staticmethod
     def from_number(number: int) -> Sampler | None:

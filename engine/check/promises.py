@@ -10,6 +10,7 @@ from nirsat.engine.check.wording import Byte, place_in_words
 from nirsat.engine.interpreter import Outcome
 from nirsat.engine.interpreter.effects import Access
 from nirsat.engine.interpreter.subgroups import COLLECTIVES
+from nirsat.engine.ir import textures
 from nirsat.engine.ir.flags import ACCESS, IMAGE, VOLATILE, flag_names
 from nirsat.engine.ir.program import Instr, Program
 
@@ -26,7 +27,7 @@ def has_flags(program: Program) -> bool:
     return (
         any(each & (_DEMANDS | _NON_UNIFORM | _UNCHANGING) for each in flags)
         or any(variable.mode == IMAGE for variable in program.variables)
-        or any("non-uniform" in str(instr.indices.get("options")) for instr in program.instrs())
+        or any(name in instr.indices for instr in program.instrs() for name in textures.NON_UNIFORM)
     )
 
 

@@ -36,10 +36,15 @@ def may_end(instr: Instr, ops: OpTable) -> bool:
     return summary.may_end and not summary.convergent
 
 
+def _is_known(instr: Instr, ops: OpTable) -> bool:
+    """Whether the table says where it reads and writes."""
+    return instr.op in ops and instr.kind is not Kind.TEX
+
+
 def is_access(instr: Instr, ops: OpTable) -> bool:
     """To memory, stage I/O or an image."""
     summary = _summary(instr, ops)
-    return bool(summary.touches) and instr.op in ops and not summary.acts
+    return bool(summary.touches) and _is_known(instr, ops) and not summary.acts
 
 
 def only_stores(instr: Instr, ops: OpTable) -> bool:
@@ -48,7 +53,7 @@ def only_stores(instr: Instr, ops: OpTable) -> bool:
 
 
 def touched_modes(instr: Instr, ops: OpTable) -> int:
-    return _summary(instr, ops).modes_in(instr) if is_access(instr, ops) or instr.op not in ops else 0
+    return 0 if _is_known(instr, ops) and not is_access(instr, ops) else _summary(instr, ops).modes_in(instr)
 
 
 def payloads(instr: Instr, ops: OpTable) -> list[int]:

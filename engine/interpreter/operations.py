@@ -176,7 +176,9 @@ class Operations(Code):
         is_image = self.in_kernel or any(
             isinstance(x, Deref) and x.addressing.modes & IMAGE for x in operands
         )
-        return self.on_values(Texture(self.machine, site, is_image), site, operands)
+        return self.on_values(
+            Texture(self.machine, site, self.library.ops.get(site.op), is_image), site, operands
+        )
 
     def _on_deref(self, site: Site, deref: Deref, last: Operand) -> Callable[..., object] | None:
         addressing, width, manner = deref.addressing, (site.bits, site.components), deref.side(site).manner

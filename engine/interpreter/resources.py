@@ -68,7 +68,7 @@ class Resource(Addressing):
         assert variable is not None
         if variable.sampler is None and self.in_kernel and variable.type == Opaque("sampler"):
             return lambda: (self.machine.samplers.get(variable.location or 0, Sampler()).number, 0, None)
-        first = variable.binding if variable.sampler is None else Sampler.parse(variable.sampler).number
+        first = variable.binding if variable.sampler is None else Sampler.inline(variable.sampler).number
         return lambda: (first, 0, None)
 
     def field(self, parent: Struct, position: int) -> Callable[[Pointer], Pointer]:

@@ -21,17 +21,15 @@ from nirsat.engine.ir.flags import ACCESS
 from nirsat.engine.ir.floats import decoder, encoder, rounded
 from nirsat.engine.ir.integers import mask, signed
 from nirsat.engine.ir.interface import coordinate_count
+from nirsat.engine.ir.ops import Op
 from nirsat.engine.ir.program import Instr
-from nirsat.engine.ir.textures import RESOURCES, source_names, split_options
+from nirsat.engine.ir.textures import NON_UNIFORM, RESOURCES
 
 _MODELLED_OPERATIONS = ("tex", "txl", "txf", "txs")
 _MODELLED_DIMENSIONS = ("1D", "2D", "3D", "Buf", "Rect")
-_MODELLED_SOURCES = {
-    "coord",
-    "lod",
-    *(f"{r}_{form}" for r in RESOURCES for form in ("deref", "handle", "offset")),
-}
-_FLOAT_SOURCES = ("coord", "projector", "comparator", "bias", "lod", "min_lod", "ddx", "ddy")
+_MODELLED_SOURCES = {"coord", "lod", *(f"{r}_{x}" for r in RESOURCES for x in ("deref", "handle", "offset"))}
+# Saved cases find their invented values by a digest, in which the options have this spelling.
+_IN_DIGEST = {"gather_component": "{} (gather_component)", "offsets": "{} (offsets)", "sparse": "sparse"}
 _FAR = 1 << 12  # a device may lose a coordinate's low bits beyond this, or wrap
 _UNBOUND_SAMPLER = Sampler("clamp_to_edge", normalized=True)
 _FARTHEST = 2.0**31  # of a coordinate
@@ -46,7 +44,7 @@ class Tap(NamedTuple):
 
 def form_of(instr: Instr) -> tuple[str, frozenset[str]]:
     """Results of one form are independent of each other. Another form may be a way to write the same."""
-    return instr.op, frozenset(name for name in source_names(instr) if not name.startswith(RESOURCES))
+    return instr.op, frozenset(name for name in instr.names if not name.startswith(RESOURCES))
 
 
 class Texture:
@@ -55,30 +53,25 @@ class Texture:
     `is_image`: the texture is an image variable, as in a kernel.
     """
 
-    def __init__(self, machine: Machine, site: Site, is_image: bool) -> None:
-        self.machine, self.site, self.is_image = machine, site, is_image
-        self.names = source_names(site.instr)
-        self.numbers, options = split_options(site.instr)
-        self.is_float = has_float_texels(site.indices)
-        self.dimension = next((option for option in options if option in _MODELLED_DIMENSIONS), "")
-        self.is_modelled = bool(
-            site.op in _MODELLED_OPERATIONS and self.dimension and _MODELLED_SOURCES.issuperset(self.names)
-        )
+    def __init__(self, machine: Machine, site: Site, op: Op | None, is_image: bool) -> None:
+        self.machine, self.site, self.is_image, self.names = machine, site, is_image, site.instr.names
+        self.is_float, self.dimension = has_float_texels(site.indices), str(site.indices.get("sampler_dim"))
+        is_plain = self.dimension in _MODELLED_DIMENSIONS and _MODELLED_SOURCES.issuperset(self.names)
+        self.is_modelled = is_plain and site.op in _MODELLED_OPERATIONS
         # Neither how the resources are named nor whether they are uniform may change an invented result.
-        telling = [option for option in options if not option.endswith("non-uniform")]
-        indices = {**site.indices, "sources": "", "options": str(telling)}
+        silent = "dest_type", *RESOURCES, *NON_UNIFORM
+        options = (_IN_DIGEST.get(k, "{}").format(v) for k, v in site.indices.items() if k not in silent)
+        telling = [part for option in options for part in option.split(", ")]
+        indices = {"dest_type": site.indices["dest_type"], "sources": "", "options": str(telling)}
         self.invention = invent(
             machine, replace(site, indices=indices), self.is_float, Origin.TEXTURE, form_of(site.instr)
         )
-        takes_floats = not site.op.startswith(("txf", "txs", "samples_identical", "fragment_"))
+        are_floats = [name for name, shape in op.optional.items() if shape.is_float] if op else []
         self.float_widths = {
-            name: site.width(k)[0]
-            for k, name in enumerate(self.names)
-            if takes_floats and name in _FLOAT_SOURCES
+            name: site.width(k)[0] for k, name in enumerate(self.names) if name in are_floats
         }
         self.manners = {
-            resource: Manner(site.instr, ACCESS["non-uniform"] * (f"{resource} non-uniform" in options))
-            for resource in RESOURCES
+            r: Manner(site.instr, ACCESS["non-uniform"] * site.number(f"{r}_non_uniform")) for r in RESOURCES
         }
 
     def __call__(self, *operands: Lanes) -> Lanes:
@@ -110,7 +103,7 @@ class Texture:
         given = dict(zip(self.names, operands, strict=True))
         for resource in RESOURCES:
             direct = given.pop(f"{resource}_deref", None) or given.pop(f"{resource}_handle", None)
-            first, *rest = direct or (self.numbers.get(resource, 0),)
+            first, *rest = direct or (self.site.number(resource),)
             given[resource] = (first + given.pop(f"{resource}_offset", (0,))[0] & mask(64), *rest)
         return given
 

@@ -60,7 +60,7 @@ class Operand:
 @dataclass(frozen=True, eq=False)
 class Op:
     name: str
-    kind: Kind  # ALU, INTRINSIC or DEREF
+    kind: Kind  # ALU, INTRINSIC, DEREF or TEX
     operands: tuple[Operand, ...]
     result: Signature | None
     indices: Mapping[str, Index]  # in printing order, with their defaults
@@ -70,6 +70,7 @@ class Op:
     doc: str
     place: Place
     summarise: Callable[[Op], Summary] = field(repr=False)
+    optional: Mapping[str, Signature]  # a texture operation's operands, which go by name and not by position
 
     @cached_property
     def summary(self) -> Summary:

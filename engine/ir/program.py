@@ -26,7 +26,7 @@ class Kind(Enum):
     UNDEF = "undef"
     DEREF = "deref"
     INTRINSIC = "intrinsic"
-    TEX = "tex"
+    TEX = "texture"
     PHI = "phi"
     JUMP = "jump"
     CALL = "call"
@@ -57,7 +57,7 @@ class Variable:
     interpolation: str = "INTERP_MODE_NONE"
     qualifiers: frozenset[str] = frozenset()  # patch, compact, per_primitive, per_view, centroid, ...
     initializer: Constant | None = None
-    sampler: str | None = None  # an inline sampler's state: "clamp_to_edge, false, nearest"
+    sampler: tuple[str, bool, str] | None = None  # an inline one's addressing, normalisation and filter
     line: int = 0
 
 
@@ -75,8 +75,7 @@ class Instr:
       deref_array(parent, index), deref_ptr_as_array(parent, index): in_bounds
       deref_array_wildcard(parent)
       deref_cast(parent or any value): ptr_stride, align_mul, align_offset
-    A texture instruction has the indices dest_type, sources (the names of its sources, joined by
-    commas) and options (the text after them). A call has the index callee.
+    A call has the index callee.
     """
 
     kind: Kind
@@ -92,6 +91,11 @@ class Instr:
     var: Variable | None = None
     preds: list[Block] | None = None  # phi: where each source comes from
     note: str = ""  # printed as a comment
+    names: tuple[str, ...] = ()  # texture instruction: which of its operation's operands each source is
+
+    @property
+    def named(self) -> dict[str, Instr]:
+        return dict(zip(self.names, self.srcs, strict=True))
 
     def number(self, index: str) -> int:
         """A numeric index, or 0 if the instruction does not state it."""
@@ -132,6 +136,7 @@ class Function:
     locals: list[Variable] = field(default_factory=list)
     signature: str = "()"  # the parameter list, as printed
     attributes: tuple[str, ...] = ()  # entrypoint, exported, ...
+    parameters: tuple[tuple[int, int], ...] | None = ()  # their shapes, which older dumps do not give
 
 
 @dataclass(eq=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from nirsat.engine.ir.flags import ALL_MODES
+from nirsat.engine.ir.flags import ALL_MODES, IMAGE
 from nirsat.engine.ir.program import Instr
 
 
@@ -58,6 +58,7 @@ class Summary:
         return found
 
 
+TEXTURE = Summary((Touch(IMAGE, reads=True),), convergent=True, may_fault=True)  # it may take derivatives
 # Of an operation about which nothing is known.
 ANYTHING = Summary(
     (Touch(reads=True, writes=True),),

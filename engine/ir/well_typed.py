@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from functools import lru_cache
 from operator import attrgetter
@@ -12,7 +11,6 @@ from nirsat.engine.ir.derefs import derived_type
 from nirsat.engine.ir.flags import mode_names
 from nirsat.engine.ir.ops import COPIES, COUNTS, WIDTHS, Op, OpTable, dimensions, widths_of
 from nirsat.engine.ir.program import Function, Instr, Kind, Program
-from nirsat.engine.ir.textures import source_names
 from nirsat.engine.ir.types import COUNTER, Array, Opaque, Vector, same_shape
 
 ATOMIC_OPS = (
@@ -47,7 +45,7 @@ class TypeChecker:
     def __init__(self, program: Program, function: Function, ops: OpTable) -> None:
         self.ops = ops
         self.variables = {*program.variables, *function.locals}
-        self.signatures = {other.name: other.signature for other in program.functions}
+        self.functions = {other.name: other for other in program.functions}
         self.wildcards: set[Instr] = set()  # derefs with [*] on their path
 
     def problem(self, instr: Instr) -> str | None:
@@ -101,22 +99,19 @@ class TypeChecker:
 
     def _call_problem(self, call: Instr) -> str | None:
         callee = str(call.indices.get("callee"))
-        if callee not in self.signatures:
+        if (function := self.functions.get(callee)) is None:
             return f"there is no function '{callee}'"
-        signature = self.signatures[callee]
-        if signature.endswith(" params)"):  # older dumps give no shapes
+        if function.parameters in (None, tuple(map(_shape, call.srcs))):
             return None
-        shapes = re.findall(r"[(,]\s*([0-9]+(?:x[0-9]+)?)", signature)
-        given = [shape_text(source) for source in call.srcs]
-        return None if shapes == given else f"{callee} takes {signature}, not ({', '.join(given)})"
+        return f"{callee} takes {function.signature}, not ({', '.join(map(shape_text, call.srcs))})"
 
     def _texture_problem(self, instr: Instr) -> str | None:
-        roles = source_names(instr)
-        if len(set(roles)) != len(roles) or len(roles) != len(instr.srcs):
+        if not len(set(instr.names)) == len(instr.names) == len(instr.srcs):
             return f"each source of {instr.op} needs a name of its own"
-        for role, source in zip(roles, instr.srcs, strict=True):
-            if role.endswith("_deref") and source.kind is not Kind.DEREF:
-                return f"the {role} of {instr.op} must be a deref"
+        declared = self.ops[instr.op].optional if instr.op in self.ops else {}
+        for name, source in instr.named.items():
+            if name in declared and declared[name].is_deref and source.kind is not Kind.DEREF:
+                return f"the {name} of {instr.op} must be a deref"
         return None
 
 

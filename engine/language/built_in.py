@@ -7,7 +7,7 @@ from dataclasses import replace
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.ops import Effect, Op
 from nirsat.engine.ir.program import Kind
-from nirsat.engine.ir.summary import ANYTHING, Summary, Touch
+from nirsat.engine.ir.summary import ANYTHING, TEXTURE, Summary, Touch
 
 COUNTERS = flags.MODES["system"]  # OpenGL's atomic counters lie in no memory that a deref can reach
 _NOT_A_PLACE = ("value", "data", "compare", "barycentric")
@@ -95,7 +95,7 @@ _SUMMARIES = {
 
 def built_in_summary(op: Op) -> Summary:
     """Of an operation that is not listed, nothing is known but what its declaration says."""
-    summary = _SUMMARIES.get(op.name) or _as_declared(op)
+    summary = TEXTURE if op.kind is Kind.TEX else _SUMMARIES.get(op.name) or _as_declared(op)
     place = tuple(k for k, operand in enumerate(op.operands) if operand.name not in _NOT_A_PLACE)
     takes_flags = not {"access", "src_access"}.isdisjoint(op.indices)
     touches = (

@@ -25,7 +25,7 @@ from nirsat.engine.support.errors import NirsatError, Source, unknown
 
 MAX_DECLARATIONS = 20_000
 _COMPLETE = ("may_reach", "out_of_range", "io_component")  # to find nothing says something too
-_RARE = "rules/ops/rare.rules"  # its operations give way to a user's declarations
+_YIELDING = ("rules/ops/rare.rules", "rules/ops/textures.rules")  # these give way to a user's declarations
 
 # What NIR text and the graph have beside the operations of the table.
 _RESERVED = ("load_const", "undefined", "phi", "swizzle", "Const", "Result", "Skip", "Yield", "Then", "If")
@@ -96,7 +96,8 @@ class _Reader:
 
     def family_with(self, item: Syntax, context: Context) -> None:
         variable, wanted, items = item.parts
-        parts = {op.name: [*op.indices, *(o.name for o in op.operands)] for op in self.into.ops.values()}
+        ops = (op for op in self.into.ops.values() if op.kind is not Kind.TEX)
+        parts = {op.name: [*op.indices, *(o.name for o in op.operands)] for op in ops}
         members = [name for name, names in parts.items() if wanted.text in names]
         if not members:
             known = {name for names in parts.values() for name in names}
@@ -224,24 +225,18 @@ class _Reader:
         if len({*indices, *(o.name for o in operands)}) < len(index_list.parts) + len(operands):
             raise NirsatError("two operands or indices have the same name", context.place(item))
         shape = _signature(result, context, count) if result.present else None
+        optional = {operand.name: operand.shape for operand in operands if kind is Kind.TEX}
+        if kind is Kind.TEX and meaning.present:
+            raise NirsatError("a texture operation cannot have a meaning", context.place(meaning))
         doc, summarise = context.doc(item), partial(self.into.summarise, self.into)
         for name_node in names.parts:
             name, place = self._new_name(name_node, context), context.place(name_node)
             if name in _RESERVED or (name.startswith("deref_") and kind is Kind.ALU):
                 raise NirsatError(f"the name '{name}' is reserved; give the operation another", place)
             self.into.ops[name] = Op(
-                name,
-                kind,
-                operands,
-                shape,
-                indices,
-                effect,
-                commutative,
-                meaning.present,
-                doc,
-                place,
-                summarise,
-            )
+                name, kind, () if optional else operands, shape, indices, effect, commutative,
+                meaning.present, doc, place, summarise, optional,
+            )  # fmt: skip
             if meaning.present:
                 self.into.meanings[name] = Helper(tuple(o.name for o in operands), meaning, context)
 
@@ -270,11 +265,12 @@ class _Reader:
     def _new_name(self, node: Syntax, context: Context) -> str:
         name, rules = context.text(node), self.into.rules
         if (
-            name in self.into.ops
-            and self.into.ops[name].place.source.name == _RARE
+            (op := self.into.ops.get(name))
+            and op.place.source.name in _YIELDING
             and not context.source.shipped
         ):
-            del self.into.ops[name], self.into.meanings[name]
+            del self.into.ops[name]
+            self.into.meanings.pop(name, None)
             self.into.rules = {
                 key: rule
                 for key, rule in rules.items()
@@ -300,7 +296,7 @@ def _effect(kind: Kind, traits: Syntax, context: Context) -> Effect:
         raise NirsatError("only an intrinsic states an effect, and only one", context.place(traits))
     if effects:
         return effects[0]
-    return Effect.WRITES if kind is Kind.INTRINSIC else Effect.PURE
+    return {Kind.INTRINSIC: Effect.WRITES, Kind.TEX: Effect.READS}.get(kind, Effect.PURE)
 
 
 def _members(kind: str, definitions: list[Syntax], item: Syntax, context: Context) -> dict[str, Helper]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nirsat.engine.ir.ops import widths_of
+from nirsat.engine.ir.program import Kind
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.attributes import attribute, typed
 from nirsat.engine.language.builder import LANE_NAMES, Builder
@@ -99,7 +100,10 @@ class Expander:
             raise NirsatError("only operations and helpers can be called", scope.place(node))
         name = scope.context.text(node)
         passed = scope.names.get(name)  # a helper may be given an operation
-        return passed if isinstance(passed, str) else str(scope.context.family.get(name, name))
+        name = passed if isinstance(passed, str) else str(scope.context.family.get(name, name))
+        if (op := self.declarations.ops.get(name)) and op.kind is Kind.TEX:
+            raise NirsatError(f"rules cannot match or make the texture operation {name}", scope.place(node))
+        return name
 
     def check_matched(self, term: Term, place: Place) -> None:
         if not any(term is matched for matched in self.matched):

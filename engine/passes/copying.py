@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
+from dataclasses import replace
 
-from nirsat.engine.ir.program import Block, Body, Function, If, Instr, Loop, Program, blocks
+from nirsat.engine.ir.program import Block, Body, If, Instr, Loop, Program, blocks
 from nirsat.engine.passes.floating import everything
 
 
@@ -13,10 +14,7 @@ def copy_program(program: Program) -> Program:
     twin = copy.copy(program)
     twin.header, twin.formats = copy.copy(program.header), dict(program.formats)
     twin.warnings = list(program.warnings)
-    twin.functions = [
-        Function(f.name, f.body and copy_body(f.body), f.locals, f.signature, f.attributes)
-        for f in program.functions
-    ]
+    twin.functions = [replace(f, body=f.body and copy_body(f.body)) for f in program.functions]
     return twin
 
 
@@ -31,7 +29,7 @@ def copy_body(body: Body) -> Body:
     for instr, twin in twins.items():
         for src in instr.srcs:
             twin.srcs.append(twins[src])
-        twin.note = instr.note
+        twin.note, twin.names = instr.note, instr.names
         if instr.preds is not None:
             twin.preds = [new_blocks[pred] for pred in instr.preds]
 

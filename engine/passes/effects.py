@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from nirsat.engine.ir.flags import ACCESS, IMAGE, VOLATILE
+from nirsat.engine.ir.flags import ACCESS, VOLATILE
 from nirsat.engine.ir.ops import PURE, READS, REORDERABLE, WRITES, Effect, Op, OpTable
 from nirsat.engine.ir.program import ALU, CONST, DEREF, PHI, TEX, Instr, Kind
-from nirsat.engine.ir.summary import ANYTHING, Summary, Touch
+from nirsat.engine.ir.summary import ANYTHING, TEXTURE, Summary
 
 _EFFECT_OF_KIND = {CONST: PURE, Kind.UNDEF: PURE, DEREF: PURE, TEX: READS, PHI: READS}
-_TEXTURE = Summary((Touch(IMAGE, reads=True),), convergent=True, may_fault=True)  # it may take derivatives
 
 
 def effect_of(instr: Instr, ops: OpTable) -> Effect:
@@ -33,7 +32,7 @@ def only_reads_memory(op: Op) -> bool:
 
 def summary_of(instr: Instr, ops: OpTable) -> Summary:
     if instr.kind is TEX:
-        return _TEXTURE
+        return TEXTURE
     op = ops.get(instr.op)
     if op is not None and op.kind is instr.kind:
         return op.summary

@@ -29,7 +29,7 @@ def fingerprint(program: Program) -> bytes:
             else:
                 parts.append((len(node.body), len(node.continuing), node.hint))
         for i in number:
-            parts += i.op, i.bits, i.components, i.values, [number[src] for src in i.srcs]
+            parts += i.op, i.bits, i.components, i.values or i.names, [number[src] for src in i.srcs]
             if i.indices or i.flags:
                 parts += sorted(i.indices.items()), sorted(i.flags)
             if i.type:

@@ -14,8 +14,8 @@ from nirsat.engine.language.library import Library
 from nirsat.engine.support.errors import NirsatError, Source, unknown
 from nirsat.engine.support.toml import place_of
 
-# What a pattern can name beside the operation table: branches, calls, textures and undeclared intrinsics.
-_OTHERS = re.compile(r"if|call|unknown|tex\w*|tx\w+|tg4|lod|query_levels|samples_identical|fragment_\w+")
+# What a pattern can name beside the operation table: branches, calls, and undeclared operations.
+_OTHERS = re.compile(r"if|call|unknown|tex\w*|tx\w+|fragment_\w+")
 
 
 def check_names(source: Source, table: dict[str, Any], library: Library) -> None:

@@ -190,7 +190,7 @@ class Handles:
     def _sampler(self, variable: Variable) -> Handle:
         descriptor = self._descriptor(variable, "sampler")
         if variable.sampler:
-            descriptor.sampler = Sampler.parse(variable.sampler)._asdict()
+            descriptor.sampler = Sampler.inline(variable.sampler)._asdict()
         return self._handle(self.module.declare("OpTypeSampler"), descriptor, None)
 
     def _image(self, variable: Variable) -> Handle:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 
 from nirsat.engine.ir.program import Instr, Kind
-from nirsat.engine.ir.textures import source_names
+from nirsat.engine.ir.textures import NON_UNIFORM
 from nirsat.engine.ir.types import flat_count
 from nirsat.targets.declared import Unencodable
 from nirsat.targets.vulkan.handles import Handle, Handles, variable_of
@@ -33,7 +32,6 @@ class _Texture:
     """One instruction's sources by name, and its texture once that is loaded."""
 
     sources: dict[str, Instr]
-    options: str
     varies: bool
     handle: Handle
     descriptor: int  # with its sampler, if it has one
@@ -83,8 +81,7 @@ class Textures:
             operands.insert(0, self.values.get(comparator, "float"))
         elif instr.op == "tg4":
             opcode, count = "OpImageGather", 4
-            component = re.search(r"(\d) \(gather_component\)", texture.options)
-            operands.insert(0, module.number(int(component[1]) if component else 0))
+            operands.insert(0, module.number(instr.number("gather_component")))
         else:
             opcode, count = "OpImageSampleExplicitLod", 4
         texel = module.compute(
@@ -93,13 +90,12 @@ class Textures:
         return texel_result(self.values, image, texel, count, instr)
 
     def _texture(self, instr: Instr) -> _Texture:
-        sources = dict(zip(source_names(instr), instr.srcs, strict=True))
-        options = str(instr.indices.get("options", ""))
+        sources = instr.named
         if unknown := sources.keys() - _SOURCES:
             raise Unencodable(f"its {min(unknown)} is not supported")
-        if "(offsets)" in options:
+        if "offsets" in instr.indices:
             raise Unencodable("its offsets are not supported")
-        varies = "non-uniform" in options
+        varies = any(map(instr.number, NON_UNIFORM))
         deref = _required(sources, "texture_deref")
         handle = self.handles.of(variable_of(deref))
         descriptor = self._loaded(handle, deref, varies)
@@ -109,7 +105,7 @@ class Textures:
         if handle.image.has_sampler:
             image = self.module.compute("OpImage", handle.image.declare(self.module), descriptor)
             self.handles.marked(image, varies)
-        return _Texture(sources, options, varies, handle, descriptor, image)
+        return _Texture(sources, varies, handle, descriptor, image)
 
     def _with_sampler(self, texture: _Texture) -> int:
         if texture.handle.image.has_sampler:

@@ -125,7 +125,7 @@ def test_a_sampled_image_may_be_what_is_non_uniform():
         %r = OpCompositeExtract %uint %color 0; OpStore %first %r"""
     program = shader(f"{RESOURCES}OpDecorate %both Decoration.NonUniform", body)
     [sample] = (instr for instr in program.instrs() if instr.op == "txl")
-    assert "texture non-uniform" in sample.indices["options"]
+    assert sample.number("texture_non_uniform")
 
 
 NON_UNIFORM_OPERANDS = {

@@ -218,7 +218,7 @@ class BodyReader:
             instr.kind, instr.op, instr.srcs, instr.indices = Kind.ALU, "b2b32", [narrow], {}
 
     def _operands(self, instr: Instr, form: Form, names: list[str]) -> None:
-        named = iter(instr.srcs)
+        named, instr.names = iter(instr.srcs), form.labels
         instr.srcs = [
             next(named) if text == BLANK else self._chain(text[1:], named) for text in form.operands
         ]

@@ -9,11 +9,10 @@ from nirsat.engine.ir.cfg import Edges
 from nirsat.engine.ir.flags import mode_names
 from nirsat.engine.ir.ops import OpTable, dimensions
 from nirsat.engine.ir.program import Block, Body, If, Instr, Kind, Loop, Variable, nodes
-from nirsat.engine.ir.textures import source_names
 from nirsat.engine.ir.types import Struct
 from nirsat.engine.read.text.constants import definition_text, signed, use_text
 from nirsat.engine.read.text.forms import CAST_SETTINGS
-from nirsat.engine.read.text.indices import indices_text
+from nirsat.engine.read.text.indices import indices_text, option_text
 from nirsat.engine.read.text.type_names import TypePrinter
 from nirsat.engine.read.text.words import lanes_text, name_text, one_line
 
@@ -142,9 +141,10 @@ class BodyPrinter:
         return f"phi {', '.join([f'b{number}: {value}' for number, value in incoming])}".rstrip()
 
     def _texture(self, instr: Instr) -> str:
-        named = zip(instr.srcs, source_names(instr), strict=True)
-        sources = ", ".join(f"{self.use(source)} ({role})" for source, role in named)
-        options = f", {instr.indices['options']}" if instr.indices.get("options") else ""
+        sources = ", ".join(f"{self.use(source)} ({name})" for name, source in instr.named.items())
+        options = "".join(
+            f", {option_text(*index)}" for index in instr.indices.items() if index[0] != "dest_type"
+        )
         return f"({instr.indices['dest_type']}){instr.op} {sources}{options}"
 
     def _call(self, call: Instr) -> str:

@@ -10,6 +10,7 @@ from nirsat.engine.ir.flags import MODES
 from nirsat.engine.ir.ops import COUNTS, WIDTHS, dimensions
 from nirsat.engine.ir.program import Index
 from nirsat.engine.read.text.constants import read_values
+from nirsat.engine.read.text.indices import read_options
 from nirsat.engine.read.text.words import one_line, read_flags, read_lanes, read_name, read_settings
 from nirsat.engine.support.errors import NirsatError
 
@@ -39,7 +40,7 @@ class Form:
     values: tuple[int, ...] = ()
     swizzles: tuple[tuple[int, ...], ...] = ()  # one for each source, unless none has one
     operands: tuple[str, ...] = ()  # as written, if any is a variable chain
-    labels: tuple[str, ...] = ()  # a phi's blocks
+    labels: tuple[str, ...] = ()  # a phi's blocks, or the names of a texture instruction's sources
     word: str = ""  # a label, a variable, a field, a subscript, a cast's type or an intrinsic's indices
     pointee: str = ""  # a deref's type
 
@@ -104,11 +105,8 @@ def _texture(form: Form, tokens: Tokens) -> None:
     dest_type, form.op = map(str.strip, tokens["TEXTURE"][1:].split(")"))
     sources = _TEXTURE_SOURCE.findall(tokens.get("TEXTURE_SOURCES", ""))
     form.operands = tuple(operand for operand, _ in sources)
-    form.indices = {
-        "dest_type": dest_type,
-        "sources": ",".join(role for _, role in sources),
-        "options": one_line(tokens.get("OPTIONS", "")[1:]),
-    }
+    form.labels = tuple(name for _, name in sources)
+    form.indices = {"dest_type": dest_type, **read_options(one_line(tokens.get("OPTIONS", "")))}
 
 
 def _named(form: Form, tokens: Tokens) -> None:

@@ -1,4 +1,4 @@
-"""An intrinsic's indices as text: `(base=0, wrmask=xy, io location=VARYING_SLOT_POS slots=1)`."""
+"""Indices as text: an intrinsic's `(base=0, wrmask=xy)`, and a texture instruction's `1 (sampler), 2D`."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from nirsat.engine.ir.flags import ACCESS, MODES, SHADER_IN, SHADER_OUT, flag_na
 from nirsat.engine.ir.ops import Op
 from nirsat.engine.ir.program import Index, Instr, Kind
 from nirsat.engine.ir.slots import SLOTS, slot_name
+from nirsat.engine.ir.textures import NON_UNIFORM
 from nirsat.engine.read.text.words import (
     is_integer,
     lanes_text,
@@ -27,6 +28,30 @@ _SEPARATOR = re.compile(r"[()]|,(?=\s|\w+=)")
 _IO = re.compile(r"io\s+location\s*=\s*(\w+)(?:\s+slots\s*=\s*(\w+))?((?:\s.*)?)")
 _STREAMS = re.compile(r"gs_streams\(([^()]*)\)")
 _FEEDBACK = re.compile(r"(xfb2?)\((.*)\)")
+_OPTION = re.compile(
+    r"([0-9]{1,10}) \((texture|sampler|gather_component)\)|(\{.*?\}) \(offsets\)|([^, ][^,]*)"
+)
+_SWITCHES = {name: name.replace("_non_", " non-") for name in (*NON_UNIFORM, "sparse")}
+_SAMPLER_DIM = re.compile("[123]D|Cube|Rect|Buf|External|2D-MSAA|Subpass(-MSAA)?")
+
+
+def read_options(text: str) -> dict[str, Index]:
+    """An option that is not understood becomes an index that holds its text."""
+    indices: dict[str, Index] = {}
+    for number, name, offsets, word in _OPTION.findall(text):
+        if name or offsets:
+            indices[name or "offsets"] = offsets or int(number)
+        elif switch := next((name for name, spelt in _SWITCHES.items() if spelt == word.strip()), None):
+            indices[switch] = 1
+        else:
+            indices["sampler_dim" if _SAMPLER_DIM.fullmatch(word.strip()) else f"({word})"] = word.strip()
+    return indices
+
+
+def option_text(name: str, value: Index) -> str:
+    return _SWITCHES.get(name) or (
+        f"{value} ({name})" if isinstance(value, int) or name == "offsets" else value
+    )
 
 
 @lru_cache(maxsize=1 << 12)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import lark
 
 from nirsat.engine.ir.flags import FUNCTION_TEMP, SHADER_TEMP
@@ -127,7 +129,13 @@ class _Reader:
         if name in self.functions:
             raise NirsatError(f"the function '{name}' is declared twice")
         signature, *attributes = [one_line(note) for note in _tokens(node, "NOTES")] or ["()"]
-        self.functions[name] = Function(name, None, [], signature, tuple(a[1:-1] for a in attributes))
+        self.functions[name] = function = Function(
+            name, None, [], signature, tuple(a[1:-1] for a in attributes)
+        )
+        shapes = re.findall(r"[(,]\s*([0-9]{1,9})(?:x([0-9]{1,9}))?", signature)
+        function.parameters = (
+            None if signature.endswith(" params)") else tuple((int(b), int(n or 1)) for b, n in shapes)
+        )
 
     def _function(self, node: Node) -> None:
         name = read_name(_texts(node)["NAME"])

@@ -50,7 +50,7 @@ def read_variable(words: list[str], rest: list[str], types: TypeReader, unnamed_
         elif part.startswith("="):
             text = part[1:].strip()
             if isinstance(variable.type, Opaque) and (sampler := _SAMPLER.fullmatch(text)):
-                variable.sampler = ", ".join(sampler.groups())
+                variable.sampler = sampler[1], sampler[2] == "true", sampler[3]
             else:
                 variable.initializer = read_initializer(text, types.read_declared(words[-2]))
         elif "=" in part:
@@ -93,7 +93,8 @@ def variable_text(variable: Variable, name: str, types: TypePrinter, stage: str,
     if stated := ", ".join(f"{key}={value}" for key, value in settings.items() if value is not None):
         words.append(f"({stated})")
     if variable.sampler:
-        words.append(f"= {{ {variable.sampler} }}")
+        addressing, is_normalised, filter_ = variable.sampler
+        words.append(f"= {{ {addressing}, {str(is_normalised).lower()}, {filter_} }}")
     elif variable.initializer is not None:
         words.append(f"= {initializer_text(variable.initializer, variable.type)}")
     return " ".join(words)

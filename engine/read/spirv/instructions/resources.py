@@ -81,10 +81,9 @@ def buffer(context: Context, name: str, type_: SpirvType, mode: int, decorations
 @HANDLERS("OpConstantSampler")
 def _inline_sampler(context: Context, instruction: Instruction) -> Value:
     addressing = SAMPLER_ADDRESSING[known_name("SamplerAddressingMode", instruction[0])]
-    is_normalised = "true" if instruction[1] else "false"
     filter_ = known_name("SamplerFilterMode", instruction[2]).lower()
     variable = handle(context, "", context.result(instruction), {})
-    variable.sampler = f"{addressing}, {is_normalised}, {filter_}"
+    variable.sampler = addressing, bool(instruction[1]), filter_
     return context.deref_of(variable)
 
 

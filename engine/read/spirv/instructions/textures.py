@@ -36,17 +36,22 @@ LEVEL_OPERANDS = {"Lod": "txl", "Grad": "txd", "Bias": "txb"}
 
 
 def _texture(
-    context: Context, op: str, handle: Handle, sources: dict[str, Instr], dest_type: str,
-    shape: tuple[int, int], options: tuple[str, ...] = (),
-) -> Instr:  # fmt: skip
+    context: Context,
+    op: str,
+    handle: Handle,
+    sources: dict[str, Instr],
+    shape: tuple[int, int],
+    **indices: Index,
+) -> Instr:
     derefs_ = {"texture": handle.deref} | ({"sampler": handle.sampler} if handle.sampler else {})
-    varying = (role for role, deref in derefs_.items() if context.carried.get(deref, 0) & NON_UNIFORM)
-    options += tuple(f"{role} non-uniform" for role in varying)
+    indices |= {
+        f"{role}_non_uniform": 1 for role, x in derefs_.items() if context.carried.get(x, 0) & NON_UNIFORM
+    }
+    indices["sampler_dim"] = handle.dim
     sources = {f"{role}_deref": deref for role, deref in derefs_.items()} | sources
-    indices: dict[str, Index] = {
-        "dest_type": dest_type, "sources": ",".join(sources), "options": ", ".join([*options, handle.dim]),
-    }  # fmt: skip
-    return context.builder.emit(Instr(Kind.TEX, op, list(sources.values()), *shape, indices))
+    return context.builder.emit(
+        Instr(Kind.TEX, op, [*sources.values()], *shape, indices, names=tuple(sources))
+    )
 
 
 @HANDLERS("OpImage")
@@ -63,9 +68,11 @@ def _sample(context: Context, instruction: Instruction) -> Value:
         if operand in operands:
             raise unsupported(f"the image operand {operand} on a sampled image")
     sources = _sources(context, instruction, handle.image, operands)
-    options: tuple[str, ...] = ()
+    indices: dict[str, Index] = {"dest_type": texel_type(handle.image, result, operands)}
     if "Gather" in name:
-        op, options = "tg4", _gather_options(context, instruction, operands)
+        op, indices["gather_component"] = "tg4", 0 if "Dref" in name else context.number(instruction[2])
+        for id_ in operands.get("ConstOffsets") or operands.get("Offsets") or ():
+            indices["offsets"] = _gather_offsets(context, id_)
     elif "Fetch" in name:
         op = "txf_ms" if "Sample" in operands else "txf"
         handle = Handle(handle.image, handle.deref)
@@ -73,9 +80,8 @@ def _sample(context: Context, instruction: Instruction) -> Value:
         op = next((op for operand, op in LEVEL_OPERANDS.items() if operand in operands), "tex")
     components = 1 if "Dref" in name and "Gather" not in name else 4
     if "Sparse" in name:
-        components, options = components + 1, (*options, "sparse")
-    dest_type = texel_type(handle.image, result, operands)
-    texel = _texture(context, op, handle, sources, dest_type, (result.bits, components), options)
+        components, indices["sparse"] = components + 1, 1
+    texel = _texture(context, op, handle, sources, (result.bits, components), **indices)
     return as_result(context, instruction, texel)
 
 
@@ -105,25 +111,19 @@ def _texel_centres(context: Context, image: Image, coordinate: Instr) -> Instr:
     return b.fadd(b.i2f32(coordinate), halves)
 
 
-def _gather_options(context: Context, instruction: Instruction, operands: Operands) -> tuple[str, ...]:
-    component = 0 if "Dref" in instruction.name else context.number(instruction[2])
-    offsets = operands.get("ConstOffsets") or operands.get("Offsets") or ()
-    return f"{component} (gather_component)", *(_gather_offsets(context, id_) for id_ in offsets)
-
-
 def _gather_offsets(context: Context, id_: int) -> str:
     offsets = [context.known(as_ssa(offset)) for offset in as_list(context.value(id_), 4)]
     if any(offset.kind is not Kind.CONST or offset.components != 2 for offset in offsets):
         raise unsupported("a gather whose offsets are not four constant pairs")
     pairs = (f"({derefs.signed(offset, 0)}, {derefs.signed(offset, 1)})" for offset in offsets)
-    return f"{{ {', '.join(pairs)} }} (offsets)"
+    return f"{{ {', '.join(pairs)} }}"
 
 
 @HANDLERS("OpImageQueryLod")
 def _query_lod(context: Context, instruction: Instruction) -> Value:
     handle = handle_of(context, *context.lookup(instruction[0]))
     coordinate = leading(context, context.ssa(instruction[1]), DIMENSIONS[handle.image.dim])
-    lod = _texture(context, "lod", handle, {"coord": coordinate}, "float32", (32, 2))
+    lod = _texture(context, "lod", handle, {"coord": coordinate}, (32, 2), dest_type="float32")
     return context.builder.resize_float(lod, context.result_bits(instruction))
 
 
@@ -144,7 +144,7 @@ def _query(context: Context, instruction: Instruction) -> Value:
     if handle.image.is_texture and texture_op:
         sources = {"lod": lod} if instruction.name.endswith("Lod") else {}
         texture = Handle(handle.image, handle.deref)
-        answer = _texture(context, texture_op, texture, sources, "int32", (32, components))
+        answer = _texture(context, texture_op, texture, sources, (32, components), dest_type="int32")
     else:
         answer = images.intrinsic(
             context, image_op, handle, [lod] if image_op == "size" else [], (32, components)
