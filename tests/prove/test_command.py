@@ -85,7 +85,9 @@ def test_a_rule_that_a_later_file_replaces_is_proved_too(run, tmp_path):
 
 
 def test_a_shipped_file_by_its_path(run):
-    assert run("", str(ROOT / "rules" / "tidy.rules"), "--only", "add_zero").stdout == "1 rule: 1 proved\n"
+    assert (
+        run("", str(ROOT / "rules/optimise/tidy.rules"), "--only", "add_zero").stdout == "1 rule: 1 proved\n"
+    )
 
 
 @pytest.fixture
