@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from nirsat.engine.interpreter.closure import closure
+from nirsat.engine.ir.closure import closure
 from nirsat.engine.ir.flags import ACCESS, TEMP
 from nirsat.engine.ir.ops import Effect, OpTable
 from nirsat.engine.ir.program import Block, If, Instr, Kind, Program, blocks, constant, nodes

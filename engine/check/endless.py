@@ -14,7 +14,6 @@ from nirsat.engine.check.roles import INTEGER_TESTS
 from nirsat.engine.check.wording import Byte, event_in_words, place_in_words
 from nirsat.engine.interpreter import Interpreter, Outcome
 from nirsat.engine.interpreter.alu import Scalar, lanewise
-from nirsat.engine.interpreter.closure import closure
 from nirsat.engine.interpreter.compiler import Watched
 from nirsat.engine.interpreter.effects import End, Event, Origin, writes_among
 from nirsat.engine.interpreter.footprints import may_end, payloads, reads_memory, written_modes
@@ -22,6 +21,7 @@ from nirsat.engine.interpreter.machine import MEMORY_NAMES, Site
 from nirsat.engine.interpreter.regions import Regions
 from nirsat.engine.interpreter.tracing import Tracer
 from nirsat.engine.ir.cfg import FlowGraph, jump_of
+from nirsat.engine.ir.closure import closure
 from nirsat.engine.ir.flags import SHARED
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Block, Instr, Kind, Loop

@@ -7,9 +7,9 @@ from itertools import islice
 from typing import TypeAlias
 
 from nirsat.engine.interpreter import registers
-from nirsat.engine.interpreter.closure import closure
 from nirsat.engine.interpreter.footprints import touched_modes
 from nirsat.engine.interpreter.machine import memory_of
+from nirsat.engine.ir.closure import closure
 from nirsat.engine.ir.flags import GLOBAL, SHARED, SSBO, TEMP, UBO
 from nirsat.engine.ir.formats import pointer_bits
 from nirsat.engine.ir.interface import variables_in

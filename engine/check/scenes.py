@@ -297,23 +297,21 @@ class Scenes:
 
     def _image(self, variable: Variable, index: int, random: Random) -> Argument:
         type_ = without_arrays(variable.type)
-        name = type_.name if isinstance(type_, Opaque) else ""
+        type_ = type_ if isinstance(type_, Opaque) else Opaque("image")
         dimension = image_dim(type_)
-        axes = coordinate_count(dimension, arrayed=name.endswith("Array"))
+        axes = coordinate_count(dimension, arrayed=type_.is_array)
         extent = tuple(random.choice((6, 24, 1 << 10, 1 << 10)) for _ in range(axes))
         if axes == 1:
             extent = (extent[0] ** 2,)
-        argument = Argument("image", self._texel_type(variable, name), index=index, extent=extent)
+        argument = Argument("image", self._texel_type(variable, type_), index=index, extent=extent)
         argument.set, argument.binding = variable.descriptor or (0, variable.binding)
         argument.samples = 4 if "MSAA" in dimension else 1
         argument.count = argument.image_elements
         return argument
 
-    def _texel_type(self, variable: Variable, name: str) -> str:
-        if name.startswith("v"):  # OpenCL's images have no type of their own
+    def _texel_type(self, variable: Variable, image: Opaque) -> str:
+        if image.name.startswith("v"):  # OpenCL's images have no type of their own
             uses = (i for i in self.roles.instrs if i.srcs and i.srcs[0].var is variable)
             types = (texel_type(use.indices) for use in uses if action_of(use.op) != "size")
             return "f32" if next(filter(None, types), "float").startswith("float") else "u32"
-        if name.startswith(("u", "ii", "i64")):
-            return name[0] + ("64" if "64" in name else "32")
-        return "f32"
+        return image.texel[0] + image.texel[-2:]

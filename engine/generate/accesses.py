@@ -5,13 +5,13 @@ from __future__ import annotations
 from functools import partial
 from typing import NamedTuple
 
-from nirsat.engine.generate.declarations import IMAGES, Declarations
+from nirsat.engine.generate.declarations import Declarations
 from nirsat.engine.generate.types import chance
 from nirsat.engine.generate.values import ValueBuilder
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.flags import ACCESS, GENERIC, GLOBAL, SHADER_IN, SHADER_OUT, SHARED, SSBO, TEMP
 from nirsat.engine.ir.program import Instr
-from nirsat.engine.ir.types import Array, Opaque, Struct, Type, Vector, length_of, same_shape
+from nirsat.engine.ir.types import Array, Opaque, Struct, Type, Vector, image_dim, length_of, same_shape
 
 ANYWHERE = -1
 IN_MEMORY = ~(SHADER_IN | SHADER_OUT)
@@ -178,8 +178,8 @@ class Accesses:
         image = builder.variable(self.random.choice(self.declared.images))
         while not isinstance(image.type, Opaque):
             image = self.deeper(image)
-        (dim, texel), zero = IMAGES[image.type.name], builder.constant(32, 0)
-        is_array = "true" if "Array" in image.type.name else "false"
+        dim, texel, zero = image_dim(image.type), image.type.texel, builder.constant(32, 0)
+        is_array = "true" if image.type.is_array else "false"
         access = partial(builder.intrinsic, image_dim=dim, image_array=is_array)
         where = image, builder.vector([builder.index(5, 32) for _ in range(3)] + [zero]), zero
         match self.random.choice(("load", "store", "size", "load" if texel == "float32" else "atomic")):

@@ -27,17 +27,7 @@ _HEADERS: dict[str, dict[str, object]] = {
 }
 
 
-class ImageKind(NamedTuple):
-    dim: str
-    texel: str
-
-
-IMAGES = {
-    "uimage2D": ImageKind("2D", "uint32"),
-    "image2DArray": ImageKind("2D", "float32"),
-    "iimageBuffer": ImageKind("Buf", "int32"),
-    "image3D": ImageKind("3D", "float32"),
-}
+IMAGES = ("uimage2D", "image2DArray", "iimageBuffer", "image3D")
 
 
 class Root(NamedTuple):
@@ -153,7 +143,7 @@ class Declarations:
         return self._descriptor(SSBO, Vector("uint", 8), 0, 1)
 
     def _image(self) -> None:
-        type_: Type = Opaque(self.random.choice(list(IMAGES)))
+        type_: Type = Opaque(self.random.choice(IMAGES))
         for _ in self._some(2):
             type_ = Array(type_, self.random.randint(1, 3))
         image = self._declare(flags.IMAGE, type_, is_root=False)

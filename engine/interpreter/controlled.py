@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import ChainMap, defaultdict
 from functools import cached_property
 
-from nirsat.engine.interpreter.closure import closure
 from nirsat.engine.interpreter.code import Operand
 from nirsat.engine.interpreter.compiler import Compiler
 from nirsat.engine.interpreter.dependence import ORDER, Dependence
@@ -16,6 +15,7 @@ from nirsat.engine.interpreter.memory import Undefined
 from nirsat.engine.interpreter.regions import Regions
 from nirsat.engine.interpreter.subgroups import COLLECTIVES, Collective
 from nirsat.engine.interpreter.values import Value, literal, tuple_of
+from nirsat.engine.ir.closure import closure
 from nirsat.engine.ir.ops import Effect
 from nirsat.engine.ir.program import Block, Instr, Kind, Loop
 from nirsat.engine.passes.effects import effect_of

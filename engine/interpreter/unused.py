@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from nirsat.engine.interpreter.closure import closure
 from nirsat.engine.interpreter.subgroups import COLLECTIVES
 from nirsat.engine.ir.cfg import FlowGraph
+from nirsat.engine.ir.closure import closure
 from nirsat.engine.ir.flags import VOLATILE
 from nirsat.engine.ir.ops import Effect, OpTable
 from nirsat.engine.ir.program import Instr, Kind

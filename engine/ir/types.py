@@ -68,6 +68,15 @@ class Opaque:
 
     name: str
 
+    @property
+    def is_array(self) -> bool:
+        return "Array" in self.name
+
+    @property
+    def texel(self) -> str:
+        base = "uint" if self.name[0] == "u" else "int" if self.name.startswith(("ii", "i64")) else "float"
+        return base + ("64" if "64" in self.name else "32")
+
 
 Type: TypeAlias = Vector | Matrix | Array | Struct | Opaque
 

@@ -152,9 +152,7 @@ TYPE = {
     "element": Attribute(lambda t: types.element_of(t) or t, "type"),
     "alu_type": Attribute(_alu_type, "name"),
     "image_dim": Attribute(types.image_dim, "name"),
-    "image_array": Attribute(
-        lambda t: "true" if isinstance(t, Opaque) and "Array" in t.name else "false", "name"
-    ),
+    "image_array": Attribute(lambda t: "true" if isinstance(t, Opaque) and t.is_array else "false", "name"),
 }
 
 # Of a struct type and a field's number.

@@ -7,8 +7,8 @@ pointer is a plain offset, nothing whose address the kernel looks at may lie at 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
 
+from nirsat.engine.ir.closure import closure
 from nirsat.engine.ir.flags import CONSTANT, SHARED
 from nirsat.engine.ir.formats import GENERIC_FORMATS
 from nirsat.engine.ir.interface import SIZE_FIELDS, memory_size, parameters
@@ -72,20 +72,10 @@ def _looked_at(instrs: list[Instr], objects: set[Instr], ops: OpTable) -> set[In
     for instr in instrs:
         for position in _passed_on(instr):
             carriers[instr.srcs[position]].append(instr)
-    strangers = _closure((i for i in instrs if i not in objects and not _passed_on(i)), carriers.__getitem__)
+    strangers = closure((i for i in instrs if i not in objects and not _passed_on(i)), carriers.__getitem__)
     used: list[Instr] = []
     for instr in instrs:
         if instr.op not in _RELATIONS or not strangers.isdisjoint(instr.srcs):
             accessed = ops[instr.op].deref_sources if instr.op in ops else ()
             used += (x for k, x in enumerate(instr.srcs) if k not in accessed and k not in _passed_on(instr))
-    return _closure(used, lambda instr: (instr.srcs[position] for position in _passed_on(instr)))
-
-
-def _closure(start: Iterable[Instr], following: Callable[[Instr], Iterable[Instr]]) -> set[Instr]:
-    found = set(start)
-    waiting = list(found)
-    while waiting:
-        fresh = set(following(waiting.pop())) - found
-        found |= fresh
-        waiting += fresh
-    return found
+    return closure(used, lambda instr: (instr.srcs[position] for position in _passed_on(instr)))

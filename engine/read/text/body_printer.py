@@ -7,10 +7,11 @@ from functools import lru_cache
 
 from nirsat.engine.ir.cfg import Edges
 from nirsat.engine.ir.flags import mode_names
+from nirsat.engine.ir.integers import signed
 from nirsat.engine.ir.ops import OpTable, dimensions
 from nirsat.engine.ir.program import Block, Body, If, Instr, Kind, Loop, Variable, nodes
 from nirsat.engine.ir.types import Struct
-from nirsat.engine.read.text.constants import definition_text, signed, use_text
+from nirsat.engine.read.text.constants import definition_text, use_text
 from nirsat.engine.read.text.forms import CAST_SETTINGS
 from nirsat.engine.read.text.indices import indices_text, option_text
 from nirsat.engine.read.text.type_names import TypePrinter

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import cast
 
+from nirsat.engine.ir.integers import signed
 from nirsat.engine.ir.program import Constant
 from nirsat.engine.ir.types import Array, Matrix, Struct, Type, Vector
 from nirsat.engine.read.text.words import is_integer, read_integer
@@ -61,10 +62,6 @@ def use_text(values: tuple[int, ...], bits: int, *, is_float: bool) -> str:
     if is_float and bits in _FLOATS:
         return f"({', '.join([_rounded(value, bits) for value in values])})"
     return f"({', '.join(map(hex, values))})"
-
-
-def signed(value: int, bits: int) -> int:
-    return value - (value >> bits - 1 << bits)
 
 
 def read_initializer(text: str, type_: Type) -> Constant:

@@ -12,11 +12,7 @@ from nirsat.engine.ir.types import Array, Opaque, image_dim, slots_of
 
 def image_indices(image: Opaque) -> dict[str, Index]:
     """What an access leaves to its image's type, as all did until 2021."""
-    base = (
-        "uint" if image.name.startswith("u") else "int" if image.name.startswith(("ii", "i64")) else "float"
-    )
-    texel = base + ("64" if "64" in image.name else "32")
-    arrayed = "true" if "Array" in image.name else "false"
+    texel, arrayed = image.texel, "true" if image.is_array else "false"
     return {"image_dim": image_dim(image), "image_array": arrayed, "dest_type": texel, "src_type": texel}
 
 
