@@ -131,4 +131,6 @@ def _many(trials: Trials, count: int) -> Iterator[Inputs]:
                 start, {k: trials.draws.few_digits(bits) for bits, places in floats for k in places}
             )
         else:
-            yield trials.neighbour(start)
+            yield (inputs := trials.neighbour(start))
+            if number % 4 == 0 and not trials.is_allowed(*inputs):
+                yield trials.allowed_neighbour(start)

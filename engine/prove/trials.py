@@ -14,6 +14,7 @@ Inputs: TypeAlias = tuple[int, ...]  # a value for each unknown
 
 SMALL = 64  # an unknown that is no larger is a count, a lane or a flag
 _MOST = 0.9  # the share of its unknowns that a far neighbour changes
+_MOST_CHANGES = 3
 _FLOAT_STEPS, _DRAW_STEPS = 25, 60  # in the time of one step of integer arithmetic
 
 
@@ -73,4 +74,16 @@ class Trials:
             if k not in fixed and rng.random() < (share / 8 if unknown.high <= SMALL else share):
                 others = [start[other] for other in self.data if other != k] or start
                 start = self.changed(start, {k: self.draws.number(unknown.high.bit_length(), others)})
+        return start
+
+    def allowed_neighbour(self, start: Inputs) -> Inputs:
+        """For narrow guards: the data change one by one, and a number that does not fit is drawn again, shorter."""
+        for k in self.draws.rng.sample(self.data, min(len(self.data), _MOST_CHANGES)):
+            others = [start[other] for other in self.data if other != k] or start
+            bits = self.unknowns[k].high.bit_length()
+            for width in (bits, bits * 3 // 4, bits // 2, bits // 4):
+                changed = self.changed(start, {k: self.draws.number(width, others) % (1 << width)})
+                if self.is_allowed(*changed):
+                    start = changed
+                    break
         return start
