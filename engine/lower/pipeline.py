@@ -25,6 +25,7 @@ from nirsat.engine.passes.floating import pinned
 from nirsat.engine.passes.numbering import number_values
 from nirsat.engine.passes.placement import place
 from nirsat.engine.passes.simplify import simplify_flow
+from nirsat.engine.passes.wildcards import spell_wildcards
 from nirsat.engine.support.errors import NirsatError
 from nirsat.engine.target.description import load_target
 from nirsat.engine.target.legality import Prices
@@ -82,6 +83,7 @@ class Lowerer:
         """A floating copy, for `run_pass` and `finish` to change."""
         program = copy_program(source)
         expand_memcpys(program)
+        spell_wildcards(program)
         free_stray_indices(program)
         program.warnings += self.library.declarations.warnings
         if self.library.places(program.stage):

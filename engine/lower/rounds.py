@@ -15,12 +15,12 @@ from nirsat.engine.egraph.rebuild import Rebuilder
 from nirsat.engine.egraph.saturate import Plan, Saturated, Saturator
 from nirsat.engine.egraph.sharing import share
 from nirsat.engine.egraph.snapshot import ENode, Snapshot
-from nirsat.engine.ir.copies import count_copied
 from nirsat.engine.ir.ops import COPIES
 from nirsat.engine.ir.program import Instr, Program
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.lower import runaways
 from nirsat.engine.passes.numbering import number_values
+from nirsat.engine.passes.wildcards import count_copied
 from nirsat.engine.target.legality import Prices
 
 EXTRACTORS = ("tree", "greedy", "exact")

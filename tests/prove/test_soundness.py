@@ -87,19 +87,19 @@ RIGHT = [
     " if ieq(i, 0) { load_deref(d[0], ...) } else { load_deref(d[1], ...) }"
     " where d.modes == function_temp, d.type.length == 2, d.format.components == 1, d.format.bits == 32",
     # Other ways to say the same.
-    'rule r: deref_ptr_as_array(d, 0) => d',
-    'rule r: vulkan_resource_reindex(i, 0) => i',
-    'lower r: load_barycentric_at_offset(o: 16, ...) => load_barycentric_at_offset(f2f32(o), ...)',
-    'lower r: load_barycentric_at_offset(0, ...) => load_barycentric_pixel(...)',
-    'lower r: image_load(i, c: 16, ...) => image_load(i, i2i32(c), ...)',
-    'lower r: image_load(i, c, s, l: 16, ...) => image_load(i, c, s, u2u32(l), ...)',
-    'lower r: copy_deref(d, d, dst_access=0, src_access=0) => {}',
+    "rule r: deref_ptr_as_array(d, 0) => d",
+    "rule r: vulkan_resource_reindex(i, 0) => i",
+    "lower r: load_barycentric_at_offset(o: 16, ...) => load_barycentric_at_offset(f2f32(o), ...)",
+    "lower r: load_barycentric_at_offset(0, ...) => load_barycentric_pixel(...)",
+    "lower r: image_load(i, c: 16, ...) => image_load(i, i2i32(c), ...)",
+    "lower r: image_load(i, c, s, l: 16, ...) => image_load(i, c, s, u2u32(l), ...)",
+    "lower r: copy_deref(d, d, dst_access=0, src_access=0) => {}",
     'lower r: barrier(execution_scope="NONE", mem_modes=0) => {}',
     'lower r: barrier(execution_scope="WORKGROUP", ...) => barrier(execution_scope="SUBGROUP", ...) '
-'where shader.max_invocations <= shader.min_subgroup_size',
-    'def access_granule = 4\nlower r: store_shared(v: 8x1, o, base=0, wrmask=1, access=0) => { let w '
-'= iand(o, ~3); let s = ishl(iand(o, 3), 3); shared_atomic(w, inot(ishl(0xff, s)), '
-'atomic_op="iand"); shared_atomic(w, ishl(u2u32(v), s), atomic_op="ior"); }',
+    "where shader.max_invocations <= shader.min_subgroup_size",
+    "def access_granule = 4\nlower r: store_shared(v: 8x1, o, base=0, wrmask=1, access=0) => { let w "
+    "= iand(o, ~3); let s = ishl(iand(o, 3), 3); shared_atomic(w, inot(ishl(0xff, s)), "
+    'atomic_op="iand"); shared_atomic(w, ishl(u2u32(v), s), atomic_op="ior"); }',
 ]
 
 WRONG = [
@@ -207,27 +207,54 @@ WRONG = [
         "different results",
     ),
     # What lies beside an access, and what an operation says beside its operands.
-    ('def access_granule = 4\nlower r: store_shared(v: 8x1, o, base=0, wrmask=1, access=0) => { let w '
-'= iand(o, ~3); let s = ishl(iand(o, 3), 3); let old = load_shared(w, align_mul=4): 32x1; '
-'shared_atomic(w, ior(iand(old, inot(ishl(0xff, s))), ishl(u2u32(v), s)), atomic_op="xchg"); }', 'writes bytes'),
-    ('intrinsic vl(o: 32) -> 32x1 = load_shared(o, access=volatile): 32x1\nintrinsic pl(o: 32) -> 32x1'
-' reads = read(0, u2u64(o), memory=shared): 32x1\nlower r: vl(o) => pl(o)', 'flags are not kept'),
-    ('lower r: copy_deref(a, b, ...) => { for k in 0..min(b.type.length, 20) { copy_deref(a[k], b[k],'
-' ...) } } where b.type.components == 0, !b.type.is_struct, b.type.length > 0', 'equally often'),
-    ('lower r: load_barycentric_at_offset(o: 32, ...) => load_barycentric_at_offset(u2u16(o), ...)', 'different results'),
-    ('lower r: vulkan_resource_index(i, desc_type="SSBO", ...) => vulkan_resource_index(i, '
-'desc_type="UBO", ...)', 'different results'),
-    ('lower r: grow_memory(...) => {}', 'equally often'),
-    ('lower r: ballot_bitfield_extract(b, load_subgroup_invocation()) => inverse_ballot(b)', 'different results'),
-    ('lower r: reduce(v: 32x1, reduction_op="iadd", cluster_size=0) => reduce(v, reduction_op="iadd",'
-' cluster_size=128)', 'subgroup holds'),
-    ('rule r: ult(load_workgroup_id().x, (load_num_workgroups(): 32x3).x) => true', 'different results'),
+    (
+        "def access_granule = 4\nlower r: store_shared(v: 8x1, o, base=0, wrmask=1, access=0) => { let w "
+        "= iand(o, ~3); let s = ishl(iand(o, 3), 3); let old = load_shared(w, align_mul=4): 32x1; "
+        'shared_atomic(w, ior(iand(old, inot(ishl(0xff, s))), ishl(u2u32(v), s)), atomic_op="xchg"); }',
+        "writes bytes",
+    ),
+    (
+        "intrinsic vl(o: 32) -> 32x1 = load_shared(o, access=volatile): 32x1\nintrinsic pl(o: 32) -> 32x1"
+        " reads = read(0, u2u64(o), memory=shared): 32x1\nlower r: vl(o) => pl(o)",
+        "flags are not kept",
+    ),
+    (
+        "lower r: copy_deref(a, b, ...) => { for k in 0..min(b.type.length, 20) { copy_deref(a[k], b[k],"
+        " ...) } } where b.type.components == 0, !b.type.is_struct, b.type.length > 0",
+        "equally often",
+    ),
+    (
+        "lower r: load_barycentric_at_offset(o: 32, ...) => load_barycentric_at_offset(u2u16(o), ...)",
+        "different results",
+    ),
+    (
+        'lower r: vulkan_resource_index(i, desc_type="SSBO", ...) => vulkan_resource_index(i, '
+        'desc_type="UBO", ...)',
+        "different results",
+    ),
+    ("lower r: grow_memory(...) => {}", "equally often"),
+    (
+        "lower r: ballot_bitfield_extract(b, load_subgroup_invocation()) => inverse_ballot(b)",
+        "different results",
+    ),
+    (
+        'lower r: reduce(v: 32x1, reduction_op="iadd", cluster_size=0) => reduce(v, reduction_op="iadd",'
+        " cluster_size=128)",
+        "subgroup holds",
+    ),
+    ("rule r: ult(load_workgroup_id().x, (load_num_workgroups(): 32x3).x) => true", "different results"),
     # Found by testing.
-    ('rule r: udiv(a: 32, b) => f2u32(fmul(u2f32(a), frcp(u2f32(b)))) where highest(a) < 1 << 16, '
-'highest(b) < 1 << 16, lowest(b) > 0', 'different results'),
-    ('rule r: fsin(a: 32) => a where highest(a) < 0x3a000000', 'different results'),
-    ('rule r: ldexp(a: 32, n) => fmul(fmul(a, ishl(iadd(ishr(imax(imin(n, 254), -252), 1), 127), '
-'23)), ishl(iadd(isub(imax(imin(n, 254), -252), ishr(imax(imin(n, 254), -252), 1)), 127), 23))', 'different results'),
+    (
+        "rule r: udiv(a: 32, b) => f2u32(fmul(u2f32(a), frcp(u2f32(b)))) where highest(a) < 1 << 16, "
+        "highest(b) < 1 << 16, lowest(b) > 0",
+        "different results",
+    ),
+    ("rule r: fsin(a: 32) => a where highest(a) < 0x3a000000", "different results"),
+    (
+        "rule r: ldexp(a: 32, n) => fmul(fmul(a, ishl(iadd(ishr(imax(imin(n, 254), -252), 1), 127), "
+        "23)), ishl(iadd(isub(imax(imin(n, 254), -252), ishr(imax(imin(n, 254), -252), 1)), 127), 23))",
+        "different results",
+    ),
     ("rule r: ffma(a: 16, b, c) => f2f16(ffma(f2f32(a), f2f32(b), f2f32(c)))", "different results"),
     (ROUNDED_UP, "different results"),
     ("rule r: fsin(a) => bcsel(ieq(fcos(a), 0x3a5f), 0.0, fsin(a)) for 16", "different results"),
@@ -278,7 +305,9 @@ def test_what_no_proof_could_cover_is_refused(prove, text, message):
 
 
 def test_a_format_must_give_back_what_its_pointer_was_given(prove):
-    members = "step = 32 null = 0 add(p, n) = iadd(p, n) offset(p) = p pointer(mode, base, at, size) = ushr(at, 2)"
+    members = (
+        "step = 32 null = 0 add(p, n) = iadd(p, n) offset(p) = p pointer(mode, base, at, size) = ushr(at, 2)"
+    )
     (proof,) = prove(f"format words: offset 32 {{ {members} }}", only="variable_offset")
     assert (proof.status, "is not what pointer was given" in proof.reason) == ("refuted", True)
 
