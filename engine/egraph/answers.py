@@ -11,8 +11,8 @@ from nirsat.engine.ir.formats import format_name
 from nirsat.engine.language.choices import GENERIC_SETS, is_generic
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.terms import Query, Static, Sym
+from nirsat.engine.language.vocabulary import MAX_UNROLLED
 
-MAX_UNROLLED = 512  # elements that a rule may go through one by one
 _ALWAYS_UNROLLED = 16
 _MEMORY_SETS = [modes for modes in GENERIC_SETS if modes & TEMP in (0, TEMP)]  # what narrowing can leave
 

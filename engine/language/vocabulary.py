@@ -12,6 +12,7 @@ from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import Kind, Program
 from nirsat.engine.ir.types import Opaque, Struct, Type, Vector
 
+MAX_UNROLLED = 512  # elements that a rule may go through one by one
 MAX_SUBGROUP = 128  # the bits of a ballot
 MAX_STATED = 99_999  # a larger number in a program's header counts as missing
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import partial
 
-from nirsat.engine.egraph.answers import MAX_UNROLLED
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.expressions import Expander
 from nirsat.engine.language.instances import Instance
@@ -14,6 +13,7 @@ from nirsat.engine.language.statics import arith
 from nirsat.engine.language.syntax import literal, walk
 from nirsat.engine.language.terms import Query, Static
 from nirsat.engine.language.values import Scope
+from nirsat.engine.language.vocabulary import MAX_UNROLLED
 from nirsat.engine.prove.case import Unsupported, each_case
 from nirsat.engine.prove.matching import answered, assume_match
 from nirsat.engine.prove.solver import Solver

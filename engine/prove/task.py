@@ -12,8 +12,8 @@ from nirsat.engine.language.library import Library
 from nirsat.engine.prove.dependencies import Dependencies
 from nirsat.engine.support.cache import code_digest
 
-# A verdict also depends on the code in these.
-_CODE = (
+# A verdict also depends on the code in these. A test holds the list against what the prover imports.
+CODE = (
     "prove",
     "language",
     "ir",
@@ -45,6 +45,13 @@ class Task:
     is_claim: bool = False  # no file has its rule, so it is worth a word only if it is not proved
 
 
+@functools.cache
+def _solver_version() -> str:
+    from importlib.metadata import version
+
+    return version("z3-solver")
+
+
 def claims_to_commute(op: Op) -> bool:
     """The tests prove that of the shipped operations."""
     return op.commutative and op.has_meaning and not op.place.source.shipped
@@ -66,7 +73,7 @@ class Tasks:
         return Task(
             rule=rule,
             library=self.library,
-            key=repr((code_digest(*_CODE), reach.digests, options)),
+            key=repr((code_digest(*CODE), _solver_version(), reach.digests, options)),
             parameters=reach.parameters,
             combinations=combinations,
             asks_for_formats=reach.asks_for_formats,

@@ -130,7 +130,10 @@ def _overlaid(base: Target, table: dict[str, Any]) -> Target:
     """The entries of a target.toml on top of those that it extends."""
     allowed = [("*", False)] if "only" in table else []
     for key in ("only", "legal", "illegal"):
-        allowed += [(glob, key != "illegal") for glob in table.get(key, ())]
+        allowed += [
+            (glob.removeprefix("!"), (key == "illegal") == glob.startswith("!"))
+            for glob in table.get(key, ())
+        ]
     immediates = {
         op: {name: (low, high) for name, (low, high) in ranges.items()}
         for op, ranges in table.get("immediates", {}).items()

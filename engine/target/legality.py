@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 
 from nirsat.engine.egraph import schema
-from nirsat.engine.egraph.answers import MAX_UNROLLED
 from nirsat.engine.egraph.contents import asks_for_address
 from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.ir.flags import MODES, flag_names
@@ -14,6 +13,7 @@ from nirsat.engine.ir.ops import MARKERS, OpTable
 from nirsat.engine.ir.program import ALU, DEREF, TEX, Instr, Kind, Program
 from nirsat.engine.ir.slots import slot_name
 from nirsat.engine.ir.types import Array, Struct, Type
+from nirsat.engine.language.vocabulary import MAX_UNROLLED
 from nirsat.engine.passes.floating import everything
 from nirsat.engine.support.errors import NirsatError
 from nirsat.engine.target.description import Target

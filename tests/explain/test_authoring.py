@@ -193,3 +193,10 @@ def test_list():
     ] == [["offsets", "off"]]
     assert {"nir", "flat", "vulkan", "ptx"} <= {entry.name for entry in nirsat.catalogue("targets")}
     assert nirsat.catalogue("ops", "ishl")[0].summary == "(I, 32) -> I"
+
+
+def test_a_list_of_patterns_may_have_exceptions(given):
+    settings = given(DOUBLE, 'illegal = ["f*", "!fadd"]')
+    assert "fadd" in str(nirsat.lower("a.nir", **settings))
+    with pytest.raises(nirsat.NirsatError, match="cannot lower f"):
+        nirsat.lower("a.nir", **given(DOUBLE, 'illegal = ["f*", "!fsub"]'))

@@ -6,8 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import grimp
 import pytest
 
+from nirsat.engine.prove.task import CODE
 from nirsat.engine.support import cache
 
 LOWER = [sys.executable, "-m", "nirsat", "lower", "shader.nir"]
@@ -71,3 +73,10 @@ def test_a_cache_that_cannot_be_written_is_silent(nirsat):
     done = subprocess.run(LOWER, capture_output=True, check=True, text=True)
     assert (done.stdout, done.stderr) == (nirsat("lower shader.nir").stdout, "")
     assert Path("cache").read_text() == "in the way"
+
+
+def test_the_key_of_a_proof_covers_all_that_the_prover_imports():
+    imported = grimp.build_graph("nirsat", cache_dir=None).find_upstream_modules("nirsat.engine.prove.prover")
+    paths = {name.removeprefix("nirsat.engine.").replace(".", "/") + ".py" for name in imported}
+    outside = {path for path in paths if path not in CODE and path.rpartition("/")[0] not in CODE}
+    assert outside == {"nirsat/grammar.py", "support/cache.py", "support/errors.py"}
