@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from random import Random
 
@@ -55,7 +55,9 @@ def patch_differences(a: Outcome, b: Outcome, outputs: PlacedSlots) -> Iterator[
     left, right = _left_behind(a), _left_behind(b)
     for place, byte in left.items():
         found, (name, offset) = right.get(place), place
-        is_spared = found is None and name.startswith(RING) and _is_discarded(outputs)
+        is_spared = (
+            found is None and name.startswith(RING) and is_discarded(outputs.read, outputs.machine.system)
+        )
         if found != byte and not (is_spared or are_nans(left, right, place)):
             other = "nothing" if found is None else f"{found:#04x}"
             yield Difference(f"at byte {offset} of {name}, A leaves {byte:#04x} and B leaves {other}", place)
@@ -92,10 +94,13 @@ def without_handover(outcome: Outcome) -> Outcome:
     return replace(outcome, effects=[*kept, Event("the end")])
 
 
-def _is_discarded(outputs: PlacedSlots) -> bool:
-    count, _ = LEVEL_COUNTS[outputs.machine.system["tess_domain"][0]]
-    cells = (outputs.read(OUTER_LEVELS * SLOT + level * CELL, CELL) for level in range(count))
-    return not all(decoder(32)(int.from_bytes(cell, "little")) > 0 for cell in cells)
+def is_discarded(
+    read: Callable[[int, int], bytearray], system: Mapping[str, Lanes], unwritten: bytes = b""
+) -> bool:
+    """The tessellator drops a patch if an outer level is not positive. An unwritten one may be."""
+    count, _ = LEVEL_COUNTS[system["tess_domain"][0]]
+    levels = (read(OUTER_LEVELS * SLOT + level * CELL, CELL) for level in range(count))
+    return not all(level == unwritten or decoder(32)(int.from_bytes(level, "little")) > 0 for level in levels)
 
 
 def _first_stray(extra: set[Byte], outputs: PlacedSlots) -> tuple[str, int] | None:

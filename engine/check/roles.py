@@ -9,7 +9,7 @@ from typing import TypeAlias
 from nirsat.engine.interpreter import registers
 from nirsat.engine.interpreter.footprints import touched_modes
 from nirsat.engine.interpreter.machine import memory_of
-from nirsat.engine.ir.closure import closure
+from nirsat.engine.ir.closure import closure, walk
 from nirsat.engine.ir.flags import GLOBAL, SHARED, SSBO, TEMP, UBO
 from nirsat.engine.ir.formats import pointer_bits
 from nirsat.engine.ir.interface import variables_in
@@ -108,20 +108,15 @@ class Roles:
 
     def _origins(self, start: Lane, further: Callable[[Lane], list[Lane]] | None = None) -> Iterator[Lane]:
         """The loaded lanes that can arrive here through copies, and through what `further` follows."""
-        seen, pending = set(), [start]
-        while pending:
-            if (here := pending.pop()) in seen:
-                continue
-            seen.add(here)
+
+        def before(here: Lane) -> list[Lane]:
             instr, lane = here
-            if instr.kind in (Kind.INTRINSIC, Kind.TEX):
-                yield here
-                stored = self._stored.get(self._homes[instr], ())
-                pending += [
-                    (x, lane) for x in stored if (x.bits, x.components) == (instr.bits, instr.components)
-                ]
-            else:
-                pending += _copied_from(here) or (further(here) if further else [])
+            if instr.kind not in (Kind.INTRINSIC, Kind.TEX):
+                return _copied_from(here) or (further(here) if further else [])
+            stored = self._stored.get(self._homes[instr], ())
+            return [(x, lane) for x in stored if (x.bits, x.components) == (instr.bits, instr.components)]
+
+        return (here for here in walk([start], before) if here[0].kind in (Kind.INTRINSIC, Kind.TEX))
 
 
 def _home(access: Instr, ops: OpTable) -> object:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from nirsat.engine.egraph.contents import Contents
 from nirsat.engine.ir import types
+from nirsat.engine.ir.closure import walk
 from nirsat.engine.ir.flags import TEMP
 from nirsat.engine.ir.formats import format_name
 from nirsat.engine.language.choices import GENERIC_SETS, is_generic
@@ -58,14 +59,5 @@ class InProgram:
 def _lengths(contents: Contents) -> set[int]:
     """Short lengths, and those of the aggregates that an intrinsic takes whole."""
     found = {length for length in map(types.length_of, contents.types) if length <= _ALWAYS_UNROLLED}
-    pending = list(contents.aggregates)
-    seen = set()
-    while pending:
-        if (type_ := pending.pop()) not in seen:
-            seen.add(type_)
-            found.add(types.length_of(type_))
-            if isinstance(type_, types.Struct):
-                pending += [field.type for field in type_.fields]
-            elif element := types.element_of(type_):
-                pending.append(element)
+    found.update(map(types.length_of, walk(contents.aggregates, types.parts_of)))
     return {length for length in found if length <= MAX_UNROLLED}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from nirsat.engine.egraph.forms import Form
 from nirsat.engine.ir import types
+from nirsat.engine.ir.closure import walk
 from nirsat.engine.ir.formats import format_name
 from nirsat.engine.ir.ops import PHI_NOTES, OpTable
 from nirsat.engine.ir.program import ALU, DEREF, PHI, TEX, Body, Instr, Kind, Program, Variable
@@ -79,11 +80,6 @@ class Contents:
         self.forms.add((op_name(instr), like.bits, like.components, modes))
 
     def _add_type(self, root: types.Type) -> None:
-        pending = [root]
-        while pending:
-            if (type_ := pending.pop()) not in self.types:
-                self.types[type_] = len(self.types)
-                if isinstance(type_, types.Struct):
-                    pending += [field.type for field in type_.fields]
-                elif element := types.element_of(type_):
-                    pending.append(element)
+        if root not in self.types:
+            for type_ in walk([root], types.parts_of):
+                self.types.setdefault(type_, len(self.types))

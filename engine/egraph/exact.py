@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from nirsat.engine.egraph.extract import Choice
 from nirsat.engine.egraph.snapshot import ENode
+from nirsat.engine.ir.closure import closure
 from nirsat.engine.support.errors import missing_extra
 
 SECONDS = 60
@@ -63,11 +64,7 @@ def solve(choice: Choice, roots: Sequence[int]) -> bool:
 
 
 def _reached(choice: Choice, roots: Sequence[int]) -> list[int]:
-    found, pending = set[int](), list(roots)
-    while pending:
-        if (eclass := pending.pop()) not in found:
-            found.add(eclass)
-            pending += [child for option in choice.options[eclass] for child in option.children]
+    found = closure(roots, lambda eclass: (c for option in choice.options[eclass] for c in option.children))
     return sorted(found, key=choice.rank.__getitem__)
 
 

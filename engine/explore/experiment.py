@@ -15,7 +15,6 @@ from nirsat.engine.target.description import Target
 
 SATURATE = "saturate"
 SEARCHES = ("all", "random", "greedy", "beam")
-EXTRACTORS = ("tree", "greedy", "exact")
 LEAVABLE = ("rules", "sets")
 
 Order: TypeAlias = tuple[str, ...]

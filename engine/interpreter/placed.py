@@ -18,6 +18,7 @@ from nirsat.engine.ir.flags import SHADER_OUT
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Program
 from nirsat.engine.ir.slot_use import record_slots
+from nirsat.engine.ir.slots import QUADS
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.places import ADDRESS_LIMIT, COMPONENT, SLOT_NUMBER, SlotPlace
@@ -28,7 +29,6 @@ from nirsat.engine.support.errors import NirsatError
 
 LINKED_STAGES = ("VERTEX", "TESS_CTRL", "TESS_EVAL", "GEOMETRY")
 MAX_PATCH_VERTICES = 32
-_QUADS = 2  # as a primitive_mode
 
 
 def meets_in_memory(program: Program, library: Library) -> bool:
@@ -42,7 +42,7 @@ def pipeline_defaults(program: Program) -> dict[str, Lanes]:
         "patch_index": (0,),
         "patch_count": (1,),
         "vertex_lanes": tuple(range(8)),
-        "tess_domain": (program.header.primitive_mode or _QUADS,),
+        "tess_domain": (program.header.primitive_mode or QUADS,),
         "driver_choice": (0,),
     }
 

@@ -1,17 +1,22 @@
-"""Follows dependences between instructions to their end."""
+"""Follows the edges of a graph to their end: between instructions, blocks, types or classes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
-from nirsat.engine.ir.program import Instr
+T = TypeVar("T")
 
 
-def closure(first: Iterable[Instr], further: Callable[[Instr], Iterable[Instr]]) -> set[Instr]:
-    """The instructions, and all that `further` leads to from them."""
-    found, pending = set(), list(first)
+def walk(first: Iterable[T], further: Callable[[T], Iterable[T]]) -> Iterator[T]:
+    """These, and all that `further` leads to from them. Each comes once, in an order that no hash decides."""
+    seen, pending = set(), list(first)
     while pending:
-        if (instr := pending.pop()) not in found:
-            found.add(instr)
-            pending += further(instr)
-    return found
+        if (node := pending.pop()) not in seen:
+            seen.add(node)
+            yield node
+            pending += further(node)
+
+
+def closure(first: Iterable[T], further: Callable[[T], Iterable[T]]) -> set[T]:
+    return set(walk(first, further))

@@ -55,6 +55,7 @@ ARRAYED_STAGES = {SHADER_IN: ("TESS_CTRL", "TESS_EVAL", "GEOMETRY"), SHADER_OUT:
 
 # By the header's primitive_mode: a domain's name, and its numbers of outer and inner levels.
 DOMAINS = {1: "triangles", 2: "quads", 3: "isolines"}
+QUADS = 2  # the domain that has every tessellation level
 LEVEL_COUNTS = {1: (3, 1), 2: (4, 2), 3: (2, 0)}
 
 

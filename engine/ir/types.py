@@ -98,6 +98,13 @@ def element_of(type_: Type) -> Type | None:
     return None
 
 
+def parts_of(type_: Type) -> list[Type]:
+    """The types of its fields, or of its element."""
+    if isinstance(type_, Struct):
+        return [field.type for field in type_.fields]
+    return [element] if (element := element_of(type_)) else []
+
+
 def length_of(type_: Type) -> int:
     """The number of elements, columns, components or fields."""
     if isinstance(type_, Array):

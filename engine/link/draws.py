@@ -10,15 +10,14 @@ from collections.abc import Sequence
 from random import Random
 
 from nirsat.engine.cases.case import ARBITRARY
-from nirsat.engine.check.handover import MAX_LANES
+from nirsat.engine.check.handover import MAX_LANES, is_discarded
 from nirsat.engine.check.report import Report
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.memory import Object, Pages
 from nirsat.engine.interpreter.placed import MAX_PATCH_VERTICES
 from nirsat.engine.interpreter.stage_io import CELL, SLOT, VERTEX
 from nirsat.engine.ir.flags import SHADER_IN, SHADER_OUT
-from nirsat.engine.ir.floats import decoder
-from nirsat.engine.ir.slots import INNER_LEVELS, LEVEL_COUNTS, OUTER_LEVELS
+from nirsat.engine.ir.slots import INNER_LEVELS, LEVEL_COUNTS, OUTER_LEVELS, QUADS
 from nirsat.engine.link.interfaces import domain_of
 from nirsat.engine.link.stage import CommonMemory, Mismatch, Slots, Stage, Unsure, gathered
 from nirsat.engine.target.description import Target
@@ -29,7 +28,7 @@ _PATIENCE = 4  # times as many run while nothing has been compared
 _PRIMITIVES = 8  # of a draw
 _WAVE = 64
 _NEIGHBOURS = 4  # the lanes that run in each of two waves
-_QUADS = 2  # the domain that has every tessellation level
+
 
 _Vertices = dict[int, Slots]  # by lane
 
@@ -39,7 +38,7 @@ class _Draw:
         self.stages = {stage.source.stage: stage for stage in stages}
         self.last, self.random, self.report = stages[-1], random, report
         self.memory, self.equal_patches = CommonMemory(), equal_patches
-        self.domain = domain_of([stage.source for stage in stages]) or _QUADS
+        self.domain = domain_of([stage.source for stage in stages]) or QUADS
         self.system: dict[str, Lanes] = {
             "driver_choice": (random.randrange(8),),
             "tess_domain": (self.domain,),
@@ -136,14 +135,9 @@ class _Draw:
         return self._run("TESS_CTRL", who, given, _vertices_from(size_in), **system)
 
     def _discards(self, outputs: Pages) -> bool:
-        """The tessellator drops a patch if an outer level is not positive. An unwritten one may be."""
         slots = Object("the outputs", SHADER_OUT, VERTEX)
         slots.pages = outputs
-        count, _ = LEVEL_COUNTS[self.domain]
-        levels = (slots.read(OUTER_LEVELS * SLOT + k * CELL, CELL) for k in range(count))
-        written = (level for level in levels if set(level) != {ARBITRARY})
-        discards = not all(decoder(32)(int.from_bytes(level, "little")) > 0 for level in written)
-        if discards:
+        if discards := is_discarded(slots.read, self.system, bytes([ARBITRARY]) * CELL):
             self.stages["TESS_CTRL"].stop = "the tessellator discards the patch"
         return discards
 

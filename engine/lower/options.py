@@ -11,6 +11,7 @@ from nirsat.engine.language.library import Library, shipped_sources
 from nirsat.engine.support.errors import NirsatError, Source, unknown
 from nirsat.engine.support.files import read_source
 from nirsat.engine.target.description import Target
+from nirsat.engine.target.file import check_names
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,8 @@ def load_library(
     """The shipped rule files, the target's and the user's, with the last two checked for mistakes."""
     added = [*target.sources, *(read_source(file) if isinstance(file, Path) else file for file in rules)]
     library = Library([*shipped_sources(), *added])
-    if target.written:
-        from nirsat.engine.target.names import check_names
-
-        for source, table in target.written:
-            check_names(source, table, library)
+    for source, table in target.written:
+        check_names(source, table, library)
     for name, value in {**target.parameters, **(settings or {})}.items():
         library.settings[name] = _setting(library, name, value)
     library.check_settings()

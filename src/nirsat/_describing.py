@@ -8,7 +8,7 @@ from typing import Unpack
 from nirsat._setup import Settings, Setup
 from nirsat._shader import ShaderLike, input_of, settings_for
 from nirsat._warnings import issue_warnings
-from nirsat.engine.link.info import Info
+from nirsat.engine.link.info import Info, describe
 from nirsat.engine.read.inputs import read_program
 
 
@@ -21,8 +21,6 @@ def info(shader: ShaderLike, /, **settings: Unpack[Settings]) -> Info:
 
 def described(shader: ShaderLike, settings: Settings) -> tuple[Info, list[str]]:
     """With the warnings from reading it."""
-    from nirsat.engine.link.usage import describe
-
     setup = Setup(**settings_for(shader, settings))
     program = read_program(
         input_of(shader), setup.library, setup.target, replace(setup.reading, lenient=True)

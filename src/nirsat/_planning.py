@@ -15,7 +15,6 @@ from nirsat._setup import Settings, Setup, guard_outputs, reading_of, several, s
 from nirsat._shader import Shader, ShaderLike, input_of, settings_for
 from nirsat.engine.egraph.exact import require_solver
 from nirsat.engine.explore.experiment import (
-    EXTRACTORS,
     LEAVABLE,
     SATURATE,
     SEARCHES,
@@ -28,6 +27,7 @@ from nirsat.engine.explore.folder import files_in
 from nirsat.engine.explore.search import MOST_ORDERS, count_orders
 from nirsat.engine.ir.formats import parse_formats
 from nirsat.engine.lower.pass_lists import sets_in
+from nirsat.engine.lower.rounds import EXTRACTORS
 from nirsat.engine.read.inputs import read_program
 from nirsat.engine.support.errors import NirsatError, unknown
 from nirsat.engine.support.files import read_source

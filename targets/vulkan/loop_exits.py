@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from nirsat.engine.ir.cfg import FlowGraph, first_block, jump_of
+from nirsat.engine.ir.closure import walk
 from nirsat.engine.ir.program import Block, Body, If, Instr, Kind, Loop, blocks, nodes
 
 # Intrinsics that give a whole workgroup the same value for the same operands.
@@ -83,13 +84,8 @@ def _deciders(body: Body) -> list[Instr] | None:
 def _is_uniform(loop: Loop, graph: FlowGraph, homes: dict[Instr, Block]) -> bool:
     """Whether the invocations that enter the loop together are sure to leave it together."""
     tops = {first_block(each.body) for each in graph.loops[first_block(loop.body)]}
-    pending, seen = _deciders(loop.body) or [], set()
-    while pending:
-        if (value := pending.pop()) not in seen:
-            seen.add(value)
-            if value.kind is Kind.PHI and not (homes[value] in tops and len(value.srcs) == 2):
-                return False
-            if value.kind in (Kind.INTRINSIC, Kind.TEX) and value.op not in _UNIFORM:
-                return False
-            pending += value.srcs
-    return True
+    return not any(
+        (value.kind is Kind.PHI and not (homes[value] in tops and len(value.srcs) == 2))
+        or (value.kind in (Kind.INTRINSIC, Kind.TEX) and value.op not in _UNIFORM)
+        for value in walk(_deciders(loop.body) or [], lambda value: value.srcs)
+    )

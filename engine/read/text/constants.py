@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import cast
 
+from nirsat.engine.ir.floats import decoder
 from nirsat.engine.ir.integers import signed
 from nirsat.engine.ir.program import Constant
 from nirsat.engine.ir.types import Array, Matrix, Struct, Type, Vector
@@ -81,12 +82,8 @@ def initializer_text(value: Constant, type_: Type) -> str:
     return "null" if value == _zero(type_) else _braced_text(value, type_)
 
 
-def _as_float(value: int, bits: int) -> float:
-    return float(struct.unpack(_FLOATS[bits], value.to_bytes(bits // 8, "little"))[0])
-
-
 def _rounded(value: int, bits: int) -> str:
-    number = _as_float(value, bits)
+    number = decoder(bits)(value)
     return f"{number:e}" if abs(number) >= 1e6 else f"{number:f}"
 
 
@@ -148,7 +145,7 @@ def _read_braced(tokens: Iterator[str], type_: Type) -> Constant:
 
 def _exact_float(value: int, bits: int) -> str:
     """Mesa's six decimals where they lose nothing, and otherwise more."""
-    number = _as_float(value, bits)
+    number = decoder(bits)(value)
     if math.isnan(number):
         return hex(value)
     texts = (_rounded(value, bits), f"{number:.9g}", repr(number))
