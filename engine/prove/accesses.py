@@ -34,6 +34,7 @@ from nirsat.engine.prove.logic import (
 from nirsat.engine.prove.memory import (
     ACCESS,
     ATOMIC_SIZE,
+    BUFFER,
     HARMLESS,
     NEVER_CHANGES,
     PADDED,
@@ -113,7 +114,10 @@ def lowered_access(trace: Trace, call: Call, bits: Formula, count: Formula) -> A
             )
         return Spot(memory, call.value("buffer")[0], address)
 
-    labels = _labels(trace, call, memory) | {PADDED: truth(indices["padded"])}
+    labels = _labels(trace, call, memory) | {
+        PADDED: truth(indices["padded"]),
+        BUFFER: call.value("buffer")[0],
+    }
     return Access(bits, count, locate, labels, lies_aligned=lies_aligned, is_stated_aligned=is_stated_aligned)
 
 

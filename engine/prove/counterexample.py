@@ -125,6 +125,8 @@ def _number(label: str, value: int) -> str:
     if NAMES[0] <= value <= NAMES[1] and isinstance(name := decode(value), str):
         return f'"{name}"'
     word = _NUMBERED.sub("", label)
+    if NAMES[0] <= value <= NAMES[1] and word.endswith(("_scope", "_type", "_dim", "_op", "format", "xfb")):
+        return "some other name"
     if _OF_MODES.search(word):
         return flags.flag_names(value, flags.MODES).replace("shader_temp|function_temp", "temp") or "none"
     if word.endswith("access") and value >= 0:

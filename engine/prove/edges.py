@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import heapq
 import itertools
 from collections.abc import Callable, Iterator
@@ -16,7 +17,9 @@ _POOL = 200  # inputs among which two on different sides are sought
 _CROSSINGS = 12  # of each comparison, at most
 _TIGHTEST = 16  # inputs that are kept for each guard
 _AROUND = 60  # neighbours of an input that was hard to find
+_PER_STEP = 48  # evaluations that it takes to find a step
 _QUERIES = 8  # of each kind
+_STEPPED = ("builtin", "/", ">>", "bit_length")
 _FEW_FLOATS = 4  # operations, past which the solver has no chance even with most inputs fixed
 
 
@@ -28,6 +31,7 @@ def at_edges(trials: Trials, solver: Solver, tests: int) -> Iterator[Inputs]:
     pool = trials.draws.rng.sample(list(trials.allowed), min(_POOL, len(trials.allowed)))
     pool += [trials.neighbour(inputs) for inputs in pool]  # some lie beyond a guard
     yield from _corners(trials, pool)
+    yield from _at_steps(trials, pool, tests // _PER_STEP)
     comparisons, unmet = _comparisons(trials.assumed, trials.claim), []
     for comparison in comparisons:
         distance = compiled(trials.unknowns, comparison.args[0] - comparison.args[1])
@@ -93,6 +97,26 @@ def _corners(trials: Trials, pool: list[Inputs]) -> Iterator[Inputs]:
             yield from _around(trials, trials.changed(start, {k: last}), {k})
     for values in itertools.islice(itertools.product(*ends), _POOL):
         yield trials.changed(start, dict(zip(trials.data, values, strict=True)))
+
+
+def _at_steps(trials: Trials, pool: list[Inputs], count: int) -> Iterator[Inputs]:
+    """Roots, quotients and rounded numbers rise in steps, and two ways to compute one differ where it steps."""
+    parts = [part for part in below(trials.claim) if part.op in _STEPPED]
+    starts, rng = [inputs for inputs in pool if trials.is_allowed(*inputs)], trials.draws.rng
+    value_of = functools.cache(lambda part: compiled(trials.unknowns, part))
+    for _ in range(count if parts and starts and trials.data else 0):
+        value, start, k = value_of(rng.choice(parts)), rng.choice(starts), rng.choice(trials.data)
+        bits = trials.unknowns[k].high.bit_length()
+        drawn = rng.getrandbits(bits) >> rng.choice((0, 0, rng.randrange(bits)))
+        while drawn and not trials.is_allowed(*trials.changed(start, {k: drawn})):
+            drawn >>= 1
+        here, there, level = drawn, drawn - max(drawn >> 4, 1), value(*trials.changed(start, {k: drawn}))
+        while here - there > 1:
+            middle = (here + there) // 2
+            here, there = (
+                (middle, there) if value(*trials.changed(start, {k: middle})) == level else (here, middle)
+            )
+        yield from (trials.changed(start, {k: number}) for number in (here, there))
 
 
 def _crossings(

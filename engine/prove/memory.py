@@ -28,6 +28,7 @@ NEVER_CHANGES = "never changes"  # on the left: the memory cannot change; on the
 ATOMIC_SIZE = "atomic size"  # only the cells of an atomic have it
 HARMLESS = "harmless to read"  # only slots and buffers' sizes have it
 PADDED = "padded"  # only the first byte must lie in an object
+BUFFER = "buffer"  # the index that a lowered access was given
 ORDER = "order"  # the events before the access
 
 

@@ -17,7 +17,7 @@ from nirsat.engine.prove.copies import assume_alike, parts_of
 from nirsat.engine.prove.derefs import Deref, Formats
 from nirsat.engine.prove.formulas import FALSE, Formula, lift, wrap
 from nirsat.engine.prove.latitude import moved, where_defined
-from nirsat.engine.prove.logic import differs, equal, every, select, some
+from nirsat.engine.prove.logic import differs, equal, every, negated, select, some
 from nirsat.engine.prove.memory import Access, Trace
 from nirsat.engine.prove.others import Subgroup
 from nirsat.engine.prove.pointers import Codec, lies_in, memory_of
@@ -27,6 +27,7 @@ from nirsat.engine.prove.system import SYSTEM_VALUES
 
 class World(Formats, placed.Places, Protocol):
     ops: dict[str, Op]
+    left: Trace
     derefs_are_opaque: bool
     splits_copies: bool  # the rule is about copy_deref itself
 
@@ -195,7 +196,8 @@ def _launch(world: World, trace: Trace, call: Call) -> None:
 def _discard(world: World, trace: Trace, call: Call) -> None:
     outer, condition = trace.path, every(*(vector[0] for vector in call.vectors()))
     action = call.op.name.removesuffix("_if")
-    trace.path = every(outer, condition)
+    is_repeat = some(*(event.happens for event in trace.events if event.op == "demote" == action))
+    trace.path = every(outer, condition, negated(is_repeat))
     trace.happen(action, {})
     trace.path = outer
     if action == "terminate":
@@ -207,10 +209,13 @@ def _event(world: World, trace: Trace, call: Call) -> Vector | None:
 
 
 def _barrier(world: World, trace: Trace, call: Call) -> None:
-    """One that waits for nobody and orders nothing is no event."""
+    """One that waits for nobody and orders nothing is no event, and to order more is harmless."""
     outer, indices = trace.path, call.indices
     waits, orders = (differs(indices[f"{scope}_scope"], name("NONE")) for scope in ("execution", "memory"))
-    trace.path = every(outer, some(waits, every(orders, indices["mem_modes"])))
+    is_needed = trace.is_left or some(
+        *(event.happens for event in world.left.events if event.op == "barrier")
+    )
+    trace.path = every(outer, some(waits, every(orders, indices["mem_modes"], is_needed)))
     opaque.any_operation(trace, call)
     trace.path = outer
 

@@ -12,11 +12,12 @@ from nirsat.engine.language.implied import ORDERED, WATCHED
 from nirsat.engine.prove.arithmetic import minimum
 from nirsat.engine.prove.attributes import attribute
 from nirsat.engine.prove.case import Case, Shown, Vector
-from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, lift, total
+from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, lift, total, unknown
 from nirsat.engine.prove.logic import at_most, differs, equal, every, implies, less, negated, select, some
 from nirsat.engine.prove.memory import (
     ACCESS,
     ATOMIC_SIZE,
+    BUFFER,
     HARMLESS,
     HAS_ACCESS,
     NEVER_CHANGES,
@@ -217,24 +218,26 @@ def _compare_labels(case: Case, left: Sequence[Cell], right: Sequence[Cell]) -> 
     if all(len({(cell.spot.memory, *cell.labels.items()) for cell in side}) == 1 for side in (left, right)):
         # Each side labels all its cells alike, so it does not matter which of them meet.
         meet = every(*(some(*(cell.spot.present for cell in side)) for side in (left, right)))
-        for failure, holds, a, b in _label_checks(left[0], right[0]):
+        for failure, holds, a, b in _label_checks(case, left[0], right[0]):
             case.oblige(failure, implies(meet, holds), ("left", a), ("right", b))
         return
     for ours in left:
         for theirs in right:
             key = ours.spot.memory, *ours.labels.items(), None, *theirs.labels.items()
             if key not in verdicts:
-                verdicts[key] = [check for check in _label_checks(ours, theirs) if check.holds is not TRUE]
+                verdicts[key] = [
+                    check for check in _label_checks(case, ours, theirs) if check.holds is not TRUE
+                ]
             for failure, holds, a, b in verdicts[key]:
                 meet = every(ours.spot.present, theirs.spot.present, ours.spot.is_at(theirs.spot))
                 case.oblige(failure, implies(meet, holds), ("left", a), ("right", b))
 
 
-def _label_checks(ours: Cell, theirs: Cell) -> list[_Check]:
+def _label_checks(case: Case, ours: Cell, theirs: Cell) -> list[_Check]:
     checks = []
     never_changes = ours.labels.get(NEVER_CHANGES, FALSE)
     for label, b in theirs.labels.items():
-        if (a := ours.labels.get(label)) is None or label in (HARMLESS, ATOMIC_SIZE, HAS_ACCESS):
+        if (a := ours.labels.get(label)) is None or label in (HARMLESS, ATOMIC_SIZE, HAS_ACCESS, BUFFER):
             continue
         if label == NEVER_CHANGES:
             checks.append(_Check(_MAY_CHANGE, implies(b, a), a, b))
@@ -245,20 +248,32 @@ def _label_checks(ours: Cell, theirs: Cell) -> list[_Check]:
             is_private = every(ATOMIC_SIZE in ours.labels, equal(ours.spot.memory, flags.TEMP))
             is_watched = every(a & ORDERED, ours.spot.memory & WATCHED, ATOMIC_SIZE not in theirs.labels)
             may_go = every(negated(theirs.labels[HAS_ACCESS]), negated(is_watched))
-            holds = some(may_go, is_private, keeps_access(a, b, never_changes))
+            kept = b if a is b else b | select(_is_one_buffer(case, theirs), a & _access("non-uniform"), 0)
+            holds = some(may_go, is_private, keeps_access(a, kept, never_changes))
             checks.append(_Check("the access flags are not kept", holds, a, b))
         else:
             checks.append(_Check(f"the {label} is not kept", equal(a, b), a, b))
     return checks
 
 
+def _is_one_buffer(case: Case, cell: Cell) -> Formula:
+    """Whether all invocations name the same one."""
+    if BUFFER not in cell.labels or (is_indexed := cell.spot.memory & (flags.UBO | flags.SSBO)) is FALSE:
+        return FALSE
+    buffer = cell.labels[BUFFER]
+    is_shared = unknown("?one buffer", 0, 1, buffer, in_a_stranger(case, buffer))
+
+    def define() -> None:  # only at the end is it known what the guards say of each lane
+        there = every(*(in_a_stranger(case, assumption) for assumption in case.everywhere))
+        case.assume(equal(is_shared, implies(there, equal(*is_shared.args))))
+
+    case.at_finish.append(define)
+    return every(is_indexed, is_shared)
+
+
 def _compare_events(case: Case, left: Sequence[Event], right: Sequence[Event]) -> None:
     if left == right:
         return
-    counts = [total(event.happens for event in side) for side in (left, right)]
-    names = " or ".join(dict.fromkeys(event.op for event in [*left, *right]))
-    failure = f"the two sides do not run {names} equally often"
-    case.oblige(failure, equal(*counts), ("left", counts[0]), ("right", counts[1]))
     for i, ours in enumerate(left):
         for k, theirs in enumerate(right):
             earlier = (total(event.happens for event in side) for side in (left[:i], right[:k]))
@@ -279,6 +294,10 @@ def _compare_events(case: Case, left: Sequence[Event], right: Sequence[Event]) -
                 holds = implies(paired, _same_operand(case, ours.op, name, a, b))
                 failure = _MAY_CHANGE if name == NEVER_CHANGES else f"the {name} of {ours.op} is not kept"
                 case.oblige(failure, holds, ("left", a), ("right", b))
+    counts = [total(event.happens for event in side) for side in (left, right)]
+    names = " or ".join(dict.fromkeys(event.op for event in [*left, *right]))
+    failure = f"the two sides do not run {names} equally often"
+    case.oblige(failure, equal(*counts), ("left", counts[0]), ("right", counts[1]))
 
 
 def _same_operand(case: Case, op: str, name: str, a: Formula | Vector, b: Formula | Vector) -> Formula:

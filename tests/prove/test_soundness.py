@@ -45,6 +45,7 @@ def err(d) = up(d) * d - (1 << (31 + clog(d)))
 rule r: udiv(n: 32, #d) => ushr(umul_high(n, up(d)), clog(d) - 1)
     where d > 2, !pow2(d), err(d) * 64 <= 65 << (clog(d) - 1)
 """
+UNIFORM = "lower once r: load_ubo(i: 32x1, p, access=a, ...) => load_ubo(i, p, access=a & ~non_uniform, ...)"
 
 RIGHT = [
     HALVES + PLAIN,
@@ -87,6 +88,9 @@ RIGHT = [
     " if ieq(i, 0) { load_deref(d[0], ...) } else { load_deref(d[1], ...) }"
     " where d.modes == function_temp, d.type.length == 2, d.format.components == 1, d.format.bits == 32",
     # Other ways to say the same.
+    "lower r: demote_if(ior(a, b)) => { demote_if(a); demote_if(b) }",
+    UNIFORM + " where highest(i) == 0",
+    UNIFORM.replace("(i: 32x1", "(#i: 32x1"),
     "rule r: deref_ptr_as_array(d, 0) => d",
     "rule r: vulkan_resource_reindex(i, 0) => i",
     "lower r: load_barycentric_at_offset(o: 16, ...) => load_barycentric_at_offset(f2f32(o), ...)",
@@ -243,7 +247,14 @@ WRONG = [
         "subgroup holds",
     ),
     ("rule r: ult(load_workgroup_id().x, (load_num_workgroups(): 32x3).x) => true", "different results"),
+    (UNIFORM + " where highest(i) <= 1", "flags are not kept"),
+    ("lower r: demote_if(iand(a, b)) => { demote_if(a); demote_if(b) }", "equally often"),
+    ('lower r: barrier(execution_scope="NONE", ...) => {}', "equally often"),
     # Found by testing.
+    (
+        "rule r: f2u32(fsqrt(u2f64(a: 32))) => f2u32(fsqrt(u2f32(a))) where highest(a) < 1 << 25",
+        "different results",
+    ),
     (
         "rule r: udiv(a: 32, b) => f2u32(fmul(u2f32(a), frcp(u2f32(b)))) where highest(a) < 1 << 16, "
         "highest(b) < 1 << 16, lowest(b) > 0",
