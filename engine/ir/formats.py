@@ -13,7 +13,7 @@ from nirsat.engine.support.errors import NirsatError, unknown
 
 IMAGE_FORMATS = ("index", "bindless")
 GENERIC_FORMATS = {32: "30bit_generic", 64: "62bit_generic"}  # by the width of a pointer
-_RESOURCE_FORMATS = {"image": IMAGE_FORMATS, "texture": ("deref", "index")}
+RESOURCE_FORMATS = {"image": IMAGE_FORMATS, "texture": ("deref", "index")}
 
 
 def parse_formats(text: str) -> dict[str, str]:
@@ -23,7 +23,7 @@ def parse_formats(text: str) -> dict[str, str]:
         mode, _, name = map(str.strip, item.partition("="))
         if not name:
             raise NirsatError(f"expected MODE=FORMAT, such as 'ssbo=64bit_global', found '{item}'")
-        if mode not in ADDRESSED_MODES and mode not in _RESOURCE_FORMATS:
+        if mode not in ADDRESSED_MODES and mode not in RESOURCE_FORMATS:
             raise NirsatError(
                 f"'{mode}' takes no address format; these do: {', '.join(ADDRESSED_MODES)}, image, texture"
             )
@@ -81,7 +81,7 @@ def choose_formats(
     defaults = default_formats(program.stage, pointer_bits(program), has_generic)
     program.formats = {**defaults, **preferred, **program.formats, **requested}
     for mode, name in program.formats.items():
-        known = _RESOURCE_FORMATS.get(mode, formats)
+        known = RESOURCE_FORMATS.get(mode, formats)
         if name not in known:
             raise unknown(
                 f"format for {mode}", name, known, None if mode in requested else program.source.at(0)

@@ -138,3 +138,10 @@ def test_hlsl_resources_that_are_bound_together_on_purpose_stay_so():
         "dst": (0, 2),
         "other": (0, 302),
     }
+
+
+def test_a_module_takes_the_texture_format():
+    text = """layout(binding = 2) uniform sampler2D maps[4]; layout(location = 0) out vec4 o;
+        void main() { o = texture(maps[1], vec2(0)); }"""
+    assert "3 (texture), 3 (sampler)" in lowered(text, "frag", formats="texture=index")
+    assert "(texture_deref)" in lowered(text, "frag", formats="texture=deref")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from nirsat.engine.ir.formats import IMAGE_FORMATS, default_formats
+from nirsat.engine.ir.formats import RESOURCE_FORMATS, default_formats
 from nirsat.engine.ir.ops import Format
 from nirsat.engine.read.spirv.grammar import name_of
 from nirsat.engine.read.spirv.module import Module
@@ -53,9 +53,9 @@ def choose(
         **requested,
     }
     for mode, name in chosen.items():
-        if name not in (names := IMAGE_FORMATS if mode == "image" else known):
+        if name not in (names := RESOURCE_FORMATS.get(mode, known)):
             raise unknown(f"format for {mode}", name, names)
-    formats = {mode: known[name] for mode, name in chosen.items() if mode != "image"}
+    formats = {mode: known[name] for mode, name in chosen.items() if mode not in RESOURCE_FORMATS}
     kinds = KERNEL_KINDS if stage == "KERNEL" else SHADER_KINDS
     for mode, reason, fits in _requirements(model, stage, storages, formats):
         usable = [each for each in known.values() if each.kind in kinds.get(mode, OWN_MEMORY) and fits(each)]

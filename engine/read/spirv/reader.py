@@ -62,7 +62,7 @@ def read_spirv(
     stage = stages.STAGES[model]
     accept(Program(stage, source))
     bits, names = addressing.choose(module, stage, library.formats, formats, preferred)
-    unaddressed = ("image",) if stage == "KERNEL" else ("image", "uniform", "constant")
+    unaddressed = ("image", "texture") if stage == "KERNEL" else ("image", "texture", "uniform", "constant")
     chosen = {mode: library.formats[name] for mode, name in names.items() if mode not in unaddressed}
     declarations, foreign = specialised(module, spec), module.foreign_variables(entry_point)
     open_ids = spec_ids(module) - spec.keys() if library.settings["specialisable"] else set()
