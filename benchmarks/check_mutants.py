@@ -70,16 +70,19 @@ def has_run(change: Change, side: str, report: Report) -> bool:
 @click.command(help=__doc__)
 @click.option("--kind", "kinds", multiple=True, type=click.Choice(KINDS), default=KINDS)
 @click.option("--only", default="", metavar="REGEX", help="Only the programs whose family/name matches.")
+@click.option("--sample", type=int, metavar="N", help="Only N of those programs, picked by the seed.")
 @click.option("--inputs", default=DEFAULT_INPUTS)
 @click.option("--seed", default=0, help="Picks the mutants, and their inputs.")
 @click.option("--deeper", default=0, metavar="N", help="Try each survivor again, on N other inputs.")
 @click.option("-v", "--verbose", is_flag=True, help="Also show the mutants that are caught.")
-def main(kinds: tuple[str, ...], only: str, inputs: int, seed: int, deeper: int, verbose: bool) -> None:
+def main(kinds: tuple[str, ...], only: str, sample: int | None, inputs: int, seed: int, deeper: int, verbose: bool) -> None:
     gc.set_threshold(100_000, 20, 100)
     counts: defaultdict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
-    for row in manifest():
-        name = f"{row['family']}/{row['name']}"
-        for change, side, check, report in trials(row, kinds, inputs, seed) if re.search(only, name) else ():
+    rows = {f"{row['family']}/{row['name']}": row for row in manifest()}
+    names = [name for name in rows if re.search(only, name)]
+    Random(seed).shuffle(names)
+    for name in names[:sample]:
+        for change, side, check, report in trials(rows[name], kinds, inputs, seed):
             for kind in change.kind, "all":
                 counts[kind].update([(side, "tried"), (side, report.verdict)])
             if verbose or report.verdict != "no":
