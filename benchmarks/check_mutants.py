@@ -75,7 +75,9 @@ def has_run(change: Change, side: str, report: Report) -> bool:
 @click.option("--seed", default=0, help="Picks the mutants, and their inputs.")
 @click.option("--deeper", default=0, metavar="N", help="Try each survivor again, on N other inputs.")
 @click.option("-v", "--verbose", is_flag=True, help="Also show the mutants that are caught.")
-def main(kinds: tuple[str, ...], only: str, sample: int | None, inputs: int, seed: int, deeper: int, verbose: bool) -> None:
+def main(
+    kinds: tuple[str, ...], only: str, sample: int | None, inputs: int, seed: int, deeper: int, verbose: bool
+) -> None:
     gc.set_threshold(100_000, 20, 100)
     counts: defaultdict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
     rows = {f"{row['family']}/{row['name']}": row for row in manifest()}

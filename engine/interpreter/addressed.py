@@ -13,7 +13,7 @@ from nirsat.engine.interpreter.machine import MEMORY_NAMES, Machine, Site, Width
 from nirsat.engine.interpreter.memory import Reader, Space, Undefined, lanes_format, scalar_size
 from nirsat.engine.interpreter.pointers import Codecs
 from nirsat.engine.interpreter.resources import descriptor_number
-from nirsat.engine.ir.flags import GENERIC, GLOBAL, PUSH_CONST, SSBO, UBO
+from nirsat.engine.ir.flags import GENERIC, GLOBAL, PUSH_CONST, SSBO, TEMP, UBO
 from nirsat.engine.ir.integers import mask, signed
 from nirsat.engine.ir.interface import footprint
 from nirsat.engine.ir.program import Variable
@@ -47,7 +47,8 @@ class _Piece(NamedTuple):
 class Addressed(Addressing):
     """`aligned`: a variable or a cast has stated the alignment, so none is assumed of an access.
 
-    `strict`: an index must lie inside its array. A kernel may step from one member into the next.
+    `strict`: an index must lie inside its array. A kernel may step from one member into the next, but
+    not so far in a private variable that the offset wraps.
     """
 
     def __init__(
@@ -64,7 +65,7 @@ class Addressed(Addressing):
         self.codec = codecs.of(modes)
         self.aligned = aligned
         self.bounded = self.codec.kind == "bounded"
-        self.strict = strict and not self.bounded
+        self.strict = strict and not (self.bounded and modes & ~TEMP)
         self.memory = memory_of(modes)
 
     def root(self) -> Callable[[], Pointer]:
@@ -149,14 +150,15 @@ class Addressed(Addressing):
             raise NirsatError("this array has no stride")
         limit = length if self.strict else 0
         narrow = subscript.in_bounds and wrap >> 32  # a lowering may then scale the index in 32 bits
+        is_private = self.variable is not None and self.memory == TEMP
 
         def element(pointer: Pointer, index: int) -> Pointer:
             origin, offset, fault = pointer
             index = signed(index, subscript.bits)
             if narrow and index * stride >> 32:
                 fault = _NOT_IN_BOUNDS
-            elif limit and not 0 <= index < limit:
-                fault = fault or bad_index(index, limit)
+            elif (limit and not 0 <= index < limit) or (is_private and abs(index * stride) > wrap >> 1):
+                fault = fault or bad_index(index, length)
             return origin, offset + index * stride & wrap, fault
 
         return element

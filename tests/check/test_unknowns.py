@@ -107,6 +107,12 @@ def test_a_buffer_that_is_reached_by_a_plain_index_is_bound():
     assert check(reading("%one"), reading("%zero")).verdict == "no"
 
 
+def test_ubfe_is_known():
+    field = "%1 = in[%zero]\n32 %2 = load_const (0x8)\n32 %3 = ubfe %1, %2, %2\nout[%zero] = %3"
+    assert report_on(field, changed(field, "ubfe %1, %2, %2", "extract_u8 %1, %one"))
+    assert report_on(field, changed(field, "ubfe %1, %2, %2", "extract_i8 %1, %one")).verdict == "no"
+
+
 def test_a_sum_that_breaks_its_promise_may_be_anything():
     def widened(flag, late):
         narrow = f"32 %2 = iadd{flag} %1, %one\n64 %3 = u2u64 %2"
@@ -130,10 +136,17 @@ def test_b_may_not_promise_that_a_sum_does_not_wrap():
         ) == ("no", "yes")
 
 
-def test_a_bit_field_outside_its_word_may_be_anything():
-    start = "%1 = in[%zero]\n%2 = in[%one]\n"
-    shifted = f"{start}32 %3 = ushr %1, %2\n32 %4 = iand %3, %one\nout[%zero] = %4"
-    assert report_on(f"{start}32 %4 = ubitfield_extract %1, %2, %one\nout[%zero] = %4", shifted)
+@pytest.mark.parametrize(
+    "field", ["ubitfield_extract %1,", "ibitfield_extract %1,", "bitfield_insert %1, %id,"]
+)
+def test_a_bit_field_outside_its_word_may_be_anything(field):
+    start = f"%1 = in[%zero]\n%2 = in[%one]\n32 %3 = {field} %2, %one\n"
+
+    def replaced_from(offset):
+        choice = f"32 %4 = load_const ({offset:#x})\n1 %5 = ult %2, %4\n32 %6 = bcsel %5, %3, %4"
+        return check(compute(f"{start}out[%zero] = %3"), compute(f"{start}{choice}\nout[%zero] = %6"))
+
+    assert (replaced_from(32).verdict, replaced_from(31).verdict) == ("yes", "no")
 
 
 def test_a_value_from_an_inactive_invocation_may_be_anything():

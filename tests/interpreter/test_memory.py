@@ -108,6 +108,37 @@ def test_an_index_must_lie_in_its_array_even_if_other_variables_follow():
     assert "index 2 of 2" in run(text, storage(0, [2])).undefined
 
 
+OWN = "decl_var shader_temp INTERP_MODE_NONE none uint[2, stride=4] own (offset=0)"
+
+
+def private_element(shape):
+    return f"""
+        {shape} %2 = deref_var &own (shader_temp uint[2, stride=4])
+        {shape} %3 = deref_array &(*%2)[%0] (shader_temp uint)
+        32 %4 = load_const (0x7)
+        @store_deref (%3, %4) (wrmask=x, access=none)
+    """
+
+
+def test_a_bounded_format_does_not_define_an_index_past_a_private_array():
+    text = compute("%0 = in[%zero]" + private_element("32x4"), OWN)
+    bounded = {"formats": "temp=64bit_bounded_global"}
+    assert run(text, storage(0, [1]), **bounded)
+    assert f"index {1 << 30} of 2" in run(text, storage(0, [1 << 30]), **bounded).undefined
+
+
+@pytest.mark.parametrize("index", [1 << 62, -(1 << 62)])
+@pytest.mark.parametrize("format_", ["32bit_offset_as_64bit", "62bit_generic"])
+def test_a_kernels_index_may_not_wrap_back_into_a_private_array(format_, index):
+    def outcome(index):
+        scalar = {"kind": "scalar", "type": "i64", "values": [index]}
+        formats = dict.fromkeys(("temp", "shared", "global") if "generic" in format_ else ("temp",), format_)
+        return run(kernel(private_element("64"), 64, declarations=OWN), scalar, formats=formats)
+
+    assert outcome(1)
+    assert f"index {index} of 2" in outcome(index).undefined
+
+
 @both_forms
 def test_a_pointer_that_is_not_used_may_be_out_of_bounds(form):
     text = compute("%1 = in[%zero]\n32x2 %2 = deref_array &(*%in)[%1] (ssbo uint)\nout[%zero] = %one")

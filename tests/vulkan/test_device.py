@@ -129,3 +129,11 @@ def test_check_does_not_judge_a_race(opencl):
         __attribute__((reqd_work_group_size(8, 1, 1))) kernel void k(global int *x) { x[0] += get_local_id(0); }""")
     report = nirsat.check(source, on="vulkan", inputs=4)
     assert report.verdict == "undecided" and "invocations race on byte" in report.reason
+
+
+def test_check_gives_an_image_of_integers_no_linear_filter(opencl):
+    source = opencl("""
+        kernel void k(read_only image2d_t image, sampler_t sampler, global uint *out) {
+            out[get_global_id(0)] = read_imageui(image, sampler, (float2)(get_global_id(0), 0)).x;
+        }""")
+    assert nirsat.check(source, on="vulkan", inputs=20)
