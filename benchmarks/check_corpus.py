@@ -9,6 +9,7 @@ Exits with 1 if any verdict is not yes.
 
 from __future__ import annotations
 
+import gc
 import re
 import sys
 import time
@@ -79,6 +80,7 @@ def main(
     seed: int,
     verbose: bool,
 ) -> None:
+    gc.set_threshold(100_000, 20, 100)
     chosen = [(stem, options) for stem, options in programs(formats) if re.search(only, str(stem))]
     failed = False
     for side in sides:

@@ -22,6 +22,7 @@ Aim: TypeAlias = Callable[[Expressions, Node, Random], list[Term]]
 _Sides: TypeAlias = Callable[[Expressions, Node], tuple[Term, Term]]
 
 _LONGEST_WAY = 40  # from a value to where it shows
+_DIVISIONS = ("udiv", "idiv", "umod", "imod", "irem")
 
 
 def _operands(e: Expressions, node: Node) -> tuple[Term, Term]:
@@ -167,6 +168,7 @@ def extremes(op: str, operands: int, takes_floats: bool) -> tuple[Aim, ...]:
             lambda w, r: r.getrandbits(w),
         ]
     aims = [_operand_is(position, number) for number in numbers for position in range(operands)]
+    aims += [_has_small_negative_divisor] * (op in _DIVISIONS)
     return _shown, *map(_is_negative, range(operands)), *aims
 
 
@@ -174,10 +176,20 @@ def _all_telling(e: Expressions, node: Node, random: Random) -> list[Term]:
     return [e.apply("ult", x.width, 1, x) for x in node.args if isinstance(x, Node) and x.width > 1]
 
 
+def _has_small_negative_divisor(e: Expressions, node: Node, random: Random) -> list[Term]:
+    """Then the signed quotient is not 0, and the unsigned one is."""
+    return [
+        e.apply("ieq", node.bits, node.args[1], mask(node.bits)),
+        e.apply("ine", node.bits, node.args[0], 0),
+    ]
+
+
 @cache
 def in_addresses(op: str) -> tuple[Aim, ...]:
     """For an operation that only one of two programs has, where most extremes would lead out of bounds."""
-    takes_sign = op[1:3] in ("2u", "2i") or op.endswith(("shr", "div", "mod", "rem")) or "extract" in op
+    if op in _DIVISIONS:
+        return _all_telling, _is_negative(0), _has_small_negative_divisor
+    takes_sign = op[1:3] in ("2u", "2i") or op.endswith("shr") or "extract" in op
     return (_all_telling, _is_negative(0)) if takes_sign else (_all_telling,)
 
 

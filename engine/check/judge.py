@@ -11,6 +11,7 @@ from itertools import islice
 from nirsat.engine.check.compare import Difference, differences
 from nirsat.engine.check.endless import never_ends, strays
 from nirsat.engine.check.pair import Pair
+from nirsat.engine.check.wraps import Wraps
 from nirsat.engine.interpreter import Case, Interpreter, Outcome
 from nirsat.engine.interpreter.dependence import Dependence, Sources
 from nirsat.engine.interpreter.effects import Invention, Origin
@@ -188,10 +189,21 @@ class Judge:
         found: set[object] = set()
         for fill in [x for x in _FILLS if x != left.case.undefined] if self._may_be_arbitrary else ():
             other = self._run(self.pair.a, replace(left.case, undefined=fill), steps)
-            if other.has_wrapped:  # a compiler may then have computed on with more bits
+            if other.has_wrapped and self._wrap_matters(other.case, steps):
                 return None
             found.update(each.byte for each in differences(left, other))
         return None if None in found else found
+
+    @cached_property
+    def _wrapping(self) -> tuple[Wraps, Interpreter]:
+        wraps = Wraps(self.pair.a.program)
+        return wraps, self.pair.a.varied(tracer=wraps)
+
+    def _wrap_matters(self, case: Case, steps: int) -> bool:
+        """If so, no value in its place will do, since a compiler may have computed on with more bits."""
+        wraps, interpreter = self._wrapping
+        self._run(interpreter, case, steps)
+        return wraps.matters
 
     def _traced(self, left: Outcome, right: Outcome, difference: Difference) -> Finding:
         a, b = self.sides

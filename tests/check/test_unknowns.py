@@ -125,6 +125,22 @@ def test_a_sum_that_breaks_its_promise_may_be_anything():
     assert report_on(widened(".nuw", False), widened("", True))
 
 
+def test_a_broken_promise_in_a_result_that_is_dropped_hides_no_difference():
+    def storing(value, choice):
+        return f"""
+            %1 = in[%zero]
+            32 %2 = inot %zero
+            32 %3 = iadd.nuw %2, %one
+            1 %4 = {choice} %id, %id
+            32 %5 = bcsel %4, %1, %3
+            32 %6 = {value} %5, %one
+            out[%zero] = %6
+        """
+
+    assert report_on(storing("iadd", "ieq"), storing("isub", "ieq")).verdict == "no"
+    assert report_on(storing("iadd", "ine"), storing("isub", "ine")).verdict == "undecided"
+
+
 def test_b_may_not_promise_that_a_sum_does_not_wrap():
     def summing(flag):
         return compute(f"%1 = in[%zero]\n32 %2 = iadd{flag} %1, %one\nout[%zero] = %2")

@@ -18,7 +18,7 @@ SOURCE = """#version 460
 #extension GL_KHR_shader_subgroup_shuffle : require
 #extension GL_EXT_shader_explicit_arithmetic_types : require
 {header}
-layout(binding=0) buffer B {{ uint x, y, z, o; int i, j; float a, b, c, f; uint64_t w; uvec4 q; uint v[]; }};
+layout(binding=0) buffer B {{ uint x, y, z, o; int i, j; float a, b, c, f; uint64_t w; uvec4 q; float r[24]; uint v[]; }};
 uint hash(uint h) {{ h ^= h >> 16; h *= 0x7feb352du; h ^= h >> 15; h *= 0x846ca68bu; return h ^ (h >> 16); }}
 void main() {{ {body} }}
 """
@@ -65,6 +65,7 @@ PAIRS = [
     pair("f = a;", "f = abs(a) < 1e-38 ? a * 0 : a;"),
     pair("f = roundEven(a);", "f = floor(a + 0.5);"),
     pair("f = clamp(a * b, 0, 4096);", "f = clamp(a * b, 0, 4096.0005);"),
+    pair(*(f"float s = {first}; for (int k = 0; k < 24; k++) s += r[k]; f = s;" for first in ("0", "1e-30"))),
     when("x == y && y == z && z == 0xabcdef"),
     when("x + y == 100000 && x - y == 20"),
     when("x * x == 1522756"),
