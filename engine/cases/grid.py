@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from nirsat.engine.cases.case import Case
-from nirsat.engine.ir.interface import WORKGROUP_STAGES as WORKGROUP_STAGES
-from nirsat.engine.ir.interface import most_invocations
+from nirsat.engine.ir.interface import WORKGROUP_STAGES, most_invocations
 from nirsat.engine.ir.modes import unspecialised_workgroup
 from nirsat.engine.ir.program import Program
 from nirsat.engine.support.errors import NirsatError

@@ -8,11 +8,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
-from nirsat.engine.cases.grid import WORKGROUP_STAGES, Grid, Triple, fixed_workgroup, grid_of, workgroups
+from nirsat.engine.cases.grid import Grid, Triple, fixed_workgroup, grid_of, workgroups
 from nirsat.engine.check.expressions import Expressions, Term, value_of
 from nirsat.engine.check.scenes import Scenes
 from nirsat.engine.interpreter import Case
 from nirsat.engine.interpreter.machine import Machine, Site
+from nirsat.engine.ir.interface import WORKGROUP_STAGES
 
 Who: TypeAlias = tuple[Triple, int]  # a workgroup, and an invocation's index in it
 

@@ -9,7 +9,7 @@ from random import Random
 from typing import NamedTuple
 
 from nirsat.engine.cases.case import Argument, Case
-from nirsat.engine.cases.grid import WORKGROUP_STAGES, fixed_workgroup, nearest_subgroup_size
+from nirsat.engine.cases.grid import fixed_workgroup, nearest_subgroup_size
 from nirsat.engine.cases.limits import MAX_DESCRIPTORS
 from nirsat.engine.cases.samplers import ADDRESSING, FILTERS
 from nirsat.engine.check.addresses import MAX_POINTEES, Addresses
@@ -26,6 +26,7 @@ from nirsat.engine.ir.floats import encoder
 from nirsat.engine.ir.formats import pointer_bits
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.interface import (
+    WORKGROUP_STAGES,
     coordinate_count,
     footprint,
     image_numbers,

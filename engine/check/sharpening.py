@@ -11,8 +11,8 @@ from nirsat.engine.check.contents import PALETTES, Cell, Style
 from nirsat.engine.check.inputs import Inputs, Subject, Trial
 from nirsat.engine.check.lazy import Key
 from nirsat.engine.check.steering import Goal, Steering
-from nirsat.engine.interpreter.floats import encoder
 from nirsat.engine.ir.flags import PUSH_CONST, UBO, UNIFORM
+from nirsat.engine.ir.floats import encoder
 
 _INPUTS_PER_RECORDING = 12
 _CANDIDATES = 8  # from which the next input to build on is chosen
@@ -21,7 +21,7 @@ _MOST_STEPS = 400_000  # for an input that has reached new code and run out of t
 _NEW_CODE = -2  # as a goal's rank
 _ATTEMPTS = {_NEW_CODE: 4, 0: 3, 1: 2, 2: 2, 4: 1}  # by rank. The last is made only if there is time
 _SHAKEN = 0.15  # the share of inputs that get edgy numbers at random
-_ZEROINGS = ((0.0, 1.0), (-0.0, 1.0))  # of the floats of data, and of parameters
+_ZEROINGS = 3  # inputs whose data is all zero
 _PARAMETERS = UNIFORM | PUSH_CONST | UBO
 
 
@@ -50,9 +50,7 @@ class Sharpening:
         return any(self._open.values())
 
     def trials(self) -> Iterator[Trial]:
-        widest = max(self._bases, key=lambda trial: len(trial.outcome.reached), default=None)
-        if widest and any(cell.is_float for cell in widest.cells.values()):
-            yield from (self._zeroed(widest, *floats) for floats in _ZEROINGS)
+        yield from self._zeroings()
         while self._bases:
             base = self._base()
             count = 0
@@ -163,15 +161,22 @@ class Sharpening:
             self._patience and stop and stop.reason == "runaway" and self._blocks(trial) - self._features
         )
 
-    def _zeroed(self, base: Trial, zero: float, parameter: float) -> Trial:
+    def _zeroings(self) -> Iterator[Trial]:
         """Only zeros show how a long sum starts, and only if no parameter then scales it away."""
-        parameters = {name for name, each in base.contents.objects.items() if each.mode & _PARAMETERS}
-        cells = base.cells | {
-            key: cell._replace(value=encoder(8 * cell.size)(parameter if key.object in parameters else zero))
-            for key, cell in base.cells.items()
-            if cell.is_float
-        }
-        return self.inputs.trial(base.scene, self.random, Style(plain=True), cells, self.steps)
+        bases = [base for base in self._bases if any(cell.is_float for cell in base.cells.values())]
+        zeroed: set[int] = set()
+        for _ in range(_ZEROINGS if bases else 0):
+            base = max(bases, key=lambda trial: len(trial.outcome.reached - zeroed))
+            if base.outcome.reached <= zeroed:
+                return
+            zeroed |= base.outcome.reached
+            parameters = {name for name, each in base.contents.objects.items() if each.mode & _PARAMETERS}
+            cells = base.cells | {
+                key: cell._replace(value=encoder(8 * cell.size)(float(key.object in parameters)))
+                for key, cell in base.cells.items()
+                if cell.is_float
+            }
+            yield self.inputs.trial(base.scene, self.random, Style(plain=True), cells, self.steps)
 
     def _shaken(self, base: Trial) -> Trial:
         """Draws some of an input's numbers again, at edges, and mostly leaves its path as it is."""

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from nirsat.engine.interpreter.alu import Scalar
-from nirsat.engine.interpreter.closure import closure
 from nirsat.engine.interpreter.machine import Site
 from nirsat.engine.interpreter.open_results import promises
 from nirsat.engine.interpreter.subgroups import COLLECTIVES
 from nirsat.engine.interpreter.tracing import Tracer
+from nirsat.engine.ir.closure import closure
 from nirsat.engine.ir.program import Block, Program
 
 

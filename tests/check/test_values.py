@@ -18,7 +18,9 @@ SOURCE = """#version 460
 #extension GL_KHR_shader_subgroup_shuffle : require
 #extension GL_EXT_shader_explicit_arithmetic_types : require
 {header}
-layout(binding=0) buffer B {{ uint x, y, z, o; int i, j; float a, b, c, f; uint64_t w; uvec4 q; float r[24]; uint v[]; }};
+layout(binding=0) buffer B {{
+    uint x, y, z, o; int i, j; float a, b, c, f; uint64_t w; uvec4 q; float r[24]; uint v[];
+}};
 uint hash(uint h) {{ h ^= h >> 16; h *= 0x7feb352du; h ^= h >> 15; h *= 0x846ca68bu; return h ^ (h >> 16); }}
 void main() {{ {body} }}
 """
