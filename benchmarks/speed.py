@@ -90,7 +90,7 @@ def main(runs: int) -> None:
         edited = folder / "mine.rules"
 
         def after_an_edit() -> list[str | Path]:
-            text = (ROOT / "rules" / "tidy.rules").read_text(encoding="utf-8")
+            text = (ROOT / "rules" / "optimise" / "tidy.rules").read_text(encoding="utf-8")
             fresh = f"rule edited: iadd(iadd(a, #c), b) => iadd(iadd(a, b), c) where c != {time.time_ns() % 10**9}"
             edited.write_text(f"{text}\n{fresh}\n", encoding="utf-8")
             return [*NIRSAT, "prove", edited]

@@ -164,13 +164,11 @@ class _Reader:
         if overrides and not earlier:
             raise unknown("rule to override:", name, self.into.rules, context.place(name_node))
         is_unasked = not overrides and not context.source.shipped
-        if earlier and is_unasked and _is_unrelated(earlier, kind, context.callees(pattern)):
+        must_stay = earlier and earlier.analysis in _COMPLETE and earlier.context.source.shipped
+        if earlier and (must_stay or (is_unasked and _is_unrelated(earlier, kind, context.callees(pattern)))):
             moved = replace(self.into.rules.pop(name), name=f"{earlier.ruleset}.{name}")
             self.into.rules[moved.name] = moved
             return None
-        if earlier and earlier.analysis in _COMPLETE and earlier.context.source.shipped:
-            message = f"rules count on {name} to cover its derefs, so it stays; give yours another name"
-            raise NirsatError(message, context.place(name_node))
         if earlier and is_unasked:
             self.into.warnings.append(
                 f"{context.place(name_node)}: {name} replaces the rule at {earlier.place}; "

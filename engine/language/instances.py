@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from nirsat.engine.ir.ops import MARKERS, PHI_NOTES, Effect
+from nirsat.engine.ir.ops import ONE_WAY, ONE_WAY_DEREF, PHI_NOTES, Effect
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.declarations import Declarations, Rule
 from nirsat.engine.language.expressions import Expander
@@ -102,7 +102,7 @@ def _instantiate(rule: Rule, declarations: Declarations, state: State) -> Instan
         state.require(implied, rule.place)
     for guard in rule.guards:
         state.require(expander.number(guard, scope), scope.place(guard))
-    _refuse_engines_own(rule, pattern)
+    _refuse_engines_own(rule, pattern, declarations)
     result = (_fact if rule.analysis else replacement)(rule, pattern, expander, scope)
     if len(expander.wanted) > sum(g.kind == "call" and g.parts[0].text == "exists" for g in rule.guards):
         raise NirsatError("exists(...) must stand alone, as one of the rule's guards", rule.place)
@@ -124,13 +124,15 @@ def _instantiate(rule: Rule, declarations: Declarations, state: State) -> Instan
     return Instance(rule, pattern, tuple(guards.items()), result, domains, state.answers, wanted)
 
 
-def _refuse_engines_own(rule: Rule, pattern: Term) -> None:
+def _refuse_engines_own(rule: Rule, pattern: Term, declarations: Declarations) -> None:
+    is_statement = isinstance(pattern, Node) and declarations.ops[pattern.op].effect is not Effect.PURE
     for node in (term for term in subterms(pattern) if isinstance(term, Node)):
         if node.op in PHI_NOTES and not rule.analysis:
             raise NirsatError("only a fact can be about a phi", rule.place)
-        if node.op in MARKERS and not rule.context.source.shipped:
+        if node.op in (ONE_WAY, ONE_WAY_DEREF) and not is_statement:
             raise NirsatError(
-                f"{node.op} keeps two values apart, so no pattern can look through it", rule.place
+                f"{node.op} keeps two values apart, so only a statement's rule can look through it",
+                rule.place,
             )
 
 

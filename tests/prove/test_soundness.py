@@ -8,6 +8,7 @@ from nirsat.engine.language.library import shipped_library
 from nirsat.engine.lower.options import load_library
 from nirsat.engine.prove.task import Tasks
 from nirsat.engine.prove.verdicts import proof_of
+from nirsat.engine.support.errors import Source
 from nirsat.engine.target.description import load_target
 
 PLAIN = " where a & (atomic | volatile) == 0"
@@ -182,6 +183,7 @@ WRONG = [
         "different results",
     ),
     ("fact r: highest(ubitfield_extract(v, o, 8)) = 0xff", "highest is false"),
+    ("rule r: ixor(up_to_nan(a: 32), a) => 0", "different results"),
     # What holds at one site only.
     ("rule r: imul(load_ubo(i, o, align_mul=4, align_offset=0): 32x1, 0) => iand(o, 3)", "different results"),
     (
@@ -305,14 +307,19 @@ def test_without_a_meaning_there_is_no_verdict(prove, text):
     ("text", "message"),
     [
         ("fact r: points_to(bcsel(c, a, a)) = points_to(a)", "must cover every use"),
-        ("rule r: up_to_nan(a) => a", "keeps two values apart"),
-        ("override fact NAME: out_of_range(deref_var()) = 0", "rules count on"),
+        ("rule r: one_way(a) => a", "keeps two values apart"),
     ],
 )
 def test_what_no_proof_could_cover_is_refused(prove, text, message):
-    shipped = next(rule.name for rule in shipped_library().rules.values() if rule.analysis == "out_of_range")
     with pytest.raises(NirsatError, match=message):
-        prove(text.replace("NAME", shipped))
+        prove(text)
+
+
+def test_a_fact_that_must_cover_every_deref_stays_beside_its_override():
+    shipped = next(rule for rule in shipped_library().rules.values() if rule.analysis == "out_of_range")
+    text = f"override fact {shipped.name}: out_of_range(deref_var()) = 0"
+    rules = load_library(load_target("nir"), [Source("mine.rules", text)]).rules
+    assert rules[f"{shipped.ruleset}.{shipped.name}"].node == shipped.node
 
 
 def test_a_format_must_give_back_what_its_pointer_was_given(prove):
