@@ -6,6 +6,7 @@ import copy
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from nirsat.engine.explain.history import History
@@ -14,10 +15,12 @@ from nirsat.engine.explain.why import why
 from nirsat.engine.explain.wording import line_of
 from nirsat.engine.ir.program import Program
 from nirsat.engine.language.declarations import Example, Rule
+from nirsat.engine.language.library import path_of
 from nirsat.engine.language.syntax import literal
 from nirsat.engine.lower.pipeline import Lowerer
 from nirsat.engine.read.text import print_nir
 from nirsat.engine.support.errors import NirsatError
+from nirsat.engine.support.files import real
 
 _INPUTS = 50  # on which a lowered example is compared with its source
 _SITES = 2  # that a failure shows
@@ -39,18 +42,50 @@ class Tested:
         return f"{'ok    ' if self else 'FAILED'} {self.rule} ({self.place}){below}"
 
 
-def run_example(example: Example, lowerer: Lowerer, read: Callable[[Path], Program]) -> Tested:
-    rule = lowerer.library.rules[example.rule]
-    if example.given.kind == "string":
-        path = Path(example.context.source.name).parent / str(literal(example.given))
-        try:
-            source = read(path)
-        except NirsatError as error:
-            raise NirsatError(error.message, error.place or example.context.place(example.given)) from None
-        failure = _on_program(example, rule, lowerer, source)
-    else:
-        failure = _on_term(example, rule, lowerer)
-    return Tested(example.rule, line_of(example.place), failure)
+class Tester:
+    """Runs examples with one lowerer. Those that share a file share its lowering and its check."""
+
+    def __init__(self, lowerer: Lowerer, read: Callable[[Path], Program]) -> None:
+        self._lowerer, self._read = lowerer, read
+        self._trials: dict[Path, _Trial] = {}
+
+    def run(self, example: Example) -> Tested:
+        rule = self._lowerer.library.rules[example.rule]
+        if example.given.kind == "string":
+            failure = _on_program(example, rule, self._trial(example))
+        else:
+            failure = _on_term(example, rule, self._lowerer)
+        return Tested(example.rule, line_of(example.place), failure)
+
+    def _trial(self, example: Example) -> _Trial:
+        path = path_of(example.context.source).parent / str(literal(example.given))
+        if (key := real(path)) not in self._trials:
+            try:
+                source = self._read(path)
+            except NirsatError as error:
+                place = error.place or example.context.place(example.given)
+                raise NirsatError(error.message, place) from None
+            self._trials[key] = _Trial(self._lowerer, source)
+        return self._trials[key]
+
+
+class _Trial:
+    """What becomes of one example's file."""
+
+    def __init__(self, lowerer: Lowerer, source: Program) -> None:
+        self.lowerer, self.source = lowerer, source
+        self.history = History(lowerer, source, thorough=True)
+
+    @cached_property
+    def lowered(self) -> Program:
+        return self.lowerer.lower(self.source).program
+
+    @cached_property
+    def difference(self) -> str:
+        from nirsat.engine.check.refinement import check_lowering
+
+        checked = check_lowering(self.source, self.lowered, self.lowerer, inputs=_INPUTS)
+        return "" if checked else f"checking the lowered program against its source gives {checked}"
 
 
 def _on_term(example: Example, rule: Rule, lowerer: Lowerer) -> str:
@@ -76,21 +111,16 @@ def _on_term(example: Example, rule: Rule, lowerer: Lowerer) -> str:
     return "\n".join([f"{before} stays as it is", *reasons])
 
 
-def _on_program(example: Example, rule: Rule, lowerer: Lowerer, source: Program) -> str:
-    from nirsat.engine.check.refinement import check_lowering
-
-    history = History(lowerer, source, thorough=True)
-    report = why(rule, history, None, _SITES)
-    if isinstance(history.outcome, NirsatError):
-        return str(history.outcome)
+def _on_program(example: Example, rule: Rule, trial: _Trial) -> str:
+    report = why(rule, trial.history, None, _SITES)
+    if isinstance(trial.history.outcome, NirsatError):
+        return str(trial.history.outcome)
     if example.stays:
         return str(report) if report.fired else ""
     if not (report.fired if rule.kind == "fact" else report.extracted):
         return str(report)
-    lowered = lowerer.lower(source).program
     if example.result.present:
         wanted = str(literal(example.result))
-        if wanted not in print_nir(lowered, lowerer.library.ops):
+        if wanted not in print_nir(trial.lowered, trial.lowerer.library.ops):
             return f"the lowered program does not have '{wanted}'"
-    checked = check_lowering(source, lowered, lowerer, inputs=_INPUTS)
-    return "" if checked else f"checking the lowered program against its source gives {checked}"
+    return trial.difference

@@ -108,6 +108,7 @@ class Example:
     given: Syntax
     result: Syntax
     stays: bool  # the rule must not fire
+    settings: tuple[tuple[str, int | str], ...]  # the parameters that it sets for itself
     place: Place
     context: Context
 

@@ -118,7 +118,7 @@ class _Reader:
         self._add_rule("fact", False, list(item.parts[1:]), item, context)
 
     def example(self, item: Syntax, context: Context) -> None:
-        name, given, result, stays = item.parts
+        name, given, result, stays, settings = item.parts
         if (result.present and stays.present) or not (
             result.present or stays.present or given.kind == "string"
         ):
@@ -126,8 +126,10 @@ class _Reader:
         if result.present and (given.kind == "string") != (result.kind == "string"):
             message = "a term gives a term, and a file gives a string that its lowering must have"
             raise NirsatError(message, context.place(result))
-        example = Example(context.text(name), given, result, stays.present, context.place(name), context)
-        self.into.examples.append(example)
+        values = tuple((context.text(s.parts[0]), literal(s.parts[1])) for s in settings.parts)
+        self.into.examples.append(
+            Example(context.text(name), given, result, stays.present, values, context.place(name), context)
+        )
 
     def _add_rule(
         self,

@@ -146,6 +146,14 @@ def shipped_sources() -> tuple[Source, ...]:
     )
 
 
+def path_of(source: Source) -> Path:
+    """Where a rule file lies. A shipped one's name starts at the package, wherever that is installed."""
+    if not source.shipped:
+        return Path(source.name)
+    package, _, rest = source.name.partition("/")
+    return Path(str(files(f"nirsat.{package}")), rest)
+
+
 def is_ruleset(source: Source) -> bool:
     return not (source.shipped and source.name.startswith(("rules/ops/", "rules/lib/")))
 

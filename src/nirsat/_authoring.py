@@ -2,32 +2,57 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
+from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from nirsat._setup import Settings, Setup
+from nirsat._setup import Settings, Setup, several
+from nirsat.engine.language.declarations import Example
+from nirsat.engine.language.library import path_of, shipped_sources
 from nirsat.engine.read.inputs import open_input
 from nirsat.engine.support.errors import NirsatError
 from nirsat.engine.support.files import make_folder, real, write_whole
+from nirsat.engine.target.description import load_target
 
 if TYPE_CHECKING:
-    from nirsat.engine.explain.examples import Tested
+    from nirsat.engine.explain.examples import Tested, Tester
 
 
 def run_examples(**settings: Unpack[Settings]) -> list[Tested]:
-    """Runs the examples in the user's rule files and target, or else in those that ship."""
-    from nirsat.engine.explain.examples import run_example
+    """Runs the examples in the user's rule files and target, or else the shipped target's, or else those of rules/."""
+    # A shipped file is loaded already, so naming it only chooses its examples.
+    common, target = shipped_sources(), load_target(os.fspath(settings.get("target", "nir")))
+    shipped = {real(path_of(source)): source for source in (*common, *target.sources) if source.shipped}
+    paths = several(settings.get("rules", ()))
+    named = [shipped[path] for path in map(real, map(Path, paths)) if path in shipped]
+    settings["rules"] = [path for path in paths if real(Path(path)) not in shipped]
+    library = Setup(**settings).library
+    chosen = [*named, *(s for s in library.sources if not s.shipped)] or target.sources or common
 
-    setup = Setup(**settings)
-    shipped = all(source.shipped for source in setup.library.sources)
-    return [
-        run_example(example, setup.lowerer, lambda path: setup.read(open_input(path)))
-        for example in setup.library.declarations.examples
-        if example.context.source.shipped == shipped
-    ]
+    @functools.cache
+    def tester(is_common: bool, parameters: tuple[tuple[str, int | str], ...]) -> Tester:
+        # The examples of rules/ are written for the default target. Another may not even take their stages.
+        return _tester({} if is_common and target.name != "nir" else settings, dict(parameters))
+
+    def run(example: Example) -> Tested:
+        try:
+            found = tester(example.context.source in common, example.settings)
+        except NirsatError as error:
+            raise NirsatError(error.message, example.place) from None
+        return found.run(example)
+
+    return [run(example) for example in library.declarations.examples if example.context.source in chosen]
+
+
+def _tester(settings: Settings, parameters: Mapping[str, int | str]) -> Tester:
+    from nirsat.engine.explain.examples import Tester
+
+    setup = Setup(**settings | {"parameters": {**settings.get("parameters", {}), **parameters}})
+    return Tester(setup.lowerer, lambda path: setup.read(open_input(path)))
 
 
 def new_target(folder: str | os.PathLike[str], /) -> list[Path]:

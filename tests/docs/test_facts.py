@@ -11,10 +11,16 @@ import nirsat
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def length_without_examples(path):
+    paragraphs = path.read_text(encoding="utf-8").split("\n\n")
+    kept = [each for each in paragraphs if not re.match(r"(//.*\n)*example ", each)]
+    return len("\n\n".join(kept).splitlines())
+
+
 def test_the_lengths_of_rule_files():
     def measured(row):
         files = re.findall(r"`(.*?)`", row[1])
-        return f"| {row[1]} | {sum((ROOT / name).read_text(encoding='utf-8').count(chr(10)) for name in files)} |"
+        return f"| {row[1]} | {sum(length_without_examples(ROOT / name) for name in files)} |"
 
     page = ROOT / "docs" / "lowering.md"
     text = page.read_text(encoding="utf-8")

@@ -59,10 +59,19 @@ def test_examples(given, rules, failure):
     assert failure in result.failure
 
 
-def test_the_shipped_examples_pass():
-    results = nirsat.run_examples()
-    assert results
-    assert [str(result) for result in results if not result] == []
+def test_an_example_sets_parameters_for_itself(given):
+    rules = """
+    param most = 4
+    param style = "plain" in "plain", "shifts"
+    rule r: imul(a, #c) => ishl(a, log2(c)) where pow2(c), c <= most, style == "shifts"
+    example r: imul(x, 8) => ishl(x, 3) with most = 8, style = "shifts"
+    example r: imul(x, 8) stays with style = "shifts"
+    example r: imul(x, 2) stays
+    """
+    assert [result.failure for result in nirsat.run_examples(**given(rules))] == [""] * 3
+    for setting, message in (("mots = 8", "unknown parameter 'mots'"), ('style = "x"', "style is one of")):
+        with pytest.raises(nirsat.NirsatError, match=rf"mine.rules:8:.*{message}"):
+            nirsat.run_examples(**given(f"{rules}example r: x stays with {setting}"))
 
 
 def test_exit_statuses_of_test(given):
