@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from random import Random
 
+from nirsat.engine.check.unfolding import unfold
 from nirsat.engine.interpreter.texels import has_float_texels
 from nirsat.engine.ir.floats import encoder
 from nirsat.engine.ir.program import Instr, Kind, Program, blocks, constant
@@ -31,6 +32,7 @@ def disturbed_copies(program: Program, library: Library) -> Iterator[Program]:
     """None if every device computes the program's floats exactly."""
     is_strict = program.stage == "KERNEL" and library.settings.get("math") != "native"
     rough, errors = (_ROUGH_IN_KERNELS, _KERNEL_ERRORS) if is_strict else (_ROUGH_IN_SHADERS, _SHADER_ERRORS)
+    unfold(program := copy_program(program), library)
     if not any(_is_rough(instr, rough) for instr in program.instrs()):
         return
     for seed, directions in enumerate(_DIRECTIONS):

@@ -11,6 +11,7 @@ from itertools import islice
 from nirsat.engine.check.compare import Difference, differences
 from nirsat.engine.check.endless import never_ends, strays
 from nirsat.engine.check.pair import Pair
+from nirsat.engine.check.unfolding import unfolded
 from nirsat.engine.check.wraps import Wraps
 from nirsat.engine.interpreter import Case, Interpreter, Outcome
 from nirsat.engine.interpreter.dependence import Dependence, Sources
@@ -72,7 +73,8 @@ class _Side:
         return {
             instr.op
             for block in outcome.reached
-            for instr in self.plain.blocks[block].instrs
+            for whole in self.plain.blocks[block].instrs
+            for instr in unfolded(whole, self.plain.library)
             if instr.kind is Kind.ALU and instr.op not in _EXACT
             if (op := ops.get(instr.op)) and op.result and op.result.is_float
         }

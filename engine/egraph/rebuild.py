@@ -27,6 +27,7 @@ from nirsat.engine.ir.program import (
 )
 
 _FLOAT_FLAGS = frozenset({"exact", "sz", "inf", "nan"})
+_LONGEST_FORMULA = 200  # nodes
 
 
 class Rebuilder:
@@ -47,8 +48,27 @@ class Rebuilder:
                     self.flags[eclass] |= instr.flags & _FLOAT_FLAGS
         # A float operation that a rule made must be as strict as any that it may stand for.
         self.strictest = frozenset[str]().union(*self.flags.values())
+        self.spelt_out: set[int] = set()  # the classes that only stand for operations whose flags they have
+        for instr, op in loaded.nodes.items():
+            if op and op.has_meaning and op.is_extended:
+                self._hand_down(instr)
         self.phis: list[Instr] = []
         self.line = 0
+
+    def _hand_down(self, instr: Instr) -> None:
+        """Gives an operation's flags and line to the formula that was chosen in its place."""
+        operands, inside = set(map(self._class_of, instr.srcs)), [self._class_of(instr)]
+        for vector in [self.choice.node[operand] for operand in operands]:
+            operands.update(vector.children if vector and vector.op == f"vec{vector.components}" else ())
+        for eclass in inside:
+            self.flags[eclass] |= instr.flags & _FLOAT_FLAGS
+            node = self.choice.node[eclass]
+            if node is None or node.site is not None or len(inside) > _LONGEST_FORMULA:
+                return  # other rules have mixed it with what lies around it
+            inside += set(node.children).difference(operands, inside)
+        self.spelt_out.update(inside)
+        for eclass in inside:
+            self.sources.setdefault(eclass, instr)
 
     def run(self) -> dict[Instr, ENode]:
         """Gives the node behind each new instruction."""
@@ -180,7 +200,8 @@ class Rebuilder:
         if source:
             instr.line = source.line
         if op.float_sources or (op.result and op.result.is_float):
-            instr.flags = self.flags[node.eclass] if source and source.op == op.name else self.strictest
+            is_known = node.eclass in self.spelt_out or (source and source.op == op.name)
+            instr.flags = self.flags[node.eclass] if is_known else self.strictest
         return instr
 
     def _order_operands(self, node: ENode, srcs: list[Instr], source: Instr | None) -> None:

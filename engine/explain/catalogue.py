@@ -60,7 +60,7 @@ def _written(place: Place) -> str:
 def _rules(lowerer: Lowerer) -> Iterator[Entry]:
     for rule in lowerer.library.rules.values():
         text = _written(rule.place)
-        summary = rule.doc or " ".join(text.partition(":")[2].split())
+        summary = rule.doc or " ".join(re.split("(?<!:):(?!:)", text, maxsplit=1)[-1].split())
         if family := rule.context.family:
             text += "\n// " + ", ".join(f"{name} = {value}" for name, value in family.items())
         yield Entry(rule.name, rule.ruleset, summary, line_of(rule.place), text)

@@ -13,6 +13,7 @@ from nirsat.engine.ir.summary import Summary
 from nirsat.engine.support.errors import Place
 
 WIDTHS = (1, 8, 16, 32, 64)
+NAMESPACE = "::"  # in the name of an operation, after that of its instruction set
 COUNTS = (1, 2, 3, 4, 5, 8, 16)
 # They give their operand as it is. language/markers.py says what they are for.
 UP_TO_NAN, ONE_WAY, ONE_WAY_DEREF = MARKERS = "up_to_nan", "one_way", "one_way_deref"
@@ -76,6 +77,11 @@ class Op:
     def summary(self) -> Summary:
         """Worked out on first use, since that means expanding its meaning."""
         return self.summarise(self)
+
+    @property
+    def is_extended(self) -> bool:
+        """Whether it belongs to an instruction set other than NIR's, as `cl::atan2` does."""
+        return NAMESPACE in self.name
 
     @cached_property
     def lanewise(self) -> bool:

@@ -10,7 +10,7 @@ from nirsat.engine.language.state import Clash, State
 from nirsat.engine.language.statics import arith
 from nirsat.engine.language.syntax import Syntax
 from nirsat.engine.language.terms import Branch, Node, Sequence, Shape, Static, Step, Term, Var
-from nirsat.engine.language.values import Value, as_value, describe, is_deref, shape_of
+from nirsat.engine.language.values import Bundle, Value, as_value, describe, is_deref, shape_of
 from nirsat.engine.support.errors import NirsatError, Place
 
 LANE_NAMES = ("x", "y", "z", "w")
@@ -97,10 +97,21 @@ class Shapes:
     """One use of an operation's signature, with fresh variables for its letters."""
 
     def __init__(self, op: Op, state: State) -> None:
-        self.state = state
+        self.op, self.state = op, state
         self.letters: dict[str, Static] = {}
         self.operands = [self._shape(operand.shape) for operand in op.operands]
         self.result = self._shape(op.result) if op.result and op.kind is not Kind.DEREF else None
+
+    def fit(self, given: Many[Shape | None], place: Place) -> None:
+        """To the operands' shapes and then the result's, as far as they are known."""
+        for wanted, found in zip([*self.operands, self.result], given, strict=True):
+            if wanted and found:
+                self.state.unify_shapes(found, wanted, f"an operand or the result of {self.op.name}", place)
+
+    def names(self, operands: Many[Term], indices: dict[str, Static]) -> dict[str, Value]:
+        """What the operation's meaning sees."""
+        named = {declared.name: operand for declared, operand in zip(self.op.operands, operands, strict=True)}
+        return {**self.letters, **indices, **named, "...": Bundle((), indices, carried=True)}
 
     def _shape(self, signature: Signature) -> Shape | None:
         if signature.is_deref:

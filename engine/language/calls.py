@@ -8,12 +8,12 @@ from typing import Protocol
 from nirsat.engine.ir.ops import Op
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.attributes import typed
-from nirsat.engine.language.builder import Builder, check_float_operand
+from nirsat.engine.language.builder import Builder, Shapes, check_float_operand
 from nirsat.engine.language.declarations import Declarations, Helper
 from nirsat.engine.language.state import Clash, State
 from nirsat.engine.language.statics import arith
 from nirsat.engine.language.syntax import Syntax
-from nirsat.engine.language.terms import Node, Query, Shape, Static, Term, is_term
+from nirsat.engine.language.terms import Const, Node, Query, Shape, Static, Term, is_term
 from nirsat.engine.language.values import (
     Bundle,
     Handle,
@@ -24,11 +24,12 @@ from nirsat.engine.language.values import (
     describe,
     is_deref,
     is_name,
+    shape_of,
 )
 from nirsat.engine.support.errors import NirsatError, Place, unknown
 
 # The built-in functions, and how many arguments each takes.
-FUNCTIONS = {"min": 2, "max": 2, "bit_length": 1, "ones": 1, "u2u": 2, "i2i": 2, "exists": 1}
+FUNCTIONS = {"min": 2, "max": 2, "bit_length": 1, "ones": 1, "u2u": 2, "i2i": 2, "exists": 1, "meaning": 1}
 _MEMBER_RESULTS = {"base": Shape(64, 1), "offset": Shape(32, 1), "size": Shape(32, 1), "holds": Shape(1, 1)}
 
 
@@ -55,7 +56,7 @@ def expand_call(expander: Expanding, node: Syntax, scope: Scope) -> Value:
     name = expander.callee(target, scope)
     if helper := declarations.helper(name, scope.context):
         return _call_helper(expander, name, helper, _positional(expander, arguments, scope), place)
-    if name in declarations.ops:
+    if name in declarations.ops and not (name in FUNCTIONS and scope.context.source.shipped):
         return _call_op(expander, declarations.ops[name], arguments, scope, place)
     if name in FUNCTIONS or name in vocabulary.ANALYSES:
         return _call_function(expander, name, _positional(expander, arguments, scope), place)
@@ -141,10 +142,32 @@ def _call_function(expander: Expanding, name: str, arguments: list[Value], place
             raise NirsatError("exists takes a pure operation, as in exists(iadd(a, b))", place)
         expander.wanted.append(subject)
         return 1
+    if name == "meaning":
+        return _unfold(expander, subject, place)
     if name in ("u2u", "i2i"):
         bits = state.concrete(as_number(arguments[1], place), place)
         return expander.builder.convert(name, subject, bits, place)
     return arith(name, *(state.resolve(as_number(argument, place)) for argument in arguments))
+
+
+def _unfold(expander: Expanding, subject: Value, place: Place) -> Value:
+    declarations, state = expander.declarations, expander.state
+    if not isinstance(subject, Node) or subject.op not in declarations.meanings or subject.shape is None:
+        raise NirsatError(
+            "meaning takes a pure operation that is declared with one, as in meaning(amul(a, b))", place
+        )
+    op = declarations.ops[subject.op]
+    for position in op.float_sources:  # with a rule for each width, float constants are plain numbers
+        state.concrete(shape_of(subject.operands[position]).bits, place)
+    shapes = Shapes(op, state)
+    shapes.fit([*(operand.shape for operand in subject.operands), subject.shape], place)
+    # A bare Const would take a new shape wherever it stands.
+    operands = [Node("mov", (x,), (), x.shape) if isinstance(x, Const) else x for x in subject.operands]
+    meaning = declarations.meanings[op.name]
+    result = expander.expand(
+        meaning.body, Scope(meaning.context, shapes.names(operands, dict(subject.indices)))
+    )
+    return expander.builder.shaped(result, subject.shape, "the meaning", place)
 
 
 def _call_method(expander: Expanding, target: Syntax, arguments: list[Value], scope: Scope) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import re
 from dataclasses import replace
 from functools import partial
@@ -88,11 +89,19 @@ class _Reader:
         variables, rows, items = item.parts
         names = [variable.text for variable in variables.parts]
         for row in rows.parts:
-            if len(row.parts) != len(names):
-                raise NirsatError(f"this family takes {len(names)} values at a time", context.place(row))
-            values = [_cell(cell, context) for cell in row.parts]
-            bound = {**context.family, **dict(zip(names, values, strict=True))}
-            self.items(items.parts, replace(context, family=bound))
+            for values in self._rows(row, context):
+                if len(values) != len(names):
+                    raise NirsatError(f"this family takes {len(names)} values at a time", context.place(row))
+                bound = {**context.family, **dict(zip(names, values, strict=True))}
+                self.items(items.parts, replace(context, family=bound))
+
+    def _rows(self, row: Syntax, context: Context) -> list[list[int | str]]:
+        """`cl::*` gives a row for each operation of that namespace."""
+        if row.kind == "row":
+            return [[_cell(cell, context) for cell in row.parts]]
+        if not (members := fnmatch.filter(self.into.ops, row.text)):
+            raise NirsatError(f"no operation matches {row.text}", context.place(row))
+        return [[name] for name in members]
 
     def family_with(self, item: Syntax, context: Context) -> None:
         variable, wanted, items = item.parts

@@ -18,7 +18,7 @@ from nirsat.engine.language.questions import Fork, leaves
 from nirsat.engine.language.state import Answers, Clash, Question, State, parameter_answers
 from nirsat.engine.language.statics import unknowns
 from nirsat.engine.language.terms import Sequence, Shape, Static, Sym, Term, Var
-from nirsat.engine.language.values import Bundle, Scope, Value, shape_of
+from nirsat.engine.language.values import Scope, Value, shape_of
 from nirsat.engine.support.errors import NirsatError
 
 
@@ -81,15 +81,12 @@ def _expanded(
 ) -> Sequence:
     helper = declarations.meanings[op.name]
     shapes, place = Shapes(op, state), helper.place
-    for wanted, found in zip([*shapes.operands, shapes.result], given, strict=True):
-        if wanted and found:
-            state.unify_shapes(found, wanted, f"an operand or the result of {op.name}", place)
+    shapes.fit(given, place)
     own = {name: indices.get(name, default) for name, default in op.indices.items()}
     operands = [Var(operand.name, shape) for operand, shape in zip(op.operands, shapes.operands, strict=True)]
-    names: dict[str, Value] = {**shapes.letters, **own, **{operand.name: operand for operand in operands}}
     expander = Expander(declarations, state)
     expander.matched += operands
-    scope = Scope(helper.context, {**names, "...": Bundle((), own, carried=True)})
+    scope = Scope(helper.context, shapes.names(operands, own))
     sequence = expander.sequence(helper.body, scope, wants_result=shapes.result is not None)
     if shapes.result:
         if sequence.result is None:

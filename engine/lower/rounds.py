@@ -15,7 +15,7 @@ from nirsat.engine.egraph.rebuild import Rebuilder
 from nirsat.engine.egraph.saturate import Plan, Saturated, Saturator
 from nirsat.engine.egraph.sharing import share
 from nirsat.engine.egraph.snapshot import ENode, Snapshot
-from nirsat.engine.ir.ops import COPIES
+from nirsat.engine.ir.ops import COPIES, NAMESPACE
 from nirsat.engine.ir.program import Instr, Program
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.lower import runaways
@@ -27,6 +27,7 @@ EXTRACTORS = ("tree", "greedy", "exact")
 LOWERING_ITERATIONS = 2000
 OPTIMISING_ITERATIONS = 24
 NODES_PER_INSTRUCTION = 40
+INSTRUCTIONS_PER_FORMULA = 100
 LEAST_NODE_BUDGET = 20_000
 
 
@@ -81,7 +82,8 @@ class Rounds:
         lowering, program = self.lowering, self.lowering.program
         for body in program.bodies():
             contents = Contents(program, body, self.prices.ops)
-            budget = self._budget(len(contents.instrs) + _copied(contents, stages), optimising)
+            size = len(contents.instrs) + _copied(contents, stages) + _in_formulas(contents)
+            budget = self._budget(size, optimising)
             plan = Plan(tuple(map(tuple, stages)), budget, spends, followers)
             saturated = self._saturate(name, contents, plan, forced or not optimising)
             if saturated is None:
@@ -150,3 +152,8 @@ def _copied(contents: Contents, stages: Sequence[Sequence[Rule]]) -> int:
     has_copies = any(op in COPIES for op, _, _, _ in contents.forms)
     splits = has_copies and any("copy_deref" in rule.mentions for stage in stages for rule in stage)
     return count_copied(contents.program, contents.instrs) if splits else 0
+
+
+def _in_formulas(contents: Contents) -> int:
+    """About how many more instructions there will be once the extended operations are spelt out."""
+    return INSTRUCTIONS_PER_FORMULA * sum(NAMESPACE in instr.op for instr in contents.instrs)

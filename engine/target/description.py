@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from nirsat.engine.ir.formats import pointer_bits
+from nirsat.engine.ir.ops import NAMESPACE
 from nirsat.engine.ir.program import Index, Program
 from nirsat.engine.language.vocabulary import STAGES
 from nirsat.engine.support.errors import NirsatError, Source, unknown
@@ -54,7 +55,10 @@ class Target:
                 (v for glob, v in reversed(entries) if any(fnmatchcase(n, glob) for n in names)), default
             )
 
-        return float(last(self.costs, 1)) if last(self.allowed, True) else None
+        allowed = self.allowed
+        if NAMESPACE in op:  # it is not NIR's, so "*" does not let it through
+            allowed = (("*", False), *((glob, may) for glob, may in allowed if NAMESPACE in glob or not may))
+        return float(last(self.costs, 1)) if last(allowed, True) else None
 
     def require_stage(self, program: Program) -> None:
         if program.stage not in self.stages and self.stages != STAGES:

@@ -90,7 +90,7 @@ def check_names(source: Source, table: dict[str, Any], library: Library) -> None
 
     for key in ("legal", "illegal", "only", "costs"):
         for pattern in table.get(key, ()):
-            glob = re.split(r"[:(]", pattern if key == "costs" else pattern.removeprefix("!"))[0]
+            glob = re.split(r"(?<!:):(?!:)|\(", pattern if key == "costs" else pattern.removeprefix("!"))[0]
             if not _OTHERS.fullmatch(glob) and not any(fnmatchcase(op, glob) for op in library.ops):
                 raise unknown("operation", glob, library.ops, place_of(source, key, pattern))
     for op, ranges in table.get("immediates", {}).items():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.context import Context, Handler, Table, Value
-from nirsat.engine.read.spirv.instructions.formulas import Formula, handlers
+from nirsat.engine.read.spirv.instructions.formulas import handlers
 from nirsat.engine.read.spirv.instructions.glsl import interpolate
 from nirsat.engine.read.spirv.instructions.system_values import own_lane
 
@@ -14,21 +14,11 @@ KINDS = {"F": "f", "U": "u", "S": "i"}  # AMD's prefixes, and NIR's
 # The bits of a lane's number that a swizzle chooses.
 WITHIN_QUAD, WITHIN_32 = 3, 31
 
-
-def _median(kind: str) -> Formula:
-    low, high = f"{kind}min", f"{kind}max"
-    return lambda b, x, y, z: b.alu(high, b.alu(low, x, y), b.alu(low, b.alu(high, x, y), z))
-
-
-def _twice(op: str) -> Formula:
-    return lambda b, x, y, z: b.alu(op, b.alu(op, x, y), z)
-
-
 MIN_MAX = handlers(
     {
-        **{f"{letter}Min3AMD": _twice(f"{kind}min") for letter, kind in KINDS.items()},
-        **{f"{letter}Mid3AMD": _median(kind) for letter, kind in KINDS.items()},
-        **{f"{letter}Max3AMD": _twice(f"{kind}max") for letter, kind in KINDS.items()},
+        f"{letter}{which}3AMD": f"glsl::{kind}{which.lower()}3"
+        for letter, kind in KINDS.items()
+        for which in ("Min", "Mid", "Max")
     }
 )
 VERTEX_PARAMETER: dict[str, Handler] = {"InterpolateAtVertexAMD": interpolate}

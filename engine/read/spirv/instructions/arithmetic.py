@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from functools import reduce
 
 from nirsat.engine.ir.program import Instr
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.cfg.builder import Builder
 from nirsat.engine.read.spirv.context import Context, Handler, Table, Value
-from nirsat.engine.read.spirv.instructions import floats
-from nirsat.engine.read.spirv.instructions.floats import SPECIAL
 from nirsat.engine.read.spirv.instructions.formulas import Formula, handlers
 from nirsat.engine.read.spirv.instructions.matrices import dot
 
+SPECIAL = frozenset(["inf", "nan"])
+LEAST_NORMAL = {16: 1 << 10, 32: 1 << 23, 64: 1 << 52}  # as bits
 WRAP_FLAGS = {"NoSignedWrap": "nsw", "NoUnsignedWrap": "nuw"}
 
 
@@ -34,6 +35,10 @@ def _ordered(b: Builder, x: Instr, y: Instr) -> Instr:
 
 def _differs(b: Builder, x: Instr, y: Instr) -> Instr:
     return b.ior(b.flt(x, y, flags=SPECIAL), b.flt(y, x, flags=SPECIAL))
+
+
+def _is_finite(b: Builder, x: Instr) -> Instr:
+    return b.flt(b.fabs(x), math.inf, flags=SPECIAL)
 
 
 def fused(b: Builder, x: Instr, y: Instr, z: Instr) -> Instr:
@@ -103,8 +108,10 @@ FORMULAS: dict[str, Formula] = {
     "OpFOrdNotEqual": _differs, "OpLessOrGreater": _differs,
     "OpFUnordEqual": lambda b, x, y: b.inot(_differs(b, x, y)),
     "OpOrdered": _ordered, "OpUnordered": lambda b, x, y: b.inot(_ordered(b, x, y)),
-    "OpIsNan": floats.is_nan, "OpIsInf": floats.is_infinite, "OpIsFinite": floats.is_finite,
-    "OpIsNormal": floats.is_normal, "OpSignBitSet": lambda b, x: b.ilt(x, 0),
+    "OpIsNan": lambda b, x: b.fneu(x, x, flags=SPECIAL), "OpIsFinite": _is_finite,
+    "OpIsInf": lambda b, x: b.feq(b.fabs(x), math.inf, flags=SPECIAL),
+    "OpIsNormal": lambda b, x: b.iand(_is_finite(b, x), b.uge(b.fabs(x), LEAST_NORMAL[x.bits])),
+    "OpSignBitSet": lambda b, x: b.ilt(x, 0),
     **{f"OpDPd{axis}{how}": _derivative(f"dd{axis}{suffix}")
        for axis in "xy" for how, suffix in (("", ""), ("Fine", "_fine"), ("Coarse", "_coarse"))},
     "OpFwidth": _fwidth(""), "OpFwidthFine": _fwidth("_fine"), "OpFwidthCoarse": _fwidth("_coarse"),
@@ -139,14 +146,10 @@ def _fused(context: Context, instruction: Instruction) -> Value:
 
 @HANDLERS("OpFRem", "OpFMod")
 def _float_remainder(context: Context, instruction: Instruction) -> Value:
-    b, x, y = context.builder, context.ssa(instruction[0]), context.ssa(instruction[1])
-    if not context.is_kernel:
-        return b.alu("frem" if instruction.name == "OpFRem" else "fmod", x, y)
-    rest = b.frem_exact(x, y)
-    if instruction.name == "OpFRem":
-        return rest
-    signs_differ = b.iand(b.fneu(rest, 0.0), b.ilt(b.ixor(rest, y), 0))
-    return floats.copy_sign(b, b.bcsel(signs_differ, b.fadd(rest, y), rest), y)
+    in_shader, in_kernel = ("frem", "frem_exact") if instruction.name == "OpFRem" else ("fmod", "cl::modulo")
+    return context.builder.alu(
+        in_kernel if context.is_kernel else in_shader, *context.first_ssas(instruction, 2)
+    )
 
 
 @HANDLERS("OpBitCount")

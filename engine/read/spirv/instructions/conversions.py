@@ -7,7 +7,6 @@ from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.cfg.builder import Builder
 from nirsat.engine.read.spirv.context import Context, Handler, Table, Value
 from nirsat.engine.read.spirv.grammar import known_name
-from nirsat.engine.read.spirv.instructions import floats
 from nirsat.engine.read.spirv.module import literal
 from nirsat.engine.read.spirv.refusal import unsupported
 
@@ -44,26 +43,11 @@ def _limits(bits: int, signed: bool) -> tuple[int, int]:
     return (-(1 << bits - 1), (1 << bits - 1) - 1) if signed else (0, (1 << bits) - 1)
 
 
-def _goes_outward(b: Builder, is_negative: Instr, rounding: str) -> Instr:
-    """Whether a directed rounding leads away from zero."""
-    if rounding == "RTZ":
-        return b.like(is_negative, 0)
-    return is_negative if rounding == "RTN" else b.inot(is_negative)
-
-
 def narrow_float(b: Builder, x: Instr, bits: int, rounding: str | None) -> Instr:
-    if bits >= x.bits or rounding is None:
+    if bits >= x.bits or rounding is None or (bits, rounding) == (32, "RTE"):
         return b.resize_float(x, bits)
-    if bits == 16 and rounding == "RTZ":
-        return b.f2f16_rtz(x)
-    nearest = b.f2f16_rtne(x) if bits == 16 else b.resize_float(x, bits)
-    if rounding == "RTE":
-        return nearest
-    # Neighbouring floats have neighbouring bit patterns, so a wrong direction is mended by one.
-    size, rounded = b.fabs(x), b.fabs(b.resize_float(nearest, x.bits))
-    larger = b.bcsel(b.flt(rounded, size), b.iadd(nearest, 1), nearest)
-    smaller = b.bcsel(b.flt(size, rounded), b.isub(nearest, 1), nearest)
-    return b.bcsel(_goes_outward(b, b.ilt(x, 0), rounding), larger, smaller)
+    in_nir = {"RTE": "f2f16_rtne", "RTZ": "f2f16_rtz"} if bits == 16 else {}
+    return b.alu(in_nir.get(rounding, f"convert::f2f{bits}_{rounding.lower()}"), x)
 
 
 @HANDLERS("OpFConvert")
@@ -74,22 +58,10 @@ def _float_to_float(context: Context, instruction: Instruction) -> Value:
 
 @HANDLERS("OpConvertSToF", "OpConvertUToF")
 def _integer_to_float(context: Context, instruction: Instruction) -> Value:
-    b, x, bits = context.builder, context.ssa(instruction[0]), context.result_bits(instruction)
-    signed, rounding = instruction.name == "OpConvertSToF", _rounding(context, instruction)
-    fraction = floats.fraction_bits(bits)
-    if rounding is None or rounding == "RTE" or x.bits <= fraction:
-        return b.alu(f"{'i' if signed else 'u'}2f{bits}", x)
-    # Without the bits that do not fit, the conversion is exact, and rounds towards zero.
-    is_negative = b.ilt(x, 0) if signed else b.shaped(0, 1, x.components)
-    size = b.iabs(x) if signed else x
-    dropped = b.imax(b.isub(b.ufind_msb(size), fraction), 0)
-    kept = b.ishl(b.ushr(size, dropped), dropped)
-    if bits == 16:
-        kept = b.umin(kept, int(floats.largest(16)))
-    inward = b.alu(f"u2f{bits}", kept)
-    moves = b.iand(b.ine(kept, size), _goes_outward(b, is_negative, rounding))
-    rounded = b.bcsel(moves, b.iadd(inward, 1), inward)
-    return b.bcsel(is_negative, b.fneg(rounded), rounded)
+    op = f"{'i' if instruction.name == 'OpConvertSToF' else 'u'}2f{context.result_bits(instruction)}"
+    if (rounding := _rounding(context, instruction)) and rounding != "RTE":
+        op = f"convert::{op}_{rounding.lower()}"
+    return context.builder.alu(op, context.ssa(instruction[0]))
 
 
 @HANDLERS("OpConvertFToS", "OpConvertFToU")
@@ -99,13 +71,7 @@ def _float_to_integer(context: Context, instruction: Instruction) -> Value:
     op = f"f2{'i' if signed else 'u'}{bits}"
     if rounding in TO_INTEGRAL:
         x = b.alu(TO_INTEGRAL[rounding], x)
-    if "SaturatedConversion" not in context.decorations(instruction):
-        return b.alu(op, x)
-    x = b.resize_float(x, max(x.bits, 32))
-    low, high = _limits(bits, signed)
-    is_high = b.fge(x, float(high + 1))
-    inside = b.bcsel(b.ior(is_high, floats.is_nan(b, x)), 0.0, b.fmax(x, float(low)))
-    return b.bcsel(is_high, high, b.alu(op, inside))
+    return b.alu(f"convert::{op}_sat" if "SaturatedConversion" in context.decorations(instruction) else op, x)
 
 
 @HANDLERS("OpUConvert", "OpSConvert", "OpSatConvertSToU", "OpSatConvertUToS")

@@ -6,9 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TypeAlias
 
-from nirsat.engine.ir.program import Instr
 from nirsat.engine.read.spirv.binary import Instruction
-from nirsat.engine.read.spirv.cfg.builder import Builder
 from nirsat.engine.read.spirv.context import Context, Handler, Value
 from nirsat.engine.read.spirv.refusal import Refusal
 
@@ -16,16 +14,13 @@ from nirsat.engine.read.spirv.refusal import Refusal
 Formula: TypeAlias = str | Callable[..., Value]
 
 
-def apply(builder: Builder, formula: Formula, srcs: list[Instr]) -> Value:
+def _handle(formula: Formula, context: Context, instruction: Instruction) -> Value:
+    srcs = [context.ssa(id_) for id_ in instruction.operands]
     if isinstance(formula, str):
-        return builder.alu(formula, *srcs)
+        return context.builder.alu(formula, *srcs)
     if len(srcs) != formula.__code__.co_argcount - 1:
         raise Refusal(f"it cannot take {len(srcs)} operands")
-    return formula(builder, *srcs)
-
-
-def _handle(formula: Formula, context: Context, instruction: Instruction) -> Value:
-    return apply(context.builder, formula, [context.ssa(id_) for id_ in instruction.operands])
+    return formula(context.builder, *srcs)
 
 
 def handlers(formulas: Mapping[str, Formula]) -> dict[str, Handler]:

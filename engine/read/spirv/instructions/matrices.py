@@ -46,14 +46,9 @@ def determinant(builder: Builder, matrix: Columns) -> Instr:
     if size == 2:
         return builder.fsub(*builder.lanes(builder.fmul(matrix[0], builder.swizzle(matrix[1], 1, 0))))
     if size == 3:
-        return dot(builder, matrix[0], cross(builder, matrix[1], matrix[2]))
+        return dot(builder, matrix[0], builder.alu("glsl::cross", matrix[1], matrix[2]))
     cofactors = [_cofactor(builder, matrix, 0, row) for row in range(size)]
     return dot(builder, matrix[0], builder.vector(cofactors))
-
-
-def cross(builder: Builder, a: Instr, b: Instr) -> Instr:
-    forward = builder.fmul(builder.swizzle(a, 1, 2, 0), builder.swizzle(b, 2, 0, 1))
-    return builder.fsub(forward, builder.fmul(builder.swizzle(a, 2, 0, 1), builder.swizzle(b, 1, 2, 0)))
 
 
 def _cofactor(builder: Builder, matrix: Columns, column: int, row: int) -> Instr:
@@ -71,7 +66,7 @@ def inverse(builder: Builder, matrix: Columns) -> Columns:
     size = len(matrix)
     scale = builder.frcp(determinant(builder, matrix))
     if size == 3:
-        cofactors = [cross(builder, matrix[(k + 1) % 3], matrix[(k + 2) % 3]) for k in range(3)]
+        cofactors = [builder.alu("glsl::cross", matrix[(k + 1) % 3], matrix[(k + 2) % 3]) for k in range(3)]
     else:
         cofactors = [
             builder.vector([_cofactor(builder, matrix, c, r) for r in range(size)]) for c in range(size)
