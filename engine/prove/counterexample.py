@@ -68,7 +68,7 @@ def _other_lanes(world: World, model: Model) -> dict[str, str]:
         "load_subgroup_size()": str(model(group.size)),
         "load_subgroup_invocation()": str(model(group.own)),
     }
-    found["active lanes"] = ", ".join(map(str, active))
+    found["active lanes"] = "{" + ", ".join(map(str, active)) + "}"
     values = {label: shown for label, shown in world.case.shown.items() if isinstance(shown, Vector)}
     for lane in [lane for lane in active if lane != model(group.own)][:_SHOWN_LANES]:
         for label, value in values.items():
@@ -125,7 +125,9 @@ def _number(label: str, value: int) -> str:
     if NAMES[0] <= value <= NAMES[1] and isinstance(name := decode(value), str):
         return f'"{name}"'
     word = _NUMBERED.sub("", label)
-    if NAMES[0] <= value <= NAMES[1] and word.endswith(("_scope", "_type", "_dim", "_op", "format", "xfb")):
+    if NAMES[0] <= value <= NAMES[1] and word.endswith(
+        ("_scope", "_type", "_dim", "_op", "format", "xfb", "io_flags")
+    ):
         return "some other name"
     if _OF_MODES.search(word):
         return flags.flag_names(value, flags.MODES).replace("shader_temp|function_temp", "temp") or "none"

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 
 from nirsat.engine.prove.evaluation import Model, compiled
 from nirsat.engine.prove.formulas import Formula, below, unknowns_in
+from nirsat.engine.prove.hard_floats import hard_inputs
 from nirsat.engine.prove.logic import equal, negated
 from nirsat.engine.prove.solver import Solver
 from nirsat.engine.prove.trials import Inputs, Trials
@@ -30,7 +31,8 @@ def at_edges(trials: Trials, solver: Solver, tests: int) -> Iterator[Inputs]:
         yield from _around(trials, inputs, fixed)
     pool = trials.draws.rng.sample(list(trials.allowed), min(_POOL, len(trials.allowed)))
     pool += [trials.neighbour(inputs) for inputs in pool]  # some lie beyond a guard
-    yield from _corners(trials, pool)
+    yield from corners(trials, pool[0])
+    yield from hard_inputs(trials, pool)
     yield from _at_steps(trials, pool, tests // _PER_STEP)
     comparisons, unmet = _comparisons(trials.assumed, trials.claim), []
     for comparison in comparisons:
@@ -79,9 +81,9 @@ def _tightest(trials: Trials, tests: int) -> Iterator[tuple[Inputs, set[int]]]:
         yield from ((inputs, fixed) for _, inputs in heapq.nsmallest(_TIGHTEST, slack.values()))
 
 
-def _corners(trials: Trials, pool: list[Inputs]) -> Iterator[Inputs]:
+def corners(trials: Trials, start: Inputs) -> Iterator[Inputs]:
     """The data as far up and down as the guards let it go: each input alone, and all together."""
-    start, ends = pool[0], list[list[int]]()
+    ends: list[list[int]] = []
     for k in trials.data:
         ends.append([])
         for goal in (trials.unknowns[k].low - 1, trials.unknowns[k].high + 1):

@@ -112,6 +112,7 @@ class _Prover:
     def proof(self) -> Proof:
         try:
             for library in self._libraries():
+                self._sampled.clear()  # a parameter may change any guard
                 self._prove_all(library)
         except _Refuted as refuted:
             return replace(refuted.proof, cases=self.cases)

@@ -13,7 +13,7 @@ from hypothesis.errors import NoSuchExample
 
 from nirsat.engine.ir.floats import FRACTION_BITS
 from nirsat.engine.prove.case import Case
-from nirsat.engine.prove.edges import at_edges
+from nirsat.engine.prove.edges import at_edges, corners
 from nirsat.engine.prove.evaluation import Model
 from nirsat.engine.prove.formulas import Formula
 from nirsat.engine.prove.logic import equal, every
@@ -33,6 +33,7 @@ _SETTINGS = settings(
 )
 _WORK = 20_000_000  # steps of evaluation for each further way of testing: about a second
 _MOST_DRAWS = 30_000
+_BRIEFER = 30  # times fewer draws go to a case that is like an earlier one
 _SWEEPS = 8  # times as much work may go into trying every input
 
 
@@ -46,14 +47,19 @@ def sample(case: Case, claim: Formula, solver: Solver, *, is_thorough: bool) -> 
         return sampler.failures[find(examples, sampler.fails_near, settings=chosen)]
     except NoSuchExample:
         pass
-    if is_thorough and trials.allowed:
+    if trials.allowed:
         trials.tighten(case.tightest)
         tests = round(_WORK * max(solver.effort, 0.5) / trials.cost)
-        ways = (
-            _all_inputs(trials, _SWEEPS * tests),
-            _many(trials, min(tests, _MOST_DRAWS)),
-            at_edges(trials, solver, tests),
-        )
+        ways = [
+            corners(trials, next(iter(trials.allowed))),
+            _many(trials, min(tests, _MOST_DRAWS) // _BRIEFER),
+        ]
+        if is_thorough:
+            ways = [
+                _all_inputs(trials, _SWEEPS * tests),
+                _many(trials, min(tests, _MOST_DRAWS)),
+                at_edges(trials, solver, tests),
+            ]
         for inputs in itertools.chain(*ways):
             if model := trials.failure(inputs):
                 return model

@@ -47,6 +47,10 @@ rule r: udiv(n: 32, #d) => ushr(umul_high(n, up(d)), clog(d) - 1)
     where d > 2, !pow2(d), err(d) * 64 <= 65 << (clog(d) - 1)
 """
 UNIFORM = "lower once r: load_ubo(i: 32x1, p, access=a, ...) => load_ubo(i, p, access=a & ~non_uniform, ...)"
+BY_PRODUCTS = (
+    "rule r: fdiv(a: {w}, {c}) =>"
+    " bcsel(iand(flt(1e-20, fabs(a)), flt(fabs(a), 1e20)), ffma(a, {high}, fmul(a, {low})), fdiv(a, {c}))"
+)
 
 RIGHT = [
     HALVES + PLAIN,
@@ -253,6 +257,24 @@ WRONG = [
     ("lower r: demote_if(iand(a, b)) => { demote_if(a); demote_if(b) }", "equally often"),
     ('lower r: barrier(execution_scope="NONE", ...) => {}', "equally often"),
     # Found by testing.
+    (
+        "param n = 16 in 16, 24, 25\nrule r: u2f32(iadd(a: 32, b)) => fadd(u2f32(a), u2f32(b))"
+        " where highest(a) < 1 << n, highest(b) < 1 << n",
+        "different results",
+    ),
+    (
+        BY_PRODUCTS.format(c=3.59, high=0.27855154871940613, low=-1.0026294461340512e-08, w=32),
+        "different results",
+    ),
+    (
+        BY_PRODUCTS.format(c=3.9, high=0.25641025641025644, low=-2.6897908256040117e-17, w=64),
+        "different results",
+    ),
+    (
+        "def ulp_tolerance = 4\nrule r: fsin(a: 32) => { let k = fround_even(fmul(f2f64(a), 0.15915494309189535));"
+        " bcsel(flt(fabs(a), 65536.0), f2f32(fsin(ffma(k, -6.283185307179586, f2f64(a)))), fsin(a)) }",
+        "different results",
+    ),
     (
         "rule r: f2u32(fsqrt(u2f64(a: 32))) => f2u32(fsqrt(u2f32(a))) where highest(a) < 1 << 25",
         "different results",

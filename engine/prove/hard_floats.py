@@ -1,0 +1,64 @@
+"""The few floats on which a quotient, a root or a sine is hardest to round. Chance would not find them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+from nirsat.engine.ir.floats import FRACTION_BITS, encoder
+from nirsat.engine.prove.evaluation import compiled
+from nirsat.engine.prove.formulas import below, unknowns_in
+from nirsat.engine.prove.trials import Inputs, Trials
+
+_HALF_PI = Fraction("1.570796326794896619231321691639751442098584699687552910487472296153908")
+_MISSES = range(-31, 32, 2)  # how far a result lies from a tie, in the smallest units there are
+_DIVISORS = 40
+
+
+def hard_inputs(trials: Trials, pool: list[Inputs]) -> Iterator[Inputs]:
+    """Each goes to an input that the operation's first operand is made from."""
+    for part in below(trials.claim):
+        name, bits = part.detail[:2] if part.op == "builtin" else ("", 0)
+        if name not in ("fdiv", "fsqrt", "fsin", "fcos"):
+            continue
+        sources = unknowns_in(part.args[0])
+        places = [
+            k for k in trials.data if trials.unknowns[k] in sources and trials.unknowns[k].high == 2**bits - 1
+        ]
+        last = compiled(trials.unknowns, part.args[-1])
+        starts = {last(*start) if name == "fdiv" else 0: start for start in pool if trials.is_allowed(*start)}
+        for divisor, start in list(starts.items())[: _DIVISORS if places else 0]:
+            digits = FRACTION_BITS[bits] + 1
+            if name == "fdiv":
+                numbers = _dividends(divisor % (1 << digits - 1) | 1 << digits - 1, digits)
+            else:
+                numbers = _squares(digits) if name == "fsqrt" else _near_quarter_turns(digits)
+            yield from (trials.changed(start, {places[0]: encoder(bits)(number)}) for number in numbers)
+
+
+def _dividends(divisor: int, digits: int) -> Iterator[float]:
+    """A tie has one digit more than a float. Its product with the divisor is made to end in all but zeros."""
+    odd = divisor // (divisor & -divisor)
+    for miss in _MISSES:
+        for lost in (digits, digits + 1):
+            modulus = (1 << lost) // (divisor // odd)
+            tie = miss * pow(odd, -1, modulus) % modulus | 1 << digits
+            yield (tie * divisor + (1 << lost - 1) >> lost) / (1 << digits)
+
+
+def _squares(digits: int) -> Iterator[float]:
+    """The same for a tie's square. A root modulo a power of two is found bit by bit."""
+    for miss in _MISSES:
+        root = 1
+        for known in range(3, digits + 2):
+            root += (root * root - 4 * miss + 3 >> known & 1) << known - 1
+        for tie in (root, -root):
+            yield (tie % (1 << digits) | 1 << digits) ** 2 / (1 << 2 * digits)
+
+
+def _near_quarter_turns(digits: int) -> Iterator[float]:
+    """For each spacing of floats, those that lie closest to a multiple of pi/2."""
+    for exponent in range(1 - digits, min(digits, 48) - 6):
+        spacing = Fraction(2) ** exponent
+        for most in (1 << digits, 1 << digits - 2):
+            yield float((spacing / _HALF_PI).limit_denominator(most).denominator * spacing)
