@@ -73,8 +73,9 @@ class _Trial:
     """What becomes of one example's file."""
 
     def __init__(self, lowerer: Lowerer, source: Program) -> None:
-        self.lowerer, self.source = lowerer, source
-        self.history = History(lowerer, source, thorough=True)
+        self.lowerer, self.source = copy.copy(lowerer), source
+        self.lowerer.only_rules = True
+        self.history = History(self.lowerer, source, thorough=True)
 
     @cached_property
     def lowered(self) -> Program:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from itertools import pairwise, zip_longest
+from itertools import zip_longest
 
-from nirsat.engine.ir.dominators import DominatorTree, predecessors
+from nirsat.engine.ir.dominators import Dominators, Flow
 from nirsat.engine.ir.program import Block, Body, If, Kind, Loop
 
 
@@ -20,6 +20,10 @@ def last_block(body: Body) -> Block:
     return block
 
 
+def is_empty(body: Body) -> bool:
+    return len(body) == 1 and not first_block(body).instrs
+
+
 def splice(body: Body, more: Body) -> None:
     """Appends `more`. Of the two blocks that meet, the later lives on, since phis may name it."""
     first_block(more).instrs[:0] = first_block([body.pop()]).instrs
@@ -30,17 +34,15 @@ def jump_of(block: Block) -> str | None:
     return block.instrs[-1].op if block.instrs and block.instrs[-1].kind is Kind.JUMP else None
 
 
-class Edges:
+class Edges(Flow):
     """Which block may follow which. Leaving the function is no edge."""
 
     def __init__(self, body: Body) -> None:
-        self.succs: dict[Block, list[Block]] = {}
+        self._succs: dict[Block, list[Block]] = {}
         self.loops: dict[Block, tuple[Loop, ...]] = {}  # outermost first
         self.branch: dict[Block, If] = {}  # the `if` that follows a block
         self._link(body, [], {}, ())
-        self.blocks = list(self.succs)
-        self.order = {block: position for position, block in enumerate(self.blocks)}
-        self.preds = predecessors(self.blocks, self.succs)
+        super().__init__(list(self._succs), self._succs)
 
     def _link(
         self, body: Body, after: list[Block], jumps: dict[str, list[Block]], loops: tuple[Loop, ...]
@@ -50,12 +52,12 @@ class Edges:
             assert isinstance(block, Block)
             self.loops[block] = loops
             if jump := jump_of(block):
-                self.succs[block] = jumps.get(jump, [])
+                self._succs[block] = jumps.get(jump, [])
             elif isinstance(node, If):
-                self.succs[block] = [first_block(node.then), first_block(node.otherwise)]
+                self._succs[block] = [first_block(node.then), first_block(node.otherwise)]
                 self.branch[block] = node
             else:
-                self.succs[block] = [first_block(node.body)] if isinstance(node, Loop) else after
+                self._succs[block] = [first_block(node.body)] if isinstance(node, Loop) else after
             if not isinstance(following, Block):
                 break
             if isinstance(node, If):
@@ -69,29 +71,5 @@ class Edges:
                 )
 
 
-class FlowGraph(Edges, DominatorTree):
-    """With dominators. A block that cannot be reached hangs under the one before it."""
-
-    def __init__(self, body: Body) -> None:
-        super().__init__(body)
-        self.reachable = {self.blocks[0]}
-        self.idom: dict[Block, Block] = {}
-        self._find_dominators()
-        self._number_subtrees()
-
-    def common_dominator(self, a: Block, b: Block) -> Block:
-        if self.order[a] > self.order[b]:
-            a, b = b, a
-        while not self.dominates(a, b):
-            a = self.idom[a]
-        return a
-
-    def _find_dominators(self) -> None:
-        # Structured flow is reducible, so forward edges in program order are enough.
-        order, idom, reachable = self.order, self.idom, self.reachable
-        for previous, block in pairwise(self.blocks):
-            if parents := [pred for pred in self.preds[block] if pred in reachable]:
-                reachable.add(block)
-            else:
-                parents = [pred for pred in self.preds[block] if order[pred] < order[block]] or [previous]
-            idom[block] = self._meet(parents)
+class FlowGraph(Edges, Dominators):
+    """The edges of a body, with its dominators."""

@@ -1,29 +1,66 @@
-"""What structured bodies and plain control-flow graphs share in finding their dominators."""
+"""Dominators, for structured bodies and for plain control-flow graphs."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 from nirsat.engine.ir.program import Block
 
 
-def predecessors(blocks: list[Block], succs: Mapping[Block, list[Block]]) -> dict[Block, list[Block]]:
-    preds: dict[Block, list[Block]] = {block: [] for block in blocks}
-    for block in blocks:
-        for successor in succs[block]:
-            preds[successor].append(block)
-    return preds
+class Flow:
+    """Blocks and their edges. Only an edge that closes a loop may lead to an earlier block."""
+
+    def __init__(self, blocks: list[Block], succs: Mapping[Block, list[Block]]) -> None:
+        self.blocks, self.succs = blocks, succs
+        self.order = {block: position for position, block in enumerate(blocks)}
+        self.preds: dict[Block, list[Block]] = {block: [] for block in blocks}
+        for block in blocks:
+            for successor in succs[block]:
+                self.preds[successor].append(block)
 
 
-class DominatorTree:
-    """A subclass fills in `idom`, and then calls `_number_subtrees`."""
+class Dominators(Flow):
+    """By forward edges, which is exact if each loop has one way in.
 
-    blocks: list[Block]  # each after its dominators
-    order: dict[Block, int]  # the positions in `blocks`
-    idom: dict[Block, Block]
+    A block that cannot be reached hangs under the one before it.
+    """
+
+    def __init__(self, blocks: list[Block], succs: Mapping[Block, list[Block]]) -> None:
+        super().__init__(blocks, succs)
+        self.reachable = {blocks[0]}
+        self.idom: dict[Block, Block] = {}
+        order, reachable = self.order, self.reachable
+        for previous, block in pairwise(blocks):
+            if parents := [pred for pred in self.preds[block] if pred in reachable]:
+                reachable.add(block)
+            else:
+                parents = [pred for pred in self.preds[block] if order[pred] < order[block]] or [previous]
+            self.idom[block] = self._meet(parents)
+        self._number_subtrees()
 
     def dominates(self, above: Block, below: Block) -> bool:
         return self._enter[above] <= self._enter[below] < self._leave[above]
+
+    def common_dominator(self, a: Block, b: Block) -> Block:
+        if self.order[a] > self.order[b]:
+            a, b = b, a
+        while not self.dominates(a, b):
+            a = self.idom[a]
+        return a
+
+    def preorder(self) -> list[Block]:
+        return sorted(self.blocks, key=self._enter.__getitem__)
+
+    def frontiers(self) -> dict[Block, list[Block]]:
+        """For each block, the joins where its dominance ends."""
+        frontiers: dict[Block, list[Block]] = {block: [] for block in self.blocks}
+        for block in self.blocks:
+            for runner in filter(self.reachable.__contains__, self.preds[block]):
+                while runner is not self.idom[block] and frontiers[runner][-1:] != [block]:
+                    frontiers[runner].append(block)
+                    runner = self.idom[runner]
+        return frontiers
 
     def _meet(self, blocks: list[Block]) -> Block:
         """The nearest that dominates them all, as far as `idom` is known."""

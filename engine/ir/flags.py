@@ -29,6 +29,7 @@ FUNCTION_TEMP = MODES["function_temp"]
 SHARED = MODES["shared"]
 GLOBAL = MODES["global"]
 TEMP = SHADER_TEMP | FUNCTION_TEMP
+READ_ONLY = SHADER_IN | UNIFORM | UBO | PUSH_CONST | CONSTANT
 GENERIC = TEMP | SHARED | GLOBAL
 
 # The modes that take an address format, by the name that `--format` knows them under.

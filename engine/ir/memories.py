@@ -47,7 +47,6 @@ _STEPS_INSIDE = frozenset(["deref_struct", "deref_array", *COPIES])
 def place_variables(
     program: Program,
     layouts: Mapping[str, str] = MappingProxyType({}),
-    alignments: Mapping[Variable, int] | None = None,
     nonzero: Container[Variable] = (),
 ) -> None:
     """Gives an offset to each variable that needs and lacks one. Those of `nonzero` do not get 0.
@@ -73,7 +72,7 @@ def place_variables(
         for variable in unplaced:
             end = max(end, variable in nonzero)
             size, alignment = size_and_alignment(variable.type, chosen)
-            alignment = max(alignment, (alignments or {}).get(variable, 1))
+            alignment = max(alignment, variable.alignment)
             variable.driver_location = 0 if overlaid else round_up(end, alignment)
             end = max(end, variable.driver_location + size)
         if end > MAX_MEMORY_SIZE:

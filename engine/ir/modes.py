@@ -27,9 +27,13 @@ def float_widths(instr: Instr, ops: OpTable) -> set[int]:
     return widths | {16} if "_half" in instr.op else widths
 
 
+def unmodelled_modes(program: Program) -> list[Mode]:
+    return [mode for mode in execution_modes(program) if mode.name in _NOT_IEEE]
+
+
 def require_ieee(program: Program, ops: OpTable) -> None:
     """The operations' meanings, and so the rules and the interpreter, round to nearest and keep subnormals."""
-    for mode in (mode for mode in execution_modes(program) if mode.name in _NOT_IEEE):
+    for mode in unmodelled_modes(program):
         for instr in program.instrs():
             if float_widths(instr, ops).intersection([mode.bits] if mode.bits else FLOAT_WIDTHS):
                 raise NirsatError(

@@ -58,6 +58,7 @@ class Variable:
     qualifiers: frozenset[str] = frozenset()  # patch, compact, per_primitive, per_view, centroid, ...
     initializer: Constant | None = None
     sampler: tuple[str, bool, str] | None = None  # an inline one's addressing, normalisation and filter
+    alignment: int = 1  # its address is a multiple of this
     line: int = 0
 
 
@@ -210,6 +211,22 @@ def blocks(body: Body) -> list[Block]:
 def constant(bits: int, *values: int) -> Instr:
     mask = (1 << bits) - 1
     return Instr(Kind.CONST, "load_const", [], bits, len(values), values=tuple(v & mask for v in values))
+
+
+def undefined(bits: int, components: int) -> Instr:
+    return Instr(Kind.UNDEF, "undefined", [], bits, components)
+
+
+def known_lanes(value: Instr) -> tuple[int, ...]:
+    """The numbers of a constant or of a vector of constants. Any other value has none."""
+    if value.op.startswith("vec") and is_vector(value) and all(src.kind is CONST for src in value.srcs):
+        return tuple(src.values[0] for src in value.srcs)
+    return value.values if value.kind is CONST else ()
+
+
+def is_vector(value: Instr) -> bool:
+    """Whether its sources are its lanes."""
+    return value.kind is ALU and value.op == f"vec{value.components}" and "sat" not in value.flags
 
 
 def swizzle(value: Instr, *lanes: int) -> Instr:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from nirsat.engine.egraph.saturate import Saturator
-from nirsat.engine.ir.memcpy import expand_memcpys
-from nirsat.engine.ir.private_indices import free_stray_indices
-from nirsat.engine.ir.program import TEX, Program
+from nirsat.engine.ir.flags import TEMP
+from nirsat.engine.ir.program import DEREF, TEX, Instr, Program
 from nirsat.engine.ir.slot_use import record_slots
 from nirsat.engine.ir.textures import name_indices
 from nirsat.engine.ir.validate import validate
@@ -20,12 +19,8 @@ from nirsat.engine.lower.rounds import Lowering, Round, Rounds
 from nirsat.engine.lower.runaways import rule_names
 from nirsat.engine.lower.schedule import make_schedule
 from nirsat.engine.passes.copying import copy_program
-from nirsat.engine.passes.dead_code import remove_dead_code
 from nirsat.engine.passes.floating import pinned
-from nirsat.engine.passes.numbering import number_values
-from nirsat.engine.passes.placement import place
-from nirsat.engine.passes.simplify import simplify_flow
-from nirsat.engine.passes.wildcards import spell_wildcards
+from nirsat.engine.passes.table import Passes
 from nirsat.engine.support.errors import NirsatError
 from nirsat.engine.target.description import load_target
 from nirsat.engine.target.legality import Prices
@@ -42,6 +37,8 @@ class Lowerer:
         self.schedule = make_schedule(self.library, self.target, options.without, self.prices.is_forbidden)
         self.saturator = Saturator(self.library)
         self.saturator.selector.without = options.without
+        self.passes = Passes(self.library.ops, self._evaluate)
+        self.only_rules = False  # True: no pass takes work from the rules, by folding or by promoting
         for step in options.passes or ():
             for name in sets_in(step):
                 self.schedule.of_pass(name)
@@ -59,38 +56,51 @@ class Lowerer:
 
     def lower(self, source: Program, observe: Callable[[Round], None] | None = None) -> Lowering:
         """`source` has its formats and layouts, and is left as it is."""
-        lowering, schedule = self.start(source, observe), self.schedule
+        lowering = self.start(source, observe)
         if self.options.passes is not None:
             for name in self.options.passes:
                 self.run_pass(lowering, name)
             return self.finish(lowering, source)
-        rounds, optimises = self._rounds(lowering), self.options.optimise
-        first = (
-            replace(rounds, extractor="tree") if optimises else rounds
-        )  # a quick choice, if another follows
-        first.run("lower", [*schedule.early, schedule.lower])
+        program, rounds, schedule = lowering.program, self._rounds(lowering), self.schedule
+        if not self.options.optimise:
+            rounds.run("lower", [*schedule.early, schedule.lower])
+            self._refuse_if_illegal(lowering, source)
+            return self._placed(lowering)
+        # Users' rules get to see what they match.
+        wanted = schedule.users_operations
+        folding = [] if self.only_rules or not schedule.tidy else ["fold"]
+        promoting = [] if self.only_rules or any(map(self._reaches_locals, wanted)) else ["ssa", "promote"]
+        sparing = replace(self.passes, spared=wanted)
+
+        sparing.repeat(program, *folding, *promoting)
+        replace(rounds, extractor="tree").run("lower", [*schedule.early, schedule.lower])  # a quick choice
         self._refuse_if_illegal(lowering, source)
-        if optimises:
-            self._tidy_flow(lowering.program)
-            rounds.run("optimise", [schedule.optimise], optimising=True)
-            self._tidy_flow(lowering.program)
+        _tidy_flow(sparing, program, *folding)
+        rounds.run("optimise", [schedule.optimise], optimising=True)
+        _tidy_flow(self.passes, program, *folding)
         return self._placed(lowering)
+
+    def _evaluate(self, instr: Instr, operands: Sequence[tuple[int, ...]]) -> tuple[int, ...] | None:
+        from nirsat.engine.interpreter.constants import evaluate  # slow to import, and seldom needed
+
+        return evaluate(self.library, instr, operands)
+
+    def _reaches_locals(self, name: str) -> bool:
+        op = self.library.ops.get(name)
+        return op is not None and bool(
+            op.kind is DEREF or op.deref_sources or any(touch.modes & TEMP for touch in op.summary.touches)
+        )
 
     def _rounds(self, lowering: Lowering) -> Rounds:
         return Rounds(lowering, self.saturator, self.prices, self.options.extractor, self.options.node_budget)
 
     def start(self, source: Program, observe: Callable[[Round], None] | None = None) -> Lowering:
         """A floating copy, for `run_pass` and `finish` to change."""
-        program = copy_program(source)
-        expand_memcpys(program)
-        spell_wildcards(program)
-        free_stray_indices(program)
+        program = self.passes.run(copy_program(source), "expand-memcpys", "spell-wildcards")
         program.warnings += self.library.declarations.warnings
         if self.library.places(program.stage):
             record_slots(program, self.library.ops)
-        for body in program.bodies():
-            number_values(body, self.library.ops)
-        return Lowering(program, observe)
+        return Lowering(self.passes.run(program, "free-indices", "number"), observe)
 
     def run_pass(self, lowering: Lowering, step: str) -> None:
         """One step of --passes."""
@@ -104,14 +114,13 @@ class Lowerer:
                 self._rounds(lowering).run("finish", self.schedule.finishing)
                 self._refuse_if_illegal(lowering, source)
         if self.options.optimise:
-            self._tidy_flow(lowering.program)
+            _tidy_flow(self.passes, lowering.program)
         return self._placed(lowering)
 
     def _refusal(self, lowering: Lowering, source: Program) -> NirsatError | None:
         if not self.prices.refusal(lowering.program, source):
             return None
-        for body in lowering.program.bodies():  # a rule may have taken the last use of a load
-            remove_dead_code(body, self.library.ops)
+        self.passes.run(lowering.program, "dead-code")  # a rule may have taken the last use of a load
         return self.prices.refusal(lowering.program, source)
 
     def _refuse_if_illegal(self, lowering: Lowering, source: Program) -> None:
@@ -119,15 +128,14 @@ class Lowerer:
             left_out = f"; {rule_names(lowering.runaways)} would not end, and had to be left out"
             raise NirsatError(error.message + left_out, error.place) if lowering.runaways else error
 
-    def _tidy_flow(self, program: Program) -> None:
-        for body in program.bodies():
-            simplify_flow(body, self.library.ops)
-
     def _placed(self, lowering: Lowering) -> Lowering:
         for body in lowering.program.bodies():
             for instr in pinned(body):
                 if instr.kind is TEX:
                     name_indices(instr)
-            place(body, self.library.ops)
-        validate(lowering.program, self.library.ops)
+        validate(self.passes.run(lowering.program, "place"), self.library.ops)
         return lowering
+
+
+def _tidy_flow(passes: Passes, program: Program, *folding: str) -> None:
+    passes.repeat(program, *folding, "unnegate", "dead-code", "phis", "prune", "merge")

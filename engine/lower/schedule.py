@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.declare import ruleset_of
@@ -20,6 +21,12 @@ class Schedule:
     tidy: frozenset[Rule]  # those of `lower` that legalise nothing
     optimise: tuple[Rule, ...]
     finishing: tuple[tuple[Rule, ...], ...]  # the stages that make any program legal, and do no more
+
+    @cached_property
+    def users_operations(self) -> frozenset[str]:
+        """The names in the patterns of users' rules."""
+        rules = (rule for rules in self.sets.values() for rule in rules if not rule.context.source.shipped)
+        return frozenset(name for rule in rules for name in rule.mentions)
 
     def of_pass(self, name: str) -> tuple[Rule, ...]:
         if name not in self.sets:

@@ -1,12 +1,12 @@
-"""Removes loads and phis that nothing uses, and branches that do nothing."""
+"""Removes loads and phis that nothing uses, and branches and loops that do nothing."""
 
 from __future__ import annotations
 
-from nirsat.engine.ir.cfg import first_block, splice
+from nirsat.engine.ir.cfg import first_block, is_empty, jump_of, last_block, splice
 from nirsat.engine.ir.ops import WRITES, OpTable
-from nirsat.engine.ir.program import PHI, Block, Body, If, Instr, Loop, nodes
+from nirsat.engine.ir.program import PHI, Block, Body, If, Instr, Loop, blocks, nodes
 from nirsat.engine.passes.effects import effect_of
-from nirsat.engine.passes.floating import pairs
+from nirsat.engine.passes.floating import arms, pairs
 
 
 def remove_dead_code(body: Body, ops: OpTable) -> None:
@@ -34,24 +34,32 @@ def remove_dead_code(body: Body, ops: OpTable) -> None:
 
 
 def _drop_idle_branches(body: Body) -> bool:
-    if len(body) < 2:
-        return False
     dropped = False
     kept = body[:1]
     for node, after in pairs(body):
-        if isinstance(node, Loop):
-            dropped |= _drop_idle_branches(node.body) | _drop_idle_branches(node.continuing)
+        for inner in arms(node):
+            dropped |= _drop_idle_branches(inner)
+        if not (_starts_with_phi(after) or jump_of(last_block(kept))) and (rest := _without_construct(node)):
+            splice(kept, rest)
+            splice(kept, [after])
+            dropped = True
         else:
-            dropped |= _drop_idle_branches(node.then) | _drop_idle_branches(node.otherwise)
-            has_phis = bool(after.instrs) and after.instrs[0].kind is PHI
-            if not has_phis and _is_empty(node.then) and _is_empty(node.otherwise):
-                splice(kept, [after])
-                dropped = True
-                continue
-        kept += node, after
+            kept += node, after
     body[:] = kept
     return dropped
 
 
-def _is_empty(body: Body) -> bool:
-    return len(body) == 1 and not first_block(body).instrs
+def _without_construct(node: If | Loop) -> Body | None:
+    """What is left of a branch with empty arms, or of a loop whose one jump is a break at its end."""
+    if isinstance(node, If):
+        return node.then if is_empty(node.then) and is_empty(node.otherwise) else None
+    if jump_of(last_block(node.body)) != "break" or _starts_with_phi(first_block(node.body)):
+        return None
+    if any(jump_of(block) in ("break", "continue") for block in blocks(node.body)[:-1]):
+        return None
+    last_block(node.body).instrs.pop()
+    return node.body
+
+
+def _starts_with_phi(block: Block) -> bool:
+    return bool(block.instrs) and block.instrs[0].kind is PHI

@@ -26,6 +26,12 @@ def pairs(body: Body) -> Iterator[tuple[If | Loop, Block]]:
     return cast("Iterator[tuple[If | Loop, Block]]", zip(body[1::2], body[2::2], strict=True))
 
 
+def arms(node: If | Loop) -> list[Body]:
+    """The bodies directly inside it."""
+    inner = (node.then, node.otherwise) if isinstance(node, If) else (node.body, node.continuing)
+    return [body for body in inner if body]
+
+
 def pinned(body: Body) -> list[Instr]:
     return [instr for block in blocks(body) for instr in block.instrs]
 

@@ -16,7 +16,7 @@ from nirsat.engine.ir.flags import ACCESS
 from nirsat.engine.ir.ops import READS, WRITES, OpTable
 from nirsat.engine.ir.program import JUMP, PHI, Block, Body, If, Instr, Loop, nodes
 from nirsat.engine.passes.effects import effect_of, summary_of
-from nirsat.engine.passes.floating import operands_of_skeleton, pairs, pinned, postorder
+from nirsat.engine.passes.floating import arms, operands_of_skeleton, pairs, pinned, postorder
 
 _REACH = 8  # branches that one may move past
 _MOST_VALUES = 400  # that are examined for one branch
@@ -41,7 +41,8 @@ class _Diamond:
 
 def merge_branches(body: Body, ops: OpTable) -> bool:
     """Whether any were joined."""
-    return _Merger(set(pinned(body)), ops).merge(body)
+    conditions = [node.condition for node in nodes(body) if isinstance(node, If)]
+    return len(set(conditions)) < len(conditions) and _Merger(set(pinned(body)), ops).merge(body)
 
 
 class _Merger:
@@ -57,10 +58,8 @@ class _Merger:
                 kept += [node, after]
         merged, body[:] = len(kept) < len(body), kept
         for node, _ in pairs(body):
-            if isinstance(node, If):
-                merged |= self.merge(node.then) | self.merge(node.otherwise)
-            else:
-                merged |= self.merge(node.body) | self.merge(node.continuing)
+            for inner in arms(node):
+                merged |= self.merge(inner)
         return merged
 
     def _move_up(self, second: _Diamond, before: Body) -> bool:

@@ -7,9 +7,23 @@ import functools
 from collections.abc import Hashable, Mapping
 from types import MappingProxyType
 
+from nirsat.engine.ir.builder import Fold
 from nirsat.engine.ir.cfg import FlowGraph, first_block
+from nirsat.engine.ir.flags import ACCESS, READ_ONLY
 from nirsat.engine.ir.ops import INVARIANT, MARKERS, PURE, READS, WRITES, Effect, OpTable
-from nirsat.engine.ir.program import ALU, CONST, PHI, Block, Body, If, Instr, constant, nodes, swizzle
+from nirsat.engine.ir.program import (
+    ALU,
+    CONST,
+    PHI,
+    Block,
+    Body,
+    If,
+    Instr,
+    constant,
+    is_vector,
+    nodes,
+    swizzle,
+)
 from nirsat.engine.passes.effects import effect_of
 
 _PROMISES = frozenset({"nsw", "nuw"})  # hold only if every twin made them
@@ -26,17 +40,19 @@ def is_speculable(instr: Instr, ops: OpTable) -> bool:
     return all(s.kind is CONST or (s.srcs and all(t.kind is CONST for t in s.srcs)) for s in instr.srcs)
 
 
-def number_values(body: Body, ops: OpTable, replace: Mapping[Instr, Instr] = MappingProxyType({})) -> None:
+def number_values(
+    body: Body, ops: OpTable, replace: Mapping[Instr, Instr] = MappingProxyType({}), fold: Fold | None = None
+) -> None:
     """Leaves the body floating, with every use of a key of `replace` turned into a use of its value.
 
     Moves go, a swizzle reads one lane, and a constant has the same value in all its lanes.
     """
-    _Numbering(body, ops, replace).run()
+    _Numbering(body, ops, replace, fold).run()
 
 
 class _Numbering:
-    def __init__(self, body: Body, ops: OpTable, replace: Mapping[Instr, Instr]) -> None:
-        self.body, self.ops, self.replace = body, ops, replace
+    def __init__(self, body: Body, ops: OpTable, replace: Mapping[Instr, Instr], fold: Fold | None) -> None:
+        self.body, self.ops, self.replace, self.fold = body, ops, replace, fold
         self.entry = first_block(body)
         self.final: dict[Instr, Instr] = {}
         self.values: dict[Hashable, Instr] = {}
@@ -75,8 +91,11 @@ class _Numbering:
         instr.srcs = list(map(self._resolve, instr.srcs))
         if instr.flags:
             instr.flags -= _STALE
+        if self.fold and (folded := self.fold(instr)):
+            self.final[instr] = self._resolve(folded)
+            return False
         self.final[instr] = instr
-        if effect is READS or effect is WRITES:
+        if effect is WRITES or (effect is READS and not _loads_read_only(instr)):
             return True
         earlier = self.loads.setdefault(_key(instr), [])
         for home, twin in reversed(earlier):
@@ -131,16 +150,23 @@ class _Numbering:
     def _lane(self, vector: Instr, lane: int) -> Instr:
         if vector.components == 1:
             return vector
-        if vector.kind is ALU and vector.op == f"vec{vector.components}" and "sat" not in vector.flags:
+        if is_vector(vector):
             return vector.srcs[lane]
         return self._shared(swizzle(vector, lane))
 
     def _shared(self, instr: Instr) -> Instr:
+        if self.fold and (folded := self.fold(instr)):
+            return self._resolve(folded)
         twin = self.values.setdefault(_key(instr), instr)
         if instr.flags or twin.flags:
             twin.flags = ((twin.flags | instr.flags) - _PROMISES | twin.flags & instr.flags) - _STALE
         self.final[twin] = twin
         return twin
+
+
+def _loads_read_only(instr: Instr) -> bool:
+    is_plain = instr.op == "load_deref" and not instr.number("access") & ACCESS["atomic"]
+    return is_plain and not instr.srcs[0].number("modes") & ~READ_ONLY
 
 
 def _key(instr: Instr) -> Hashable:

@@ -1,15 +1,19 @@
-"""Finds phis that only ever have one value, or that repeat their branch's condition."""
+"""Finds phis that only ever have one defined value, or that repeat their branch's condition."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 
-from nirsat.engine.ir.cfg import FlowGraph, last_block
-from nirsat.engine.ir.program import CONST, PHI, Block, Instr
+from nirsat.engine.ir.cfg import FlowGraph, is_empty, last_block
+from nirsat.engine.ir.program import ALU, CONST, PHI, Block, Body, Instr, Kind
+from nirsat.engine.passes.floating import postorder
 
 
-def redundant_phis(graph: FlowGraph) -> dict[Instr, Instr]:
+def redundant_phis(body: Body) -> dict[Instr, Instr] | None:
     """Each with what can stand for it."""
+    graph = FlowGraph(body)
+    home = {instr: block for block in graph.blocks for instr in block.instrs}
+    phis = [instr for instr in home if instr.kind is PHI and home[instr] in graph.reachable]
     found: dict[Instr, Instr] = {}
 
     def current(value: Instr) -> Instr:
@@ -17,23 +21,30 @@ def redundant_phis(graph: FlowGraph) -> dict[Instr, Instr]:
             value = found[value]
         return value
 
-    for block in graph.blocks:
-        if not graph.reachable.issuperset([block, *graph.preds[block]]):
-            continue
+    def is_ready(value: Instr, block: Block) -> bool:
+        """Whether it can be computed before the block."""
+        for instr in postorder(value, home):
+            home[instr] = max(
+                map(home.__getitem__, instr.srcs), key=graph.order.__getitem__, default=graph.blocks[0]
+            )
+        return home[value] is not block and graph.dominates(home[value], block)
+
+    while phis:
         seen: dict[Hashable, Instr] = {}
-        for phi in block.instrs:
-            if phi.kind is not PHI or not phi.preds:
-                break
-            incoming = dict(zip(phi.preds, map(current, phi.srcs), strict=True))
-            values = set(incoming.values()) - {phi}
-            twin = seen.setdefault(frozenset(incoming.items()), phi)
-            if len(values) == 1:
-                found[phi] = values.pop()
-            elif twin is not phi:
+        for phi in phis:
+            block, edges = home[phi], zip(phi.preds or (), phi.srcs, strict=True)
+            incoming = {pred: current(src) for pred, src in edges if pred in graph.reachable}
+            values = [value for value in dict.fromkeys(incoming.values()) if value is not phi]
+            only, *others = [value for value in values if value.kind is not Kind.UNDEF] or values[:1]
+            if not others and (len(values) == 1 or is_ready(only, block)):
+                found[phi] = only
+            elif (twin := seen.setdefault((block, frozenset(incoming.items())), phi)) is not phi:
                 found[phi] = twin
             elif phi.bits == phi.components == 1 and (test := _repeated_test(graph, block, incoming)):
                 found[phi] = test
-    return found
+        left = [phi for phi in phis if phi not in found]
+        phis = left if len(left) < len(phis) else []
+    return found or None
 
 
 def _repeated_test(graph: FlowGraph, block: Block, incoming: dict[Block, Instr]) -> Instr | None:
@@ -41,9 +52,12 @@ def _repeated_test(graph: FlowGraph, block: Block, incoming: dict[Block, Instr])
     if branch is None or incoming.keys() != {last_block(branch.then), last_block(branch.otherwise)}:
         return None
     yes, no = incoming[last_block(branch.then)], incoming[last_block(branch.otherwise)]
-    is_test = (
-        branch.condition.bits == 1
-        and yes.kind is no.kind is CONST
-        and (yes.values, no.values) == ((1,), (0,))
+    if branch.condition.bits != 1 or not yes.kind is no.kind is CONST or yes.values == no.values:
+        return None
+    if yes.values[0]:
+        return branch.condition
+    # A negation is only worth it where the branch then goes.
+    is_idle = (
+        is_empty(branch.then) and is_empty(branch.otherwise) and sum(i.kind is PHI for i in block.instrs) == 1
     )
-    return branch.condition if is_test else None
+    return Instr(ALU, "inot", [branch.condition], 1, 1, line=branch.line) if is_idle else None

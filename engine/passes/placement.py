@@ -6,7 +6,7 @@ from itertools import filterfalse
 
 from nirsat.engine.ir.cfg import FlowGraph, jump_of
 from nirsat.engine.ir.ops import OpTable
-from nirsat.engine.ir.program import ALU, CONST, PHI, Block, Body, Instr
+from nirsat.engine.ir.program import CONST, PHI, Block, Body, Instr, is_vector, known_lanes
 from nirsat.engine.passes.floating import everything, postorder
 from nirsat.engine.passes.frequency import frequencies
 from nirsat.engine.passes.numbering import is_speculable
@@ -86,17 +86,11 @@ def _gather_vectors(floating: list[Instr]) -> bool:
     """Vectors of constants, and of lanes of one value, are written as NIR writes them. False if there are none."""
     gathered = False
     for instr in floating:
-        if (
-            instr.components == 1
-            or instr.kind is not ALU
-            or instr.op != f"vec{instr.components}"
-            or instr.flags
-        ):
+        if instr.components == 1 or not is_vector(instr) or instr.flags:
             continue
         lanes, first = instr.srcs, instr.srcs[0]
-        if all(lane.kind is CONST for lane in lanes):
-            instr.kind, instr.op, instr.srcs = CONST, "load_const", []
-            instr.values = tuple(lane.values[0] for lane in lanes)
+        if numbers := known_lanes(instr):
+            instr.kind, instr.op, instr.srcs, instr.values = CONST, "load_const", [], numbers
         elif all(lane.op == "swizzle" and lane.srcs == first.srcs for lane in lanes):
             instr.op, instr.srcs = "swizzle", first.srcs[:1]
             instr.values = tuple(lane.values[0] for lane in lanes)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
-from nirsat.engine.ir.cfg import FlowGraph, first_block, jump_of, last_block, splice
-from nirsat.engine.ir.program import ALU, CONST, Block, Body, If, Instr, Loop, blocks
+from nirsat.engine.ir.cfg import Edges, FlowGraph, first_block, jump_of, last_block, splice
+from nirsat.engine.ir.program import ALU, CONST, PHI, Block, Body, If, Instr, nodes, undefined
+from nirsat.engine.passes.floating import arms, pairs
 
 Known: TypeAlias = tuple[tuple[Instr, bool], ...]  # tests with their outcomes, the latest first
 
@@ -13,10 +14,12 @@ _REMEMBERED = 32
 _DEPTH = 4  # of and, or and not
 
 
-def prune_branches(body: Body, graph: FlowGraph) -> dict[Instr, Instr] | None:
+def prune_branches(body: Body) -> dict[Instr, Instr] | None:
     """Gives the phis that went, each with its value, or None if nothing changed."""
+    graph = FlowGraph(body)
     known: dict[Block, Known] = {graph.blocks[0]: ()}
-    decided: dict[If, bool] = {}
+    decided: dict[If, Body] = {}  # with the arm that is taken
+    live = {graph.blocks[0]}
     for block in graph.blocks:
         if parent := graph.idom.get(block):
             known[block] = known[parent]
@@ -25,41 +28,50 @@ def prune_branches(body: Body, graph: FlowGraph) -> dict[Instr, Instr] | None:
                 known[block] = (learnt + known[parent])[:_REMEMBERED]
         branch = graph.branch.get(block)
         if branch and (outcome := _outcome(branch.condition, known[block], _DEPTH)) is not None:
-            taken, dropped = (branch.then, branch.otherwise)[:: 1 if outcome else -1]
-            # Without these two conditions, code further on could become unreachable.
-            falls_through = last_block(taken) in graph.reachable and not jump_of(last_block(taken))
-            if falls_through and not any(map(jump_of, blocks(dropped))):
-                decided[branch] = outcome
+            decided[branch] = branch.then if outcome else branch.otherwise
+        if block in live:
+            live.update([first_block(decided[branch])] if branch in decided else graph.succs[block])
     if not decided:
         return None
     replaced: dict[Instr, Instr] = {}
-    _inline(body, decided, replaced)
+    _inline(body, decided, live, replaced)
+    for block, preds in Edges(body).preds.items():
+        for phi in (instr for instr in block.instrs if instr.kind is PHI):
+            sources = dict(zip(phi.preds or (), phi.srcs, strict=True))
+            phi.srcs = [
+                sources[pred] if pred in live else undefined(phi.bits, phi.components) for pred in preds
+            ]
+            phi.preds = list(preds)
     return replaced
 
 
-def _inline(body: Body, decided: dict[If, bool], replaced: dict[Instr, Instr]) -> None:
-    kept: Body = []
-    arm: Body = []
-    for node in body:
-        if isinstance(node, Loop):
-            _inline(node.body, decided, replaced)
-            _inline(node.continuing, decided, replaced)
-        elif isinstance(node, If):
-            _inline(node.then, decided, replaced)
-            _inline(node.otherwise, decided, replaced)
-            if node in decided:
-                arm = node.then if decided[node] else node.otherwise
-                continue
-        elif arm:
-            phis = {i: i.srcs[i.preds.index(last_block(arm))] for i in node.instrs if i.preds}
-            replaced |= phis
-            node.instrs = node.instrs[len(phis) :]
-            splice(kept, arm)
-            splice(kept, [node])
-            arm = []
+def _inline(body: Body, decided: dict[If, Body], live: set[Block], replaced: dict[Instr, Instr]) -> None:
+    """What can no longer be reached goes."""
+    kept = body[:1]
+    for node, after in pairs(body):
+        if last_block(kept) not in live or jump_of(last_block(kept)):
+            break
+        for inner in arms(node):
+            _inline(inner, decided, live, replaced)
+        if not isinstance(node, If) or node not in decided:
+            kept += node, after
             continue
-        kept.append(node)
+        splice(kept, decided[node])
+        if after not in live:
+            break
+        phis = {i: i.srcs[i.preds.index(last_block(kept))] for i in after.instrs if i.preds}
+        replaced |= phis
+        after.instrs = after.instrs[len(phis) :]
+        splice(kept, [after])
+    if last_block(kept) not in live:
+        last_block(kept).instrs = []
     body[:] = kept
+
+
+def swap_negated(body: Body) -> None:
+    for node in nodes(body):
+        while isinstance(node, If) and _is(node.condition, "inot"):
+            node.condition, node.then, node.otherwise = node.condition.srcs[0], node.otherwise, node.then
 
 
 def _is(instr: Instr, op: str) -> bool:

@@ -11,20 +11,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from nirsat.engine.ir.ops import COPIES
-from nirsat.engine.ir.program import Instr, Kind, Program, blocks, constant
+from nirsat.engine.ir.program import Body, Instr, Kind, Program, blocks, constant
 from nirsat.engine.ir.types import Struct, Type, Vector, element_of, length_of
+from nirsat.engine.passes.floating import pinned
 from nirsat.engine.support.errors import NirsatError
 
 MAX_COPIED = 1 << 14  # scalars and vectors
 
 
-def spell_wildcards(program: Program) -> None:
-    """Changes a program whose values all stand in its blocks."""
-    for body in program.bodies():
-        count_copied(program, (instr for block in blocks(body) for instr in block.instrs))
-        for block in blocks(body):
-            if any(instr.op in COPIES for instr in block.instrs):
-                block.instrs = [part for instr in block.instrs for part in _spelt(program, instr)]
+def spell_wildcards(program: Program, body: Body) -> None:
+    count_copied(program, pinned(body))
+    for block in blocks(body):
+        if any(instr.op in COPIES for instr in block.instrs):
+            block.instrs = [part for instr in block.instrs for part in _spelt(program, instr)]
 
 
 def _spelt(program: Program, copy: Instr) -> Iterator[Instr]:

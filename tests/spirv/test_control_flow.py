@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from spirv_modules import buffer, compiled, ifs, kernel, needs_clang, needs_glslang, ops, read, run, scalar
 
-from nirsat.engine.read.spirv.cfg import structure
-from nirsat.engine.read.spirv.limits import MAX_CALL_DEPTH, MAX_NESTING
+from nirsat.engine.ir.refusal import MAX_NESTING
+from nirsat.engine.passes import structure
+from nirsat.engine.read.spirv.limits import MAX_CALL_DEPTH
 from nirsat.engine.support.errors import NirsatError
 
 FUEL = 40

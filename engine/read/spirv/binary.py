@@ -5,9 +5,9 @@ from __future__ import annotations
 import struct
 from dataclasses import dataclass
 
+from nirsat.engine.ir.refusal import Refusal
 from nirsat.engine.read.spirv.grammar import MAGIC, OPERANDS, names
 from nirsat.engine.read.spirv.limits import MAX_BYTES
-from nirsat.engine.read.spirv.refusal import Refusal
 from nirsat.engine.support.errors import NirsatError, Source
 
 HEADER_WORDS = 5

@@ -7,19 +7,18 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple, TypeAlias
 
+from nirsat.engine.ir.builder import FLEETING, Builder
+from nirsat.engine.ir.graph import reverse_postorder
 from nirsat.engine.ir.layout import size_and_alignment
 from nirsat.engine.ir.program import Block, Instr, Kind
+from nirsat.engine.ir.refusal import Refusal
 from nirsat.engine.read.spirv.arguments import is_by_value
 from nirsat.engine.read.spirv.binary import Instruction
-from nirsat.engine.read.spirv.cfg.builder import Builder
-from nirsat.engine.read.spirv.cfg.graph import reverse_postorder
-from nirsat.engine.read.spirv.cfg.ssa import Register
 from nirsat.engine.read.spirv.context import ORDERING, Context, Value, access_of, as_list, as_ssa
 from nirsat.engine.read.spirv.growing import is_open_array
 from nirsat.engine.read.spirv.instructions import copies, memory, pointers
 from nirsat.engine.read.spirv.limits import MAX_CALL_DEPTH
 from nirsat.engine.read.spirv.module import BasicBlock, SpirvFunction, check_decorations
-from nirsat.engine.read.spirv.refusal import Refusal
 from nirsat.engine.read.spirv.translate import translate, typed
 from nirsat.engine.read.spirv.types import SpirvType
 
@@ -29,7 +28,7 @@ MAX_CHAINED_CASES = 16
 # LLVM's own back end leaves OpenCL's to_global and its kin as calls.
 ADDRESS_SPACE_CASTS = ("__to_global", "__to_local", "__to_private")
 
-Slots: TypeAlias = Register | list["Slots"]  # a register for each scalar or vector in a value
+Slots: TypeAlias = Instr | list["Slots"]  # a register for each scalar or vector in a value
 
 
 class Phi(NamedTuple):
@@ -227,7 +226,7 @@ class Call:
         self.context.check_size(type_)
         if type_.is_composite:
             return [self._slots(type_.member(index)) for index in range(type_.length)]
-        return Register(*type_.shape, self.builder.line)
+        return self.builder.register(*type_.shape, FLEETING)
 
     def _read(self, slots: Slots) -> Value:
         return [self._read(slot) for slot in slots] if isinstance(slots, list) else self.builder.read(slots)

@@ -6,17 +6,16 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeAlias, TypeVar
 
-from nirsat.engine.ir import flags
+from nirsat.engine.ir import derefs, flags
+from nirsat.engine.ir.builder import Builder
 from nirsat.engine.ir.layout import default_layout, size_and_alignment
 from nirsat.engine.ir.ops import Format
 from nirsat.engine.ir.program import Index, Instr, Kind, Program, Variable
+from nirsat.engine.ir.refusal import Refusal, unsupported
 from nirsat.engine.ir.types import Matrix, Type, Vector, without_arrays
 from nirsat.engine.read.spirv.binary import Instruction
-from nirsat.engine.read.spirv.cfg import derefs
-from nirsat.engine.read.spirv.cfg.builder import Builder
 from nirsat.engine.read.spirv.limits import MAX_ALIGNMENT, MAX_VALUE_PARTS
 from nirsat.engine.read.spirv.module import Decorations, Module, literal
-from nirsat.engine.read.spirv.refusal import Refusal, unsupported
 from nirsat.engine.read.spirv.specialise import OpenConstants
 from nirsat.engine.read.spirv.types import BARE, EXPLICIT, SpirvType, Types
 from nirsat.engine.support.errors import NirsatError
@@ -256,7 +255,7 @@ class Context:
         if variable.mode & (flags.GENERIC | flags.CONSTANT):
             _, natural = size_and_alignment(variable.type, default_layout(self.program.stage, variable.mode))
             stated = min(derefs.lowest_bit(alignment), MAX_ALIGNMENT)
-            self.builder.variable_alignments[variable] = max(natural, stated)
+            variable.alignment = max(natural, stated)
         return variable
 
     def deref_of(self, variable: Variable) -> Instr:

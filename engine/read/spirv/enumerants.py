@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from nirsat.engine.ir.refusal import unsupported
 from nirsat.engine.read.spirv.grammar import NUMBERS, bits_of
-from nirsat.engine.read.spirv.refusal import unsupported
 
 
 def _because(reason: str, names: str) -> dict[str, str]:

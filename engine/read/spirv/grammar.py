@@ -6,7 +6,7 @@ import json
 from functools import cache
 from importlib.resources import files
 
-from nirsat.engine.read.spirv.refusal import unsupported
+from nirsat.engine.ir.refusal import unsupported
 
 MAGIC = 0x07230203
 

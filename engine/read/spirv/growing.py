@@ -10,11 +10,10 @@ import math
 from collections.abc import Callable
 from functools import reduce
 
-from nirsat.engine.ir import flags
+from nirsat.engine.ir import derefs, flags
 from nirsat.engine.ir.layout import with_layout
 from nirsat.engine.ir.program import Instr, Kind, Variable
 from nirsat.engine.ir.types import Array, Vector, stride_of
-from nirsat.engine.read.spirv.cfg import derefs
 from nirsat.engine.read.spirv.context import Context, Root
 from nirsat.engine.read.spirv.types import BARE, EXPLICIT, SpirvType
 
@@ -74,7 +73,7 @@ def _open_levels(context: Context, type_: SpirvType) -> tuple[list[SpirvType], S
 def _add(context: Context, variable: Variable, extra_bytes: Callable[[], Instr]) -> None:
     """Puts it after the arrays that were used before it."""
     b = context.builder
-    with b.in_prologue():
+    with b.at(b.prologue):
         before = context.shifts[variable] = context.growth.get(variable.mode, b.constant(32, 0))
         context.growth[variable.mode] = b.iadd(
             before, b.ishr(b.iadd(extra_bytes(), UNIT - 1), UNIT.bit_length() - 1)
@@ -86,7 +85,7 @@ def state_growth(context: Context) -> None:
     b = context.builder
     for variable in context.shifts:
         context.variables[variable] = context.variables.pop(variable)
-    with b.in_prologue():
+    with b.at(b.prologue):
         for mode, units in context.growth.items():
             b.intrinsic(
                 "grow_memory",

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import TypeAlias
 
+from nirsat.engine.ir.refusal import Refusal
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.enumerants import require_supported
 from nirsat.engine.read.spirv.grammar import name_of
-from nirsat.engine.read.spirv.refusal import Refusal
 from nirsat.engine.support.errors import NirsatError, Source, unknown
 
 Decorations: TypeAlias = dict[str, tuple[int, ...]]

@@ -38,9 +38,7 @@ def place_clear_of_null(context: Context, arguments: list[Instruction]) -> None:
     }  # may be null
     seen = {sources[instr] for instr in _looked_at(instrs, objects, context.builder.ops) if instr in sources}
     at_risk = {each for each in seen if _may_be_null(context, memories.get(each, each.mode))}
-    place_variables(
-        program, alignments=context.builder.variable_alignments, nonzero=at_risk - memories.keys()
-    )
+    place_variables(program, nonzero=at_risk - memories.keys())
     for memory in {memories[argument] for argument in at_risk & memories.keys()}:
         if not memory_size(program, memory):
             setattr(program.header, SIZE_FIELDS[memory], _LEAST_SIZE)

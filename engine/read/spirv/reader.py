@@ -5,23 +5,27 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from types import MappingProxyType
 
+from nirsat.engine.interpreter.constants import evaluate
 from nirsat.engine.ir import flags
+from nirsat.engine.ir.builder import Builder
 from nirsat.engine.ir.header import Mode
 from nirsat.engine.ir.memories import place_variables
 from nirsat.engine.ir.modes import float_widths
 from nirsat.engine.ir.program import Body, Function, Program
+from nirsat.engine.ir.refusal import Refusal, unsupported
 from nirsat.engine.ir.types import Opaque, size_of
 from nirsat.engine.ir.validate import validate
 from nirsat.engine.language.library import Library
+from nirsat.engine.passes.folding import Folder
+from nirsat.engine.passes.structure import structured
+from nirsat.engine.passes.table import Passes
 from nirsat.engine.read.spirv import addressing, locations, stages
 from nirsat.engine.read.spirv.arguments import kernel_arguments
 from nirsat.engine.read.spirv.binary import Instruction, decode
 from nirsat.engine.read.spirv.calls import Call
-from nirsat.engine.read.spirv.cfg import passes
-from nirsat.engine.read.spirv.cfg.builder import Builder
-from nirsat.engine.read.spirv.cfg.fold import fold
 from nirsat.engine.read.spirv.context import Context
 from nirsat.engine.read.spirv.grammar import name_of
 from nirsat.engine.read.spirv.growing import state_growth
@@ -29,7 +33,6 @@ from nirsat.engine.read.spirv.instructions import resources
 from nirsat.engine.read.spirv.module import Module
 from nirsat.engine.read.spirv.null_pointers import place_clear_of_null
 from nirsat.engine.read.spirv.origins import origins
-from nirsat.engine.read.spirv.refusal import Refusal, unsupported
 from nirsat.engine.read.spirv.specialise import OpenConstants, spec_ids, specialised
 from nirsat.engine.read.spirv.translate import translate
 from nirsat.engine.support.errors import NirsatError, Source
@@ -66,13 +69,15 @@ def read_spirv(
     chosen = {mode: library.formats[name] for mode, name in names.items() if mode not in unaddressed}
     declarations, foreign = specialised(module, spec), module.foreign_variables(entry_point)
     open_ids = spec_ids(module) - spec.keys() if library.settings["specialisable"] else set()
+    passes = Passes(library.ops, partial(evaluate, library))
+    fold = Folder(library.ops, passes.evaluate, floats=False).everything  # those wait for the execution modes
 
     def read(constants: OpenConstants) -> Program:
         builder = Builder(library.ops, fold, fuses_mad=library.settings["mad"] == "fused")
         program = Program(stage, source, formats=names)
         context = Context(module, program, builder, chosen, bits, foreign, library.settings, constants)
         try:
-            _read_entry_point(context, declarations, entry_point)
+            _read_entry_point(context, declarations, entry_point, passes)
         except Refusal as refusal:
             at = next((each for each in instructions if each.position == builder.line), entry_point)
             raise module.error(at, str(refusal)) from None
@@ -85,13 +90,18 @@ def read_spirv(
     return read(OpenConstants(module, open_ids, assumes_all=True))
 
 
-def _read_entry_point(context: Context, declarations: list[Instruction], entry_point: Instruction) -> None:
+def _read_entry_point(
+    context: Context, declarations: list[Instruction], entry_point: Instruction, passes: Passes
+) -> None:
     program, ops = context.program, context.builder.ops
     _declare(context, declarations)
     stages.apply_execution_modes(context, entry_point)
     stages.record_interface(context, entry_point)
     body = _entry_body(context, entry_point)
     program.functions = [Function(entry_point.string(2) or "main", body, attributes=("entrypoint",))]
+    passes.run(program, "ssa")
+    passes.repeat(program, "fold-pointers", "dead-code", "promote", "phis", "prune")
+    passes.run(program, "dead-code", "place")
     if context.constants.assumed:
         program.header.assumed_constants = context.constants.assumptions()
     if context.is_kernel and any(64 in float_widths(instr, ops) for instr in program.instrs()):
@@ -105,7 +115,7 @@ def _read_entry_point(context: Context, declarations: list[Instruction], entry_p
     if context.is_kernel:
         place_clear_of_null(context, context.module.functions[entry_point[1]].parameters)
     else:
-        place_variables(program, alignments=context.builder.variable_alignments)
+        place_variables(program)
     validate(program, ops)
 
 
@@ -137,7 +147,7 @@ def _entry_body(context: Context, entry_point: Instruction) -> Body:
     Call(context, function, None, [entry_point[1]]).run(arguments)
     context.builder.line = entry_point.position
     state_growth(context)
-    return passes.finish(context.builder, is_kernel=context.is_kernel)
+    return structured(context.builder)
 
 
 def _refuse_chosen_handles(program: Program) -> None:

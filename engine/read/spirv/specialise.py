@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
+from nirsat.engine.ir.builder import Builder, float_bits, float_value
 from nirsat.engine.ir.program import Instr, Kind
+from nirsat.engine.ir.refusal import Refusal
 from nirsat.engine.read.spirv.binary import Instruction
-from nirsat.engine.read.spirv.cfg.builder import Builder, float_bits, float_value
 from nirsat.engine.read.spirv.module import Module, literal
-from nirsat.engine.read.spirv.refusal import Refusal
 from nirsat.engine.support.errors import NirsatError
 
 TRUTHS = {"true": True, "1": True, "false": False, "0": False}

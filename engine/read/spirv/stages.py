@@ -5,12 +5,12 @@ from __future__ import annotations
 from nirsat.engine.ir.header import Mode, Workgroup
 from nirsat.engine.ir.interface import WORKGROUP_STAGES
 from nirsat.engine.ir.program import Instr, Kind
+from nirsat.engine.ir.refusal import Refusal
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.context import Context
 from nirsat.engine.read.spirv.enumerants import require_supported, supported_bits
 from nirsat.engine.read.spirv.grammar import name_of
 from nirsat.engine.read.spirv.module import built_in_of
-from nirsat.engine.read.spirv.refusal import Refusal
 from nirsat.engine.read.spirv.specialise import OPEN_CONSTANT
 
 STAGES = {

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from nirsat.engine.ir.program import Instr
+from nirsat.engine.ir.refusal import Refusal, unsupported
 from nirsat.engine.read.spirv import stages
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.context import Context, Handler, Value
@@ -34,7 +35,6 @@ from nirsat.engine.read.spirv.instructions import (
     workgroups,
 )
 from nirsat.engine.read.spirv.module import check_decorations, literal
-from nirsat.engine.read.spirv.refusal import Refusal, unsupported
 from nirsat.engine.read.spirv.types import SpirvType
 
 CORE = (

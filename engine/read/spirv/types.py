@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from nirsat.engine.ir.flags import ACCESS
 from nirsat.engine.ir.layout import with_layout
 from nirsat.engine.ir.ops import COUNTS
+from nirsat.engine.ir.refusal import Refusal, unsupported
 from nirsat.engine.ir.types import Array, Field, Matrix, Opaque, Struct, Type, Vector, size_of
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.grammar import name_of
 from nirsat.engine.read.spirv.limits import MAX_MEMORY, MAX_TYPE_DEPTH, MAX_TYPE_SIZE
 from nirsat.engine.read.spirv.module import Decorations, Module, check_decorations, literal
-from nirsat.engine.read.spirv.refusal import Refusal, unsupported
 
 EXPLICIT = "explicit"  # the layout that the module's decorations state
 BARE = "bare"  # none

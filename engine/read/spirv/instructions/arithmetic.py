@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from functools import reduce
 
+from nirsat.engine.ir.builder import Builder
 from nirsat.engine.ir.program import Instr
 from nirsat.engine.read.spirv.binary import Instruction
-from nirsat.engine.read.spirv.cfg.builder import Builder
 from nirsat.engine.read.spirv.context import Context, Handler, Table, Value
 from nirsat.engine.read.spirv.instructions.formulas import Formula, handlers
 from nirsat.engine.read.spirv.instructions.matrices import dot

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from functools import partial
 
-from nirsat.engine.ir import flags
+from nirsat.engine.ir import derefs, flags
 from nirsat.engine.ir.program import Instr
 from nirsat.engine.read.spirv.binary import Instruction
-from nirsat.engine.read.spirv.cfg import derefs
 from nirsat.engine.read.spirv.context import Context, Handler, Table, Texel, Value
 from nirsat.engine.read.spirv.instructions import images, memory
 from nirsat.engine.read.spirv.instructions.sync import barrier, ordering, scope, semantics_named

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from nirsat.engine.ir.program import Instr
+from nirsat.engine.ir.refusal import Refusal
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.context import Context, Handler, Table, Value, as_list, as_ssa
-from nirsat.engine.read.spirv.refusal import Refusal
 
 HANDLERS: Table[Handler] = Table()
 NO_COMPONENT = 0xFFFFFFFF

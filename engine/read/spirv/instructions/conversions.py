@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from nirsat.engine.ir.builder import Builder
 from nirsat.engine.ir.program import Instr
+from nirsat.engine.ir.refusal import unsupported
 from nirsat.engine.read.spirv.binary import Instruction
-from nirsat.engine.read.spirv.cfg.builder import Builder
 from nirsat.engine.read.spirv.context import Context, Handler, Table, Value
 from nirsat.engine.read.spirv.grammar import known_name
 from nirsat.engine.read.spirv.module import literal
-from nirsat.engine.read.spirv.refusal import unsupported
 
 HANDLERS: Table[Handler] = Table()
 TO_INTEGRAL = {"RTE": "fround_even", "RTP": "fceil", "RTN": "ffloor"}

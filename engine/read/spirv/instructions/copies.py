@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
+
+from nirsat.engine.ir import derefs
+from nirsat.engine.ir.builder import Builder
 from nirsat.engine.ir.program import Instr, Kind
 from nirsat.engine.ir.types import Vector, size_of
 from nirsat.engine.read.spirv.binary import Instruction
-from nirsat.engine.read.spirv.cfg import derefs
-from nirsat.engine.read.spirv.cfg.builder import Builder
 from nirsat.engine.read.spirv.context import Context, Handler, Pointer, Table
 from nirsat.engine.read.spirv.growing import is_open_array
 from nirsat.engine.read.spirv.instructions.memory import (
@@ -65,7 +67,7 @@ def copy_bytes(context: Context, target: Pointer, source: Pointer, size: Instr, 
         with builder.counting(zero, size) as index:
             move(BYTE, index)
         return
-    known = min(_largest_alignment(builder, to), _largest_alignment(builder, from_))
+    known = min(_largest_alignment(to), _largest_alignment(from_))
     unit = min(MAX_SCALAR, max(alignment, known))
     done = 0
     while left := size.values[0] - done:
@@ -82,9 +84,8 @@ def copy_bytes(context: Context, target: Pointer, source: Pointer, size: Instr, 
         done += count * size_of(piece)
 
 
-def _largest_alignment(builder: Builder, deref: Instr) -> int:
-    known = derefs.known_alignment(builder, deref)
-    return derefs.lowest_bit(known.offset) or known.mul
+def _largest_alignment(deref: Instr) -> int:
+    return math.gcd(*derefs.known_alignment(deref))
 
 
 def _piece_at(builder: Builder, deref: Instr, offset: int, piece: Vector, index: Instr) -> Instr:

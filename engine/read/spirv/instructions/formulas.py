@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TypeAlias
 
+from nirsat.engine.ir.refusal import Refusal
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.context import Context, Handler, Value
-from nirsat.engine.read.spirv.refusal import Refusal
 
 # An ALU operation's name, or a function of the builder and the operands.
 Formula: TypeAlias = str | Callable[..., Value]

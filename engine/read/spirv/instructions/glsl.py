@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from nirsat.engine.ir.builder import Builder, float_value
 from nirsat.engine.ir.flags import SHADER_IN
 from nirsat.engine.ir.program import Instr, Kind
+from nirsat.engine.ir.refusal import Refusal
 from nirsat.engine.ir.types import Vector
 from nirsat.engine.read.spirv.binary import Instruction
-from nirsat.engine.read.spirv.cfg.builder import Builder, float_value
 from nirsat.engine.read.spirv.context import Context, Handler, Table, Value
 from nirsat.engine.read.spirv.instructions import memory
 from nirsat.engine.read.spirv.instructions.arithmetic import SPECIAL
 from nirsat.engine.read.spirv.instructions.formulas import Formula, handlers
 from nirsat.engine.read.spirv.instructions.matrices import columns, determinant, inverse
-from nirsat.engine.read.spirv.refusal import Refusal
 
 HUGE_EXPONENT = 4096  # takes any double to infinity, or to zero
 

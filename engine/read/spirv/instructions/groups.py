@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from nirsat.engine.ir.refusal import Refusal, unsupported
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.context import Context, Handler, Table, Value
 from nirsat.engine.read.spirv.grammar import name_of
 from nirsat.engine.read.spirv.instructions import workgroups
 from nirsat.engine.read.spirv.instructions.sync import scope
 from nirsat.engine.read.spirv.instructions.system_values import lane_count, own_lane
-from nirsat.engine.read.spirv.refusal import Refusal, unsupported
 
 HANDLERS: Table[Handler] = Table()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.program import Index, Instr
+from nirsat.engine.ir.refusal import unsupported
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.context import NON_UNIFORM, Context, Handler, Table, Texel, Value, access_named
 from nirsat.engine.read.spirv.instructions import memory
@@ -17,7 +18,6 @@ from nirsat.engine.read.spirv.instructions.texels import (
     texel_result,
     texel_type,
 )
-from nirsat.engine.read.spirv.refusal import unsupported
 from nirsat.engine.read.spirv.types import DIMENSIONS, Image
 
 HANDLERS: Table[Handler] = Table()

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from nirsat.engine.ir import flags
+from nirsat.engine.ir import derefs, flags
 from nirsat.engine.ir.program import Instr, Kind, Variable
+from nirsat.engine.ir.refusal import Refusal
 from nirsat.engine.ir.types import Vector
 from nirsat.engine.read.spirv.binary import Instruction
-from nirsat.engine.read.spirv.cfg import derefs
 from nirsat.engine.read.spirv.context import (
     NON_UNIFORM,
     ORDERING,
@@ -24,7 +24,6 @@ from nirsat.engine.read.spirv.context import (
 )
 from nirsat.engine.read.spirv.enumerants import supported_bits
 from nirsat.engine.read.spirv.instructions.pointers import aligned, index_into
-from nirsat.engine.read.spirv.refusal import Refusal
 from nirsat.engine.read.spirv.types import SpirvType
 
 HANDLERS: Table[Handler] = Table()
@@ -125,7 +124,7 @@ def _store_component(context: Context, vector: Pointer, index: Instr, value: Ins
 
 
 def store_deref(context: Context, deref: Instr, value: Instr, access: int = 0, mask: int = 0) -> None:
-    if not deref.number("modes") & ~derefs.READ_ONLY:
+    if not deref.number("modes") & ~flags.READ_ONLY:
         raise Refusal("it writes to memory that can only be read")
     value = context.builder.shaped(value, *_shape(deref))
     mask = mask or (1 << value.components) - 1

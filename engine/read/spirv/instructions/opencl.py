@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from nirsat.engine.ir.builder import Builder
 from nirsat.engine.ir.program import Instr
 from nirsat.engine.read.spirv.binary import Instruction
-from nirsat.engine.read.spirv.cfg.builder import Builder
 from nirsat.engine.read.spirv.context import Context, Handler, Table, Value
 from nirsat.engine.read.spirv.instructions import glsl, memory
 from nirsat.engine.read.spirv.instructions.arithmetic import fused

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+from nirsat.engine.ir import derefs
 from nirsat.engine.ir.ops import COUNTS
 from nirsat.engine.ir.program import Instr
+from nirsat.engine.ir.refusal import Refusal
 from nirsat.engine.ir.types import Vector
 from nirsat.engine.read.spirv.binary import Instruction
-from nirsat.engine.read.spirv.cfg import derefs
 from nirsat.engine.read.spirv.context import ORDERING, Context, Handler, Table, Value
 from nirsat.engine.read.spirv.grammar import known_name
 from nirsat.engine.read.spirv.instructions import memory
 from nirsat.engine.read.spirv.instructions.conversions import narrow_float
-from nirsat.engine.read.spirv.refusal import Refusal
 
 HANDLERS: Table[Handler] = Table()
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from nirsat.engine.ir import flags
+from nirsat.engine.ir import derefs, flags
 from nirsat.engine.ir.layout import with_layout
 from nirsat.engine.ir.program import Instr, Kind
+from nirsat.engine.ir.refusal import Refusal, unsupported
 from nirsat.engine.ir.types import Array, stride_of
 from nirsat.engine.read.spirv.binary import Instruction
-from nirsat.engine.read.spirv.cfg import derefs
 from nirsat.engine.read.spirv.context import (
     NON_UNIFORM,
     Context,
@@ -20,7 +20,6 @@ from nirsat.engine.read.spirv.context import (
 )
 from nirsat.engine.read.spirv.grammar import NUMBERS
 from nirsat.engine.read.spirv.module import literal
-from nirsat.engine.read.spirv.refusal import Refusal, unsupported
 from nirsat.engine.read.spirv.types import BARE, EXPLICIT, SpirvType
 
 HANDLERS: Table[Handler] = Table()

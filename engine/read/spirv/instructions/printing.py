@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from itertools import count, takewhile
 
+from nirsat.engine.ir.constant_data import constant_bytes
 from nirsat.engine.ir.flags import CONSTANT
+from nirsat.engine.ir.refusal import unsupported
 from nirsat.engine.read.spirv.binary import Instruction
-from nirsat.engine.read.spirv.cfg.constant_data import constant_bytes
 from nirsat.engine.read.spirv.context import Context, Handler, Table, Value
-from nirsat.engine.read.spirv.refusal import unsupported
 
 HANDLERS: Table[Handler] = Table()
 BYTES_PER_INSTRUCTION = 16  # reading this much of a format takes about as long as emitting one

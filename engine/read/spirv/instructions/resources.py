@@ -5,15 +5,14 @@ from __future__ import annotations
 from functools import reduce
 from operator import and_, attrgetter, or_
 
-from nirsat.engine.ir import flags
+from nirsat.engine.ir import derefs, flags
 from nirsat.engine.ir.program import Instr, Program, Variable
+from nirsat.engine.ir.refusal import Refusal, unsupported
 from nirsat.engine.ir.types import Array, flat_count
 from nirsat.engine.read.spirv.binary import Instruction
-from nirsat.engine.read.spirv.cfg import derefs
 from nirsat.engine.read.spirv.context import Context, Handler, Root, Table, Value, access_of
 from nirsat.engine.read.spirv.grammar import known_name
 from nirsat.engine.read.spirv.module import Decorations, literal
-from nirsat.engine.read.spirv.refusal import Refusal, unsupported
 from nirsat.engine.read.spirv.types import EXPLICIT, SpirvType, opaque_type
 from nirsat.engine.support.errors import NirsatError
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from nirsat.engine.ir import slots
 from nirsat.engine.ir.flags import SHADER_IN, SHADER_OUT
 from nirsat.engine.ir.program import Instr, Program, Variable
+from nirsat.engine.ir.refusal import Refusal, unsupported
 from nirsat.engine.ir.types import Array, Type, slots_of
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.context import Context, Root
 from nirsat.engine.read.spirv.instructions.system_values import system_value
 from nirsat.engine.read.spirv.module import Decorations, built_in_of, check_decorations, literal
-from nirsat.engine.read.spirv.refusal import Refusal, unsupported
 from nirsat.engine.read.spirv.types import BARE, SpirvType
 
 PRIMITIVE_INDICES = [f"Primitive{shape}IndicesEXT" for shape in ("Point", "Line", "Triangle")]

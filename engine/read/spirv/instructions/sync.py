@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from nirsat.engine.ir import flags
+from nirsat.engine.ir.refusal import unsupported
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.context import Context, Handler, Table, Value
 from nirsat.engine.read.spirv.enumerants import supported_bits
 from nirsat.engine.read.spirv.grammar import name_of
-from nirsat.engine.read.spirv.refusal import unsupported
 
 HANDLERS: Table[Handler] = Table()
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from nirsat.engine.ir.program import Instr
+from nirsat.engine.ir.refusal import unsupported
 from nirsat.engine.read.spirv.context import Context
-from nirsat.engine.read.spirv.refusal import unsupported
 
 INTRINSICS = {
     "NumWorkgroups": "num_workgroups", "WorkgroupId": "workgroup_id", "WorkDim": "work_dim",

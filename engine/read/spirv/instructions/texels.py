@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from nirsat.engine.ir import flags
+from nirsat.engine.ir import derefs, flags
 from nirsat.engine.ir.program import Instr
+from nirsat.engine.ir.refusal import Refusal
 from nirsat.engine.ir.types import Opaque
 from nirsat.engine.read.spirv.binary import Instruction
-from nirsat.engine.read.spirv.cfg import derefs
 from nirsat.engine.read.spirv.context import Context, Value, as_list, as_ssa
 from nirsat.engine.read.spirv.enumerants import supported_bits
-from nirsat.engine.read.spirv.refusal import Refusal
 from nirsat.engine.read.spirv.types import Image, SpirvType, opaque_type
 
 # The ids that follow each image operand.

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from nirsat.engine.ir import derefs
 from nirsat.engine.ir.program import Index, Instr, Kind
+from nirsat.engine.ir.refusal import unsupported
 from nirsat.engine.read.spirv.binary import Instruction
-from nirsat.engine.read.spirv.cfg import derefs
 from nirsat.engine.read.spirv.context import NON_UNIFORM, Context, Handler, Table, Value, as_list, as_ssa
 from nirsat.engine.read.spirv.instructions import images
 from nirsat.engine.read.spirv.instructions.texels import (
@@ -17,7 +18,6 @@ from nirsat.engine.read.spirv.instructions.texels import (
     texel_result,
     texel_type,
 )
-from nirsat.engine.read.spirv.refusal import unsupported
 from nirsat.engine.read.spirv.types import DIMENSIONS, Image
 
 HANDLERS: Table[Handler] = Table()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.interface import WORKGROUP_STAGES
 from nirsat.engine.ir.program import Constant, Instr, Kind, Variable
+from nirsat.engine.ir.refusal import Refusal, unsupported
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.context import (
     Context,
@@ -21,7 +22,6 @@ from nirsat.engine.read.spirv.grammar import NUMBERS
 from nirsat.engine.read.spirv.growing import growing_root
 from nirsat.engine.read.spirv.instructions import memory, resources, stage_io
 from nirsat.engine.read.spirv.instructions.sync import workgroup_barrier
-from nirsat.engine.read.spirv.refusal import Refusal, unsupported
 from nirsat.engine.read.spirv.types import SpirvType
 
 HANDLERS: Table[Handler] = Table()

@@ -6,15 +6,14 @@ import math
 
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.program import Instr, Variable
+from nirsat.engine.ir.refusal import unsupported
 from nirsat.engine.ir.types import Vector
 from nirsat.engine.read.spirv.binary import Instruction
-from nirsat.engine.read.spirv.cfg.ssa import Register
 from nirsat.engine.read.spirv.context import Context, Handler, Pointer, Table, Value
 from nirsat.engine.read.spirv.instructions import memory, pointers
 from nirsat.engine.read.spirv.instructions.arithmetic import all_of
 from nirsat.engine.read.spirv.instructions.sync import scope, workgroup_barrier
 from nirsat.engine.read.spirv.instructions.system_values import invocation_count, system_value
-from nirsat.engine.read.spirv.refusal import unsupported
 
 HANDLERS: Table[Handler] = Table()
 
@@ -51,7 +50,7 @@ def combine(context: Context, scan: str, op: str, value: Instr) -> Instr:
     """Invocations take turns at one shared cell, since the workgroup's size may not be known."""
     b, cell = context.builder, _shared_cell(context, value)
     own = system_value(context, "LocalInvocationIndex", 32)
-    before = Register(value.bits, value.components, b.line)
+    before = b.register(value.bits, value.components)
     b.write(before, b.like(value, _identity(op, value.bits)))
     with b.only_if(b.ieq(own, 0)):
         memory.store_deref(context, cell, value)

@@ -1,4 +1,4 @@
-"""Moves local variables out of memory, into registers.
+"""Moves local variables out of memory, into SSA values.
 
 Accesses are compared by their bytes, not by their types, so that casts, unions and copies are no obstacle.
 """
@@ -9,13 +9,16 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from nirsat.engine.ir.flags import FUNCTION_TEMP, VOLATILE
-from nirsat.engine.ir.layout import size_and_alignment
-from nirsat.engine.ir.program import Block, Instr, Kind, Variable
+from nirsat.engine.ir.builder import Builder
+from nirsat.engine.ir.derefs import displacement, is_inside, lowest_bit, type_of
+from nirsat.engine.ir.flags import FUNCTION_TEMP, TEMP, VOLATILE
+from nirsat.engine.ir.layout import has_layout, size_and_alignment
+from nirsat.engine.ir.ops import OpTable
+from nirsat.engine.ir.program import DEREF, Body, Instr, Kind, Variable, blocks
 from nirsat.engine.ir.types import Vector, size_of
-from nirsat.engine.read.spirv.cfg.builder import Builder
-from nirsat.engine.read.spirv.cfg.derefs import displacement, lowest_bit, type_of
-from nirsat.engine.read.spirv.cfg.ssa import Register, substitute
+from nirsat.engine.passes.effects import summary_of
+from nirsat.engine.passes.floating import everything, postorder
+from nirsat.engine.passes.ssa import is_partial, registers_to_ssa
 
 
 @dataclass(slots=True)
@@ -50,10 +53,15 @@ class Usage:
     escapes: bool = False
 
 
-def promote(builder: Builder, blocks: list[Block], *, is_kernel: bool) -> bool:
-    """Whether it changed anything. The caller turns the new registers into SSA values."""
-    cells: dict[Instr, list[Register]] = {}  # those that an access covers; none if it is dead
-    for variable, usage in _usages(blocks, is_kernel).items():
+def promote_locals(body: Body, ops: OpTable, *, is_kernel: bool) -> dict[Instr, Instr] | None:
+    """Gives the loads that went, each with its value."""
+    builder, instrs = Builder(ops), everything(body)
+    usages = _usages(instrs, is_kernel)
+    if any(v.driver_location is not None for v in usages) and any(_goes_by_address(i, ops) for i in instrs):
+        return None
+    cells: dict[Instr, list[Instr]] = {}  # the registers that an access covers; none if it is dead
+    for variable, usage in usages.items():
+        builder.line = variable.line
         if usage.escapes:
             continue
         accesses = [access.instr for access in usage.fixed] + usage.varying
@@ -64,10 +72,20 @@ def promote(builder: Builder, blocks: list[Block], *, is_kernel: bool) -> bool:
         for group in _overlapping(usage.fixed):
             start, end = group[0].start, max(access.end for access in group)
             if not any(start < stop and first < end for first, stop in dict.fromkeys(usage.pinned)):
-                cells |= _cells(variable, group)
-    if cells:
-        _rewrite(builder, blocks, cells)
-    return bool(cells)
+                cells |= _cells(builder, group)
+    if not cells:
+        return None
+    return _rewrite(builder, body, cells) | (registers_to_ssa(body, ops) or {})
+
+
+def _goes_by_address(instr: Instr, ops: OpTable) -> bool:
+    """Whether it may reach a variable that has an offset without naming it, as in a half-lowered program."""
+    if instr.op == "deref_cast":
+        return bool(instr.number("modes") & TEMP) and not is_inside(instr)
+    touches = summary_of(instr, ops).touches if instr.kind in (Kind.INTRINSIC, Kind.CALL) else ()
+    return instr.op == "load_scratch_base_ptr" or any(
+        t.deref is None and t.modes_in(instr) & TEMP for t in touches
+    )
 
 
 def _size(variable: Variable, is_kernel: bool) -> int:
@@ -77,14 +95,18 @@ def _size(variable: Variable, is_kernel: bool) -> int:
 
 def _targets(instrs: list[Instr], is_kernel: bool) -> dict[Instr, Target]:
     targets: dict[Instr, Target] = {}
-    for deref in instrs:
+    done = {instr for instr in instrs if instr.kind is not DEREF}
+    for deref in (deref for instr in instrs for deref in postorder(instr, done)):
+        done.add(deref)
         if deref.var and deref.var.mode == FUNCTION_TEMP:
-            targets[deref] = Target(deref.var, 0, None)
-        elif deref.kind is Kind.DEREF and deref.srcs and deref.srcs[0] in targets:
+            if deref.var.initializer is None and has_layout(deref.var.type):
+                targets[deref] = Target(deref.var, 0, None)
+        elif deref.srcs and deref.srcs[0] in targets and _can_follow(deref):
             variable, start, end = targets[deref.srcs[0]]
             distance, stride = displacement(deref)
             # A kernel's index may leave its own array for another part of the variable.
-            if stride and (is_kernel or deref.op != "deref_array"):
+            is_free = deref.op not in ("deref_array", "deref_struct")
+            if (stride and (is_kernel or is_free)) or (is_free and end is not None):
                 start, end = 0, _size(variable, is_kernel)
             elif stride and end is None:
                 end = start + size_of(type_of(deref.srcs[0]))
@@ -92,13 +114,17 @@ def _targets(instrs: list[Instr], is_kernel: bool) -> dict[Instr, Target]:
     return targets
 
 
-def _usages(blocks: list[Block], is_kernel: bool) -> dict[Variable, Usage]:
+def _can_follow(deref: Instr) -> bool:
+    is_strided = isinstance(deref.type, Vector) and deref.type.stride
+    return is_inside(deref) and not is_strided and deref.op != "deref_array_wildcard"
+
+
+def _usages(instrs: list[Instr], is_kernel: bool) -> dict[Variable, Usage]:
     usages: dict[Variable, Usage] = defaultdict(Usage)
-    instrs = [instr for block in blocks for instr in block.instrs]
     targets = _targets(instrs, is_kernel)
     for instr in instrs:
         for position, src in enumerate(instr.srcs):
-            if src not in targets or (position == 0 and instr.kind is Kind.DEREF):
+            if src not in targets or (position == 0 and instr in targets):
                 continue
             variable, start, end = targets[src]
             usage = usages[variable]
@@ -107,8 +133,8 @@ def _usages(blocks: list[Block], is_kernel: bool) -> dict[Variable, Usage]:
                 continue
             value = instr if instr.bits else instr.srcs[1]
             access = Access(instr, start, value.bits, value.components)
-            is_inside = start >= 0 and access.end <= _size(variable, is_kernel)
-            if end is None and is_inside and not instr.number("access") & VOLATILE:
+            fits = start >= 0 and access.end <= _size(variable, is_kernel)
+            if end is None and fits and not instr.number("access") & VOLATILE:
                 usage.fixed.append(access)
             else:
                 usage.varying.append(instr)
@@ -127,11 +153,11 @@ def _overlapping(accesses: list[Access]) -> list[list[Access]]:
     return groups
 
 
-def _cells(variable: Variable, group: list[Access]) -> dict[Instr, list[Register]]:
+def _cells(builder: Builder, group: list[Access]) -> dict[Instr, list[Instr]]:
     """One register if the accesses agree. Otherwise scalars, each as wide as all that cover it allow."""
     first = group[0]
     if all((a.start, a.bits, a.components) == (first.start, first.bits, first.components) for a in group):
-        whole = [Register(first.bits, first.components, variable.line)]
+        whole = [builder.register(first.bits, first.components)]
         return {access.instr: whole for access in group}
     if len({access.bits == 1 for access in group}) > 1:  # a boolean's bytes are not defined
         return {}
@@ -140,19 +166,19 @@ def _cells(variable: Variable, group: list[Access]) -> dict[Instr, list[Register
         for access in group
         for start in range(access.start, access.end, access.scalar_size)
     }
-    at: dict[int, Register] = {}
+    at: dict[int, Instr] = {}
     for shared in _overlapping(list(scalars.values())):
         start, end = shared[0].start, max(scalar.end for scalar in shared)
         cuts = [cut - start for scalar in shared for cut in (scalar.start, scalar.end) if cut > start]
         size = min(map(lowest_bit, cuts))
         bits = 1 if first.bits == 1 else 8 * size
-        at |= {offset: Register(bits, 1, variable.line) for offset in range(start, end, size)}
+        at |= {offset: builder.register(bits, 1) for offset in range(start, end, size)}
     return {a.instr: [at[offset] for offset in range(a.start, a.end) if offset in at] for a in group}
 
 
-def _rewrite(builder: Builder, blocks: list[Block], cells: dict[Instr, list[Register]]) -> None:
+def _rewrite(builder: Builder, body: Body, cells: dict[Instr, list[Instr]]) -> dict[Instr, Instr]:
     replaced: dict[Instr, Instr] = {}
-    for block in blocks:
+    for block in blocks(body):
         builder.block, instrs, block.instrs = block, block.instrs, []
         for instr in instrs:
             if instr not in cells:
@@ -162,30 +188,34 @@ def _rewrite(builder: Builder, blocks: list[Block], cells: dict[Instr, list[Regi
             if instr.bits:
                 replaced[instr] = _load(builder, instr, cells[instr])
             elif cells[instr]:
-                _store(builder, instr.srcs[1], cells[instr])
-    substitute(blocks, replaced)
+                if is_partial(instr, value := instr.srcs[1]):
+                    value = builder.masked(_load(builder, value, cells[instr]), value, instr.number("wrmask"))
+                _store(builder, value, cells[instr])
+    return replaced
 
 
-def _by_lane(value: Instr, registers: list[Register]) -> list[list[Register]]:
+def _by_lane(value: Instr, registers: list[Instr]) -> list[list[Instr]]:
     lanes, start = [], 0
     for _ in range(value.components):
-        count = value.bits // registers[start].bits
+        count = value.bits // registers[start].number("bit_size")
         lanes.append(registers[start : start + count])
         start += count
     return lanes
 
 
-def _load(builder: Builder, load: Instr, registers: list[Register]) -> Instr:
+def _load(builder: Builder, load: Instr, registers: list[Instr]) -> Instr:
     if len(registers) == 1:
         return builder.read(registers[0])
     lanes = [[builder.read(register) for register in lane] for lane in _by_lane(load, registers)]
     return builder.vector([builder.regroup(parts, load.bits)[0] for parts in lanes])
 
 
-def _store(builder: Builder, value: Instr, registers: list[Register]) -> None:
+def _store(builder: Builder, value: Instr, registers: list[Instr]) -> None:
     if len(registers) == 1:
         builder.write(registers[0], value)
         return
     for lane, covered in zip(builder.lanes(value), _by_lane(value, registers), strict=True):
-        for register, part in zip(covered, builder.regroup([lane], covered[0].bits), strict=True):
+        for register, part in zip(
+            covered, builder.regroup([lane], covered[0].number("bit_size")), strict=True
+        ):
             builder.write(register, part)

@@ -7,33 +7,20 @@ from __future__ import annotations
 
 import math
 
-from nirsat.engine.ir.program import Block, Body, If, Index, Instr, Kind, Loop, Program, constant, nodes
+from nirsat.engine.ir.program import Block, Body, If, Index, Instr, Kind, Loop, constant
 from nirsat.engine.ir.types import Vector, size_of
+from nirsat.engine.passes.floating import arms, pairs
 
 _MOST_UNROLLED = 16  # pieces; more are copied in a loop
 _WIDEST_SCALAR, _WIDEST_PIECE = 8, 16  # bytes
 _MOST_COMPONENTS = 4
 
 
-def expand_memcpys(program: Program) -> None:
-    """Changes a program whose values all stand in its blocks."""
-    if not any(map(_is_memcpy, program.instrs())):
-        return
-    for outer in program.bodies():
-        bodies = [outer]
-        for node in nodes(outer):
-            if isinstance(node, If):
-                bodies += [node.then, node.otherwise]
-            elif isinstance(node, Loop):
-                bodies += [node.body, node.continuing]
-        for body in bodies:
-            body[:] = [
-                new for node in body for new in (_expanded(node) if isinstance(node, Block) else [node])
-            ]
-
-
-def _is_memcpy(instr: Instr) -> bool:
-    return instr.op == "memcpy_deref"
+def expand_memcpys(body: Body) -> None:
+    for node, _ in pairs(body):
+        for inner in arms(node):
+            expand_memcpys(inner)
+    body[:] = [new for node in body for new in (_expanded(node) if isinstance(node, Block) else [node])]
 
 
 def _expanded(block: Block) -> Body:
@@ -41,7 +28,7 @@ def _expanded(block: Block) -> Body:
     body: Body = []
     current = Block()
     for instr in block.instrs:
-        if not _is_memcpy(instr):
+        if instr.op != "memcpy_deref":
             current.instrs.append(instr)
         elif loop := _Copy(instr, current).expand():
             body += [current, loop]

@@ -6,46 +6,43 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
-from nirsat.engine.ir.ops import COUNTS, Effect, OpTable, widths_of
-from nirsat.engine.ir.program import Block, Index, Instr, Kind, Variable, swizzle
-from nirsat.engine.passes.effects import effect_of, summary_of
-from nirsat.engine.read.spirv.cfg.graph import BRANCH, Graph
-from nirsat.engine.read.spirv.cfg.ssa import Register, Registers
-from nirsat.engine.read.spirv.limits import MAX_BLOCKS, MAX_INSTRUCTIONS
-from nirsat.engine.read.spirv.refusal import Refusal
+from nirsat.engine.ir.graph import BRANCH, Graph
+from nirsat.engine.ir.ops import COUNTS, OpTable, widths_of
+from nirsat.engine.ir.program import (
+    Block,
+    Index,
+    Instr,
+    Kind,
+    constant,
+    is_vector,
+    known_lanes,
+    swizzle,
+    undefined,
+)
+from nirsat.engine.ir.refusal import MAX_BLOCKS, MAX_INSTRUCTIONS, Refusal
 
 # A Python number takes its shape from where it stands. A float gives a float's bits.
 Operand: TypeAlias = Instr | int | float
+# Gives a value to use in an instruction's place, if it knows one. It may also simplify the instruction itself.
+Fold: TypeAlias = Callable[[Instr], Instr | None]
 
 FLOAT_CODES = {16: "<e", 32: "<f", 64: "<d"}
-SCAFFOLDING = ("load_reg", "store_reg", BRANCH)  # gone once the program is finished
-
-
-class Alignment(NamedTuple):
-    """An address is `offset` more than a multiple of `mul`."""
-
-    mul: int = 1
-    offset: int = 0
+# Marks a register that is never read in a later iteration than the one that wrote it.
+FLEETING = frozenset({"fleeting"})
 
 
 class Builder:
     """`builder.iadd(a, 1)` appends the ALU operation of that name."""
 
-    def __init__(
-        self, ops: OpTable, fold: Callable[[Builder, Instr], Instr | None], *, fuses_mad: bool
-    ) -> None:
+    def __init__(self, ops: OpTable, fold: Fold = lambda _: None, *, fuses_mad: bool = False) -> None:
         self.ops, self.fold, self.fuses_mad = ops, fold, fuses_mad
         self.graph = Graph()
         self.graph.entry = self.block = self.prologue = self.graph.add_block()
-        self.registers = Registers(self.undefined)
         self.line = 0
         self.float_flags: frozenset[str] = frozenset()
-        self.variable_alignments: dict[Variable, int] = {}
-        self.deref_alignments: dict[Instr, Alignment] = {}  # what is known for certain
-        self.known: Callable[[Instr], Instr | None] = lambda _: None  # finds an equal, earlier instruction
-        self._literals: dict[tuple[int, int, tuple[int, ...]], Instr] = {}
+        self._constants: dict[tuple[int, ...], Instr] = {}
         self._budget = MAX_INSTRUCTIONS
 
     def __getattr__(self, op: str) -> Callable[..., Instr]:
@@ -53,17 +50,15 @@ class Builder:
             raise AttributeError(op)
         return partial(self.alu, op)
 
-    def add(self, instr: Instr) -> Instr:
-        found = self.fold(self, instr) or self.known(instr)
-        if found:
-            return found
-        self.block.instrs.append(instr)
-        return instr
-
     def emit(self, instr: Instr) -> Instr:
         self.spend(1)
         instr.line = self.line
-        return self.add(instr)
+        value = self.fold(instr) or instr
+        if numbers := known_lanes(value):
+            return self.constant(value.bits, *numbers)
+        if value is instr:
+            self.block.instrs.append(instr)
+        return value
 
     def spend(self, work: int) -> None:
         """Work that emits nothing counts too, so that no small module can take long."""
@@ -71,20 +66,17 @@ class Builder:
         if self._budget < 0:
             raise Refusal(f"the program grows past the limit of {MAX_INSTRUCTIONS} instructions")
 
-    # Constants and undefined values stand in no block until the program is finished.
+    # Constants, undefined values and registers stand in no block until the program is finished.
 
     def constant(self, bits: int, *numbers: int | float) -> Instr:
         values = tuple(n & (1 << bits) - 1 if isinstance(n, int) else float_bits(n, bits) for n in numbers)
-        return self._literal(Kind.CONST, "load_const", bits, len(values), values)
+        if (key := (bits, *values)) not in self._constants:
+            self._constants[key] = constant(bits, *values)
+            self._constants[key].line = self.line
+        return self._constants[key]
 
     def undefined(self, bits: int, components: int = 1) -> Instr:
-        return self._literal(Kind.UNDEF, "undefined", bits, components, ())
-
-    def _literal(self, kind: Kind, op: str, bits: int, components: int, values: tuple[int, ...]) -> Instr:
-        key = bits, components, values
-        if key not in self._literals:
-            self._literals[key] = Instr(kind, op, [], bits, components, line=self.line, values=values)
-        return self._literals[key]
+        return undefined(bits, components)
 
     def alu(self, name: str, *operands: Operand, flags: frozenset[str] = frozenset()) -> Instr:
         """A scalar operand is repeated where a vector is needed."""
@@ -134,6 +126,8 @@ class Builder:
     def swizzle(self, value: Instr, *lanes: int) -> Instr:
         if len(lanes) not in COUNTS or max(lanes) >= value.components:
             raise Refusal("a component is out of range")
+        if len(lanes) == 1 and (value.components == 1 or is_vector(value)):
+            return value if value.components == 1 else value.srcs[lanes[0]]
         return self.emit(swizzle(value, *lanes))
 
     def lanes(self, value: Instr) -> list[Instr]:
@@ -143,6 +137,10 @@ class Builder:
         """The parts' components, one after another."""
         lanes = [lane for part in parts for lane in (self.lanes(part) if part.components > 1 else [part])]
         return lanes[0] if len(lanes) == 1 else self.alu(f"vec{len(lanes)}", *lanes)
+
+    def masked(self, old: Instr, new: Instr, mask: int) -> Instr:
+        """What a store of `new` with this write mask leaves."""
+        return self.vector([self.swizzle(new if mask >> k & 1 else old, k) for k in range(new.components)])
 
     def extract(self, value: Instr, index: Instr) -> Instr:
         """The component, or with a vector of indices the components, chosen at run time."""
@@ -217,22 +215,30 @@ class Builder:
             self.block.instrs.append(self.branch_on(condition))
             self.graph.succs[self.block] = [then, otherwise]
 
-    def read(self, register: Register) -> Instr:
-        return self.emit(self.registers.read(register))
+    def register(self, bits: int, components: int, flags: frozenset[str] = frozenset()) -> Instr:
+        """It may be written many times."""
+        shape: dict[str, Index] = {"bit_size": bits, "num_components": components}
+        return Instr(Kind.INTRINSIC, "decl_reg", [], 32, 1, shape, self.line, flags=flags)
 
-    def write(self, register: Register, value: Instr) -> None:
-        self.emit(self.registers.write(register, self.shaped(value, register.bits, register.components)))
+    def read(self, register: Instr) -> Instr:
+        return self.emit(Instr(Kind.INTRINSIC, "load_reg", [register], *register_shape(register)))
 
-    def end_prologue(self) -> None:
-        self.prologue, self.block = self.block, self.new_block()
-        self.graph.succs[self.prologue] = [self.block]
+    def write(self, register: Instr, value: Operand) -> None:
+        self.emit(
+            Instr(Kind.INTRINSIC, "store_reg", [self.shaped(value, *register_shape(register)), register])
+        )
 
     @contextmanager
-    def in_prologue(self) -> Iterator[None]:
-        """Appends to a block that comes after the module's constants and before all of its code."""
-        block, self.block = self.block, self.prologue
-        yield
-        self.block = block
+    def at(self, block: Block) -> Iterator[Block]:
+        """Appends to another block for a while."""
+        outer, self.block = self.block, block
+        yield block
+        self.block = outer
+
+    def end_prologue(self) -> None:
+        """The prologue comes after a module's constants and before all of its code."""
+        self.prologue, self.block = self.block, self.new_block()
+        self.graph.succs[self.prologue] = [self.block]
 
     @contextmanager
     def only_if(self, condition: Instr) -> Iterator[None]:
@@ -246,7 +252,7 @@ class Builder:
     @contextmanager
     def counting(self, start: Instr, stop: Instr, step: Operand = 1) -> Iterator[Instr]:
         """A loop over the unsigned range."""
-        counter = Register(start.bits, 1, self.line)
+        counter = self.register(start.bits, 1)
         inside = (*self.graph.declared_loops[self.block], len(self.graph.succs))
         header, body, after = self.new_block(inside), self.new_block(inside), self.new_block()
         self.write(counter, start)
@@ -260,12 +266,9 @@ class Builder:
         self.jump(header)
         self.block = after
 
-    def has_effect(self, instr: Instr) -> bool:
-        return effect_of(instr, self.ops) is Effect.WRITES
 
-    def is_convergent(self, instr: Instr) -> bool:
-        """Whether it may matter which invocations run the instruction together."""
-        return instr.op not in SCAFFOLDING and summary_of(instr, self.ops).convergent
+def register_shape(register: Instr) -> tuple[int, int]:
+    return register.number("bit_size"), register.number("num_components")
 
 
 def float_bits(number: float, bits: int) -> int:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from nirsat.engine.ir.dominators import predecessors
+from nirsat.engine.ir.builder import Builder
+from nirsat.engine.ir.graph import BRANCH, reverse_postorder
 from nirsat.engine.ir.program import Block, Instr
-from nirsat.engine.read.spirv.cfg.builder import Builder
-from nirsat.engine.read.spirv.cfg.graph import reverse_postorder
-from nirsat.engine.read.spirv.cfg.ssa import Register
-from nirsat.engine.read.spirv.limits import MAX_NESTING
-from nirsat.engine.read.spirv.refusal import Refusal
+from nirsat.engine.ir.refusal import MAX_NESTING, Refusal
+from nirsat.engine.passes.effects import summary_of
+
+SCAFFOLDING = ("load_reg", "store_reg", BRANCH)  # gone once the program is finished
 
 # How many blocks after a loop are considered for moving into it, to save it an exit.
 MAX_TAIL_BLOCKS = 64
@@ -36,9 +36,9 @@ class LoopForest:
         self.innermost: dict[Block, Cycle] = {}
         self.cycles: list[Cycle] = []  # each before those inside it
         self.irreducible = False
-        order = reverse_postorder(self.graph.entry, self.graph.succs.__getitem__)
-        self._preds = predecessors(order, self.graph.succs)
-        self._find_cycles(self.graph.entry, dict.fromkeys(order), None)
+        flow = self.graph.dominators()
+        self._preds = flow.preds
+        self._find_cycles(self.graph.entry, dict.fromkeys(flow.blocks), None)
         for cycle in self.cycles:  # grows as it goes
             self._find_cycles(cycle.header, cycle.members, cycle)
         for cycle in reversed(self.cycles):
@@ -105,7 +105,7 @@ class LoopForest:
                 for block in exits
                 if block in free
                 and self._entered_only_from(block, members)
-                and not any(map(self.builder.is_convergent, block.instrs))
+                and not any(map(self._is_convergent, block.instrs))
             ]
             if not movable:
                 break
@@ -116,6 +116,10 @@ class LoopForest:
             if len(exits) < fewest_exits:
                 fewest_exits, worth_taking = len(exits), len(taken)
         return taken[:worth_taking]
+
+    def _is_convergent(self, instr: Instr) -> bool:
+        """Whether it may matter which invocations run the instruction together."""
+        return instr.op not in SCAFFOLDING and summary_of(instr, self.builder.ops).convergent
 
     def _unify_exits(self, cycle: Cycle) -> None:
         succs = self.graph.succs
@@ -128,29 +132,30 @@ class LoopForest:
         builder = self.builder
         targets = list(dict.fromkeys(target for _, target in edges))
         # The flags spell the target's number in binary, so that their count and the tests' depth stay small.
-        flags = [Register(1, 1) for _ in range((len(targets) - 1).bit_length())]
+        flags = [builder.register(1, 1) for _ in range((len(targets) - 1).bit_length())]
         level = targets
         for flag in flags:
             pairs = [level[k : k + 2] for k in range(0, len(level), 2)]
             level = [self._fork(flag, pair[::-1], cycle) if len(pair) == 2 else pair[0] for pair in pairs]
-        funnel = level[0] if flags else self._new_block([], targets, cycle)
+        funnel = level[0] if flags else self._new_block(targets, cycle)
         numbers = {target: number for number, target in enumerate(targets)}
         for block, target in edges:
-            bits = [builder.constant(1, numbers[target] >> k & 1) for k in range(len(flags))]
-            writes = [builder.registers.write(flag, bit) for flag, bit in zip(flags, bits, strict=True)]
-            edge = self._new_block(writes, [funnel], self.innermost.get(block))
+            with builder.at(self._new_block([funnel], self.innermost.get(block))) as edge:
+                for k, flag in enumerate(flags):
+                    builder.write(flag, numbers[target] >> k & 1)
             self.graph.redirect(block, target, edge)
             self._preds[target].remove(block)
             self._preds[edge].append(block)
         return funnel
 
-    def _fork(self, flag: Register, targets: list[Block], cycle: Cycle | None) -> Block:
-        value = self.builder.registers.read(flag)
-        return self._new_block([value, self.builder.branch_on(value)], targets, cycle)
+    def _fork(self, flag: Instr, targets: list[Block], cycle: Cycle | None) -> Block:
+        with self.builder.at(self._new_block(targets, cycle)) as fork:
+            self.builder.branch(self.builder.read(flag), *targets)
+        return fork
 
-    def _new_block(self, instrs: list[Instr], succs: list[Block], cycle: Cycle | None) -> Block:
+    def _new_block(self, succs: list[Block], cycle: Cycle | None) -> Block:
         block = self.graph.add_block()
-        block.instrs, self.graph.succs[block], self._preds[block] = instrs, list(succs), []
+        self.graph.succs[block], self._preds[block] = list(succs), []
         for successor in succs:
             self._preds[successor].append(block)
         if cycle:

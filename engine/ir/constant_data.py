@@ -4,38 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from nirsat.engine.ir.program import Constant, Instr, Kind
+from nirsat.engine.ir.derefs import ancestry
+from nirsat.engine.ir.layout import has_layout
+from nirsat.engine.ir.program import Constant, Instr, constant
 from nirsat.engine.ir.types import Struct, Type, Vector, element_of, length_of, stride_of
-from nirsat.engine.read.spirv.cfg.builder import Builder
-from nirsat.engine.read.spirv.cfg.derefs import displacement
-
-MAX_CHAIN = 32  # of derefs followed in search of the variable
 
 
-def loaded_constant(builder: Builder, deref: Instr) -> Instr | None:
+def loaded_constant(deref: Instr) -> Instr | None:
     """What a load from an initialised constant gives, if it is at a fixed place."""
     loaded, byte = deref.type, constant_bytes(deref)
-    if byte is None or not isinstance(loaded, Vector) or loaded.bits == 1:
+    if byte is None or not isinstance(loaded, Vector) or loaded.bits == 1 or loaded.stride:
         return None
     size = loaded.scalar_size
     data = bytes(map(byte, range(size * loaded.components)))
-    numbers = (int.from_bytes(data[k : k + size], "little") for k in range(0, len(data), size))
-    return builder.constant(loaded.bits, *numbers)
+    return constant(
+        loaded.bits, *(int.from_bytes(data[k : k + size], "little") for k in range(0, len(data), size))
+    )
 
 
 def constant_bytes(deref: Instr) -> Callable[[int], int] | None:
     """The byte at each distance from a fixed place in an initialised variable."""
-    offset = 0
-    for _ in range(MAX_CHAIN):
-        if deref.kind is not Kind.DEREF or deref.var:
-            break
-        bytes_, stride = displacement(deref)
-        if stride:
-            return None
-        deref, offset = deref.srcs[0], offset + bytes_
-    if not deref.var or (data := deref.var.initializer) is None:
+    *_, (root, offset, stride) = ancestry(deref)
+    if (
+        stride
+        or not root.var
+        or (data := root.var.initializer) is None
+        or not has_layout(type_ := root.var.type)
+    ):
         return None
-    type_ = deref.var.type
     return lambda distance: _byte(type_, data, offset + distance)
 
 

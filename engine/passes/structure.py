@@ -7,23 +7,84 @@ Code that would nest too deeply waits, and stands under a flag at the top level 
 
 from __future__ import annotations
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from nirsat.engine.ir.cfg import jump_of, last_block
+from nirsat.engine.ir.builder import FLEETING, Builder
+from nirsat.engine.ir.cfg import FlowGraph, jump_of, last_block
+from nirsat.engine.ir.ops import WRITES
 from nirsat.engine.ir.program import Block, Body, If, Instr, Kind, Loop
-from nirsat.engine.read.spirv.cfg.builder import Builder
-from nirsat.engine.read.spirv.cfg.graph import Dominators
-from nirsat.engine.read.spirv.cfg.loops import Cycle, LoopForest
-from nirsat.engine.read.spirv.cfg.ssa import Register
-from nirsat.engine.read.spirv.limits import MAX_NESTING
-from nirsat.engine.read.spirv.refusal import Refusal
+from nirsat.engine.ir.refusal import MAX_NESTING, Refusal
+from nirsat.engine.passes.cycles import SCAFFOLDING, Cycle, LoopForest
+from nirsat.engine.passes.effects import effect_of
 
 # Up to this depth, the code after an early return or continue moves into the other arm, and the jump goes.
 MAX_UNFOLDED_DEPTH = 8
 # Code of this depth is not put inside another `if`.
 WAITING_DEPTH = 40
+
+
+def structured(builder: Builder) -> Body:
+    """The builder's graph as a body. It has registers, and no phis."""
+    _prepare(builder)
+    structurer = Structurer(builder)
+    forest = structurer.forest
+    for block in forest.innermost if forest.irreducible else (cycle.header for cycle in forest.cycles):
+        for load in (instr for instr in block.instrs if instr.op == "load_reg"):
+            load.srcs[0].flags -= FLEETING
+    body = structurer.run()
+    graph = FlowGraph(body)
+    _mend_uses(builder, graph, frozenset() if forest.irreducible else FLEETING)
+    for block, node in graph.branch.items():
+        node.condition = block.instrs.pop().srcs[0]
+    return body
+
+
+def _prepare(builder: Builder) -> None:
+    """Refuses a use that its definition does not dominate. Paths that only meet in order to end need not meet."""
+    graph, tree, ends = builder.graph, builder.graph.dominators(), set[Block]()
+    home = {instr: block for block in graph.succs for instr in block.instrs}
+    for block in reversed(tree.blocks):
+        for instr in block.instrs:
+            for above in {home.get(src, block) for src in instr.srcs} - {block}:
+                if above not in tree.order or not tree.dominates(above, block):
+                    builder.line = instr.line
+                    raise Refusal("a value is used on a path that does not define it")
+        succs = graph.succs[block]
+        effects = (effect_of(instr, builder.ops) for instr in block.instrs if instr.op not in SCAFFOLDING)
+        if ends.issuperset(succs) and WRITES not in effects:
+            ends.add(block)
+        else:
+            graph.succs[block] = [graph.add_block(graph.declared_loops[s]) if s in ends else s for s in succs]
+
+
+def _mend_uses(builder: Builder, graph: FlowGraph, flags: frozenset[str]) -> None:
+    """Where a definition no longer dominates a use, builds a deref again, or passes the value in a register."""
+    home = {instr: block for block in graph.blocks for instr in block.instrs}
+    carriers: dict[Instr, Instr] = {}
+    for block in graph.blocks:
+        builder.block, pending, block.instrs = block, block.instrs[::-1], []
+        local: dict[Instr, Instr] = {}
+        while pending:
+            instr = pending[-1]
+            instr.srcs = [local.get(src, src) for src in instr.srcs]
+            lost = next((src for src in instr.srcs if not graph.dominates(home.get(src, block), block)), None)
+            if lost is None:
+                block.instrs.append(pending.pop())
+            elif lost.kind is Kind.DEREF:
+                builder.spend(1)
+                local[lost] = replace(lost)
+                pending.append(local[lost])
+            else:
+                register = carriers.setdefault(lost, builder.register(lost.bits, lost.components, flags))
+                local[lost] = builder.read(register)
+    for block in dict.fromkeys(map(home.__getitem__, carriers)):
+        builder.block, instrs, block.instrs = block, block.instrs, []
+        for instr in instrs:
+            block.instrs.append(instr)
+            if instr in carriers:
+                builder.write(carriers[instr], instr)
 
 
 @dataclass(slots=True)
@@ -55,7 +116,10 @@ class Structurer:
         self.builder = builder
         self.graph = builder.graph
         self.forest = LoopForest(builder)
-        self.tree = Dominators(self.graph.entry, self.graph.succs)
+        self.tree = self.graph.dominators()
+        self.children: dict[Block, list[Block]] = defaultdict(list)
+        for child, parent in self.tree.idom.items():
+            self.children[parent].append(child)
         self.exits = {cycle.exit for cycle in self.forest.cycles}
         self.code: dict[Block, Code] = {}
         self.waiting: set[Block] = set()
@@ -78,7 +142,7 @@ class Structurer:
             code.append(self._edge(succs[0], cycle))
         elif jump_of(block) is None:
             code.append(_jump("return"))
-        for child in self.tree.children[block]:
+        for child in self.children[block]:
             if child in self.exits or not self._is_join(child):
                 continue
             if self._must_wait(code, child):
@@ -131,12 +195,14 @@ class Structurer:
         if not code.bound_for:
             code.append(joined)
             return
-        builder, flag = self.builder, Register(1, 1, carried=False)
-        code.nodes.appendleft(Block([builder.registers.write(flag, builder.constant(1, 0))]))
-        for edge in edges:
-            edge.instrs.append(builder.registers.write(flag, builder.constant(1, 1)))
-        value = builder.registers.read(flag)
-        code.nodes += [Block([value, builder.branch_on(value)]), If(value, list(joined.nodes), [])]
+        builder, flag = self.builder, self.builder.register(1, 1, FLEETING)
+        code.nodes.appendleft(start := Block())
+        for block in (start, *edges):
+            with builder.at(block):
+                builder.write(flag, int(block is not start))
+        with builder.at(Block()) as test:
+            test.instrs.append(builder.branch_on(value := builder.read(flag)))
+        code.nodes += [test, If(value, list(joined.nodes), [])]
         code.add_arm(joined)
 
 

@@ -1,0 +1,44 @@
+"""Makes it true of a kernel that no index into private memory leaves its array, so that rules may count on that.
+
+LLVM lets an index run from one row or member into the next, and lets a pointer pass the end and come back. Such a
+step is pointer arithmetic, and becomes `deref_ptr_as_array` on the first element.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from nirsat.engine.ir.flags import TEMP
+from nirsat.engine.ir.program import CONST, DEREF, Body, Instr, Kind, constant
+from nirsat.engine.ir.types import length_of
+from nirsat.engine.passes.floating import everything
+
+_STEPS_INSIDE = ("deref_struct", "deref_array")
+
+
+def free_stray_indices(body: Body) -> bool:
+    """Whether there were any."""
+    instrs = everything(body)
+    escapes: set[Instr] = set()  # the derefs that are used for more than an access inside them
+    for instr in instrs:
+        stays = instr.op in _STEPS_INSIDE or instr.kind is Kind.INTRINSIC
+        for src in instr.srcs[stays:]:
+            while src.kind is DEREF and src not in escapes:
+                escapes.add(src)
+                src = src.srcs[0] if src.srcs else src
+    strays = [step for step in instrs if _may_stray(step, escapes)]
+    for step in strays:
+        parent, index = step.srcs
+        first = replace(step, srcs=[parent, constant(index.bits, 0)])
+        step.op, step.srcs = "deref_ptr_as_array", [first, index]
+    return bool(strays)
+
+
+def _may_stray(step: Instr, escapes: set[Instr]) -> bool:
+    if step.op != "deref_array" or not step.number("modes") & TEMP:
+        return False
+    parent, index = step.srcs
+    length = length_of(parent.type) if parent.type else 0
+    if not length or (index.kind is CONST and index.values[0] < length):
+        return False
+    return parent.op != "deref_var" or step in escapes  # past a whole variable lies nothing

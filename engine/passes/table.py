@@ -1,0 +1,118 @@
+"""Every pass over the skeleton, by name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nirsat.engine.ir.builder import Fold
+from nirsat.engine.ir.modes import unmodelled_modes
+from nirsat.engine.ir.ops import OpTable
+from nirsat.engine.ir.program import Body, Instr, Program
+from nirsat.engine.passes.dead_code import remove_dead_code
+from nirsat.engine.passes.folding import Evaluate, Folder
+from nirsat.engine.passes.memcpy import expand_memcpys
+from nirsat.engine.passes.merging import merge_branches
+from nirsat.engine.passes.numbering import number_values
+from nirsat.engine.passes.phis import redundant_phis
+from nirsat.engine.passes.placement import place
+from nirsat.engine.passes.private_indices import free_stray_indices
+from nirsat.engine.passes.promotion import promote_locals
+from nirsat.engine.passes.pruning import prune_branches, swap_negated
+from nirsat.engine.passes.ssa import registers_to_ssa
+from nirsat.engine.passes.wildcards import spell_wildcards
+
+_MOST_ROUNDS = 12  # of `repeat`
+
+
+class Job(NamedTuple):
+    """One function's body, and what a pass may know about it."""
+
+    program: Program
+    body: Body
+    ops: OpTable
+    folder: Folder
+
+    @property
+    def is_kernel(self) -> bool:
+        return self.program.stage == "KERNEL"
+
+    def number(self, fold: Fold | None = None) -> None:
+        number_values(self.body, self.ops, fold=fold)
+
+
+class Pass(NamedTuple):
+    description: str
+    # If it may have made work for other passes, it gives the values that it replaced, or an empty table.
+    run: Callable[[Job], Mapping[Instr, Instr] | None]
+
+
+PASSES = {
+    "free-indices": Pass(
+        "Turns a kernel's index that may leave its private array into pointer arithmetic.",
+        lambda job: {} if job.is_kernel and free_stray_indices(job.body) else None,
+    ),
+    "expand-memcpys": Pass("Spells memcpy_deref as loads and stores.", lambda job: expand_memcpys(job.body)),
+    "spell-wildcards": Pass(
+        "Spells a copy through wildcards as one copy for each element.",
+        lambda job: spell_wildcards(job.program, job.body),
+    ),
+    "number": Pass("Merges equal values, and lets the pure ones float.", Job.number),
+    "ssa": Pass("Turns registers into values and phis.", lambda job: registers_to_ssa(job.body, job.ops)),
+    "promote": Pass(
+        "Turns local variables into values and phis.",
+        lambda job: promote_locals(job.body, job.ops, is_kernel=job.is_kernel),
+    ),
+    "fold": Pass("Computes operations on constants.", lambda job: job.number(job.folder.constants)),
+    "fold-pointers": Pass(
+        "Folds, and also drops idle casts and selects, and reads constant variables.",
+        lambda job: job.number(job.folder.everything),
+    ),
+    "dead-code": Pass(
+        "Removes what has no use and no effect.", lambda job: remove_dead_code(job.body, job.ops)
+    ),
+    "phis": Pass("Removes phis that choose nothing.", lambda job: redundant_phis(job.body)),
+    "unnegate": Pass("Swaps the arms of a branch on a negation.", lambda job: swap_negated(job.body)),
+    "prune": Pass("Removes branches whose outcome is known.", lambda job: prune_branches(job.body)),
+    "merge": Pass(
+        "Joins branches that have one condition.",
+        lambda job: {} if merge_branches(job.body, job.ops) else None,
+    ),
+    "place": Pass("Gives each floating value a block.", lambda job: place(job.body, job.ops)),
+}
+
+
+@dataclass(frozen=True)
+class Passes:
+    """Runs passes on a program, in place. Folding leaves the operations of `spared` alone."""
+
+    ops: OpTable
+    evaluate: Evaluate
+    spared: Container[str] = ()
+
+    def run(self, program: Program, *names: str) -> Program:
+        for job in self._jobs(program):
+            _run(job, names)
+        return program
+
+    def repeat(self, program: Program, *names: str) -> Program:
+        """For as long as they make work for each other."""
+        for job in self._jobs(program):
+            for _ in range(_MOST_ROUNDS):
+                if not _run(job, names):
+                    break
+        return program
+
+    def _jobs(self, program: Program) -> list[Job]:
+        folder = Folder(self.ops, self.evaluate, not unmodelled_modes(program), self.spared)
+        return [Job(program, body, self.ops, folder) for body in program.bodies()]
+
+
+def _run(job: Job, names: tuple[str, ...]) -> bool:
+    made_work = False
+    for name in names:
+        if (replaced := PASSES[name].run(job)) is not None:
+            number_values(job.body, job.ops, replaced)
+            made_work = True
+    return made_work

@@ -1,1 +1,0 @@
-"""Builds NIR as a control-flow graph, simplifies it and gives it a structure. It knows no SPIR-V opcode."""
