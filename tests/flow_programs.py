@@ -6,6 +6,8 @@ from textwrap import dedent
 
 from small_programs import compute
 
+_TILE = "decl_var shared uint[64, stride=4] tile (offset=0)"
+
 
 def program(body, declarations="", **options):
     """As `compute`, and `$5` is the constant 5."""
@@ -17,7 +19,13 @@ def program(body, declarations="", **options):
 
 def tangle(seed):
     """A random program that repeats a few conditions, and has counters, phis, breaks and accesses that alias."""
-    return program(_Tangle(random.Random(seed)).text(), "decl_var shared uint[64, stride=4] tile (offset=0)")
+    return program(_Tangle(random.Random(seed)).text(), _TILE)
+
+
+def with_locals(seed, *, registers=False):
+    """A tangle that keeps a vector in a local variable or in a register, and writes parts of it."""
+    text = program(_Locals(random.Random(seed), registers).text(), _TILE)
+    return text if registers else text.replace("impl main {", "impl main {\ndecl_var function_temp uvec2 own")
 
 
 class _Tangle:
@@ -156,3 +164,31 @@ class _Tangle:
         exits.append((self.block, value))
         self.lines += ["break", "}"]
         self.label()
+
+
+class _Locals(_Tangle):
+    def __init__(self, draw, registers):
+        super().__init__(draw)
+        self.registers, self.is_declared = registers, False
+
+    def statements(self, values, tests, depth, exits):
+        if not self.is_declared:
+            self.is_declared = True
+            register = "@decl_reg () (num_components=2, num_array_elems=0, bit_size=32)"
+            self.lines.append(
+                f"32 %own = {register if self.registers else 'deref_var &own (function_temp uvec2)'}"
+            )
+            self.store(values, "xy")
+        values, tests = super().statements(values, tests, depth, exits)
+        self.store(values, self.draw.choice(["x", "y", "xy"]))
+        self.access(values)
+        return values, tests
+
+    def store(self, values, mask):
+        pair = self.define(f"vec2 {self.value(values)}, {self.value(values)}", "32x2")
+        store = f"@store_reg ({pair}, %own)" if self.registers else f"@store_deref (%own, {pair})"
+        self.lines.append(f"{store} (wrmask={mask})")
+
+    def access(self, values):
+        pair = self.define("@load_reg (%own)" if self.registers else "@load_deref (%own)", "32x2")
+        values.append(self.define(f"isub {pair}.x, {pair}.y"))
