@@ -127,8 +127,9 @@ def _instantiate(rule: Rule, declarations: Declarations, state: State) -> Instan
 def _refuse_engines_own(rule: Rule, pattern: Term, declarations: Declarations) -> None:
     is_statement = isinstance(pattern, Node) and declarations.ops[pattern.op].effect is not Effect.PURE
     for node in (term for term in subterms(pattern) if isinstance(term, Node)):
-        if node.op in PHI_NOTES and not rule.analysis:
-            raise NirsatError("only a fact can be about a phi", rule.place)
+        if node.op in PHI_NOTES and not (rule.analysis and node is pattern):
+            # Its operands may stem from an earlier trip of a loop than the values round it.
+            raise NirsatError("only a fact can be about a phi, and only as its pattern's root", rule.place)
         if node.op in (ONE_WAY, ONE_WAY_DEREF) and not is_statement:
             raise NirsatError(
                 f"{node.op} keeps two values apart, so only a statement's rule can look through it",

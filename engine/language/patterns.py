@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nirsat.engine.ir.ops import COUNTS, Effect, Op
+from nirsat.engine.ir.ops import COUNTS, EITHER, STEPPED, Effect, Op
 from nirsat.engine.language.attributes import typed
 from nirsat.engine.language.builder import LANE_NAMES, Shapes, check_float_operand, vector_op
 from nirsat.engine.language.expressions import Expander
@@ -122,6 +122,10 @@ class PatternReader:
             # The same value may be the address of a deref in another branch, whose promises do not hold here.
             raise NirsatError(f"{op.name} of a deref can only be a pattern's root", place)
         written = self._by_name(op, arguments, place)
+        if op.name in (EITHER, STEPPED) and set(written) != {operand.name for operand in op.operands}:
+            raise NirsatError(
+                f"which way a phi goes is not known, so {op.name} takes just its operands", place
+            )
         shapes = Shapes(op, self.state)
         operands: list[Term] = []
         rest: list[Term] = []

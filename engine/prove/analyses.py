@@ -104,10 +104,14 @@ def _any_stated(case: Case, label: str) -> Formula:
     return found
 
 
-def assume_fact(case: Case, name: str, previous: Vector, found: Formula) -> None:
-    """The induction's hypothesis, for a fact about a loop's counter."""
+def by_induction(
+    case: Case, name: str, found: Formula, counter: Vector, previous: Vector, start: Vector
+) -> Vector:
+    """A loop counter's value on any trip. Only after the first may the fact be assumed of the previous one."""
+    is_later = case.number("?later trip", 0, 1)
     if name in _OF_LANES:
-        case.assume(_OF_LANES[name](found, previous[0]))
+        case.assume(implies(is_later, _OF_LANES[name](found, previous[0])))
+    return Vector(counter.bits, counter.count, lambda k: select(is_later, counter[k], start[k]))
 
 
 def oblige_fact(case: Case, name: str, subject: Vector | Deref, found: Formula) -> None:

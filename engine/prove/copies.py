@@ -25,9 +25,9 @@ def parts_of(to: Deref, source: Deref) -> Iterator[tuple[Deref, Deref]]:
     elif (array := _wild_array(to)) and (length := array.of_type("length").value):
         for k in range(length):
             yield _with_element(to, k), _with_element(source, k)
-    elif type(source) is Deref and (length := source.of_type("length").value) is not None:
-        is_struct = source.case.decide(source.of_type("is_struct"))
-        if not is_struct and (not length or source.case.decide(source.of_type("components"))):
+    elif (known := next(filter(_has_length, (source, to)), None)) is not None:
+        length, is_struct = known.of_type("length").low, known.case.decide(known.of_type("is_struct"))
+        if not is_struct and (not length or known.case.decide(known.of_type("components"))):
             yield to, source
             return
         for k in range(length):
@@ -37,6 +37,10 @@ def parts_of(to: Deref, source: Deref) -> Iterator[tuple[Deref, Deref]]:
             yield first, second
     else:
         yield to, source
+
+
+def _has_length(deref: Deref) -> bool:
+    return type(deref) is Deref and deref.of_type("length").value is not None
 
 
 def _element(array: Deref, k: int) -> Deref:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from fractions import Fraction
 
 from nirsat.engine.ir.floats import FRACTION_BITS, encoder
 from nirsat.engine.prove.evaluation import compiled
-from nirsat.engine.prove.formulas import below, unknowns_in
+from nirsat.engine.prove.formulas import Formula, below, unknowns_in
 from nirsat.engine.prove.trials import Inputs, Trials
 
 _HALF_PI = Fraction("1.570796326794896619231321691639751442098584699687552910487472296153908")
@@ -22,6 +23,8 @@ def hard_inputs(trials: Trials, pool: list[Inputs]) -> Iterator[Inputs]:
         if name not in ("fdiv", "fsqrt", "fsin", "fcos"):
             continue
         sources = unknowns_in(part.args[0])
+        if name == "fdiv":
+            yield from _exact_ties(trials, pool[0], *part.args)
         places = [
             k for k in trials.data if trials.unknowns[k] in sources and trials.unknowns[k].high == 2**bits - 1
         ]
@@ -34,6 +37,16 @@ def hard_inputs(trials: Trials, pool: list[Inputs]) -> Iterator[Inputs]:
             else:
                 numbers = _squares(digits) if name == "fsqrt" else _near_quarter_turns(digits)
             yield from (trials.changed(start, {places[0]: encoder(bits)(number)}) for number in numbers)
+
+
+def _exact_ties(trials: Trials, start: Inputs, *operands: Formula) -> Iterator[Inputs]:
+    """Only among the subnormal numbers can a quotient be a tie exactly."""
+    places = [[k for k in trials.data if trials.unknowns[k] in unknowns_in(operand)] for operand in operands]
+    if all(places) and (bits := trials.unknowns[places[0][0]].high.bit_length()) in FRACTION_BITS:
+        for divisor, tie in itertools.product(range(3, 64, 2), range(1, 64, 2)):
+            yield trials.changed(
+                start, {places[0][0]: divisor * tie, places[1][0]: encoder(bits)(2.0 * divisor)}
+            )
 
 
 def _dividends(divisor: int, digits: int) -> Iterator[float]:

@@ -38,9 +38,9 @@ def obligations(theory: Theory, instance: Instance, choices: Choices) -> World:
         if analysis == "points_to":
             _assume_whole_pointers(case, frame)
         if isinstance(instance.pattern, Node) and instance.pattern.op in (COUNTER, STEPPED):
-            analyses.assume_fact(
-                case, analysis, frame.value(instance.pattern.operands[0]), frame.static(result)
-            )
+            assert isinstance(left, Vector)
+            previous, start = map(frame.value, instance.pattern.operands[:2])
+            left = analyses.by_induction(case, analysis, frame.static(result), left, previous, start)
         analyses.oblige_fact(case, analysis, left, frame.static(result))
     else:
         assert isinstance(result, Sequence) or is_term(result)

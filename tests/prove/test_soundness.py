@@ -256,7 +256,12 @@ WRONG = [
     (UNIFORM + " where highest(i) <= 1", "flags are not kept"),
     ("lower r: demote_if(iand(a, b)) => { demote_if(a); demote_if(b) }", "equally often"),
     ('lower r: barrier(execution_scope="NONE", ...) => {}', "equally often"),
+    (
+        "fact r: highest(phi_stepped(_, #s, step)) = if s == 7 { -1 } else { mask(s.bits) }",
+        "highest is false",
+    ),
     # Found by testing.
+    ("rule r: fdiv(a, b) => f2f16(fmul(f2f32(a), frcp(f2f32(b)))) for 16", "different results"),
     (
         "param n = 16 in 16, 24, 25\nrule r: u2f32(iadd(a: 32, b)) => fadd(u2f32(a), u2f32(b))"
         " where highest(a) < 1 << n, highest(b) < 1 << n",
@@ -329,6 +334,12 @@ def test_without_a_meaning_there_is_no_verdict(prove, text):
     ("text", "message"),
     [
         ("fact r: points_to(bcsel(c, a, a)) = points_to(a)", "must cover every use"),
+        ("fact r: highest(phi_stepped(_, s, step, later=0)) = highest(s)", "takes just its operands"),
+        (
+            "fact r: highest(phi_either(a, b, which=w)) = if w { highest(b) } else { highest(a) }",
+            "just its operands",
+        ),
+        ("fact r: zeros(iand(phi_either(a, 0), inot(a))) = mask(a.bits)", "its pattern's root"),
         ("rule r: one_way(a) => a", "keeps two values apart"),
     ],
 )
@@ -370,3 +381,13 @@ def test_the_shipped_operations_that_say_so_commute(target):
     for op in library.ops.values():
         if op.commutative and (target == "ptx" or op.place.source.name.startswith("targets")):
             assert proof_of(tasks.of(swapping(op))).status == "proved", op.name
+
+
+@pytest.mark.parametrize("side", ["to", "from"])
+def test_a_copy_may_be_unrolled_over_either_side(prove, side):
+    (proof,) = prove(
+        "lower r: copy_deref(to, from, ...) =>"
+        f" {{ for k in 0..{side}.type.length {{ copy_deref(to[k], from[k], ...) }} }}"
+        f" where {side}.type.length == 3, {side}.type.components == 0, !{side}.type.is_struct"
+    )
+    assert proof.status == "proved", str(proof)
