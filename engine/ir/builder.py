@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import struct
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TypeAlias
 
+from nirsat.engine.ir.floats import FRACTION_BITS, encoder, rounded
 from nirsat.engine.ir.graph import BRANCH, Graph
 from nirsat.engine.ir.ops import COUNTS, OpTable, widths_of
 from nirsat.engine.ir.program import (
@@ -28,7 +29,6 @@ Operand: TypeAlias = Instr | int | float
 # Gives a value to use in an instruction's place, if it knows one. It may also simplify the instruction itself.
 Fold: TypeAlias = Callable[[Instr], Instr | None]
 
-FLOAT_CODES = {16: "<e", 32: "<f", 64: "<d"}
 # Marks a register that is never read in a later iteration than the one that wrote it.
 FLEETING = frozenset({"fleeting"})
 
@@ -272,13 +272,8 @@ def register_shape(register: Instr) -> tuple[int, int]:
 
 
 def float_bits(number: float, bits: int) -> int:
-    if bits not in FLOAT_CODES:
+    if bits not in FRACTION_BITS:
         raise Refusal("an operand is not a float")
-    try:
-        return int.from_bytes(struct.pack(FLOAT_CODES[bits], number), "little")
-    except OverflowError:
-        raise Refusal(f"{number} does not fit a {bits}-bit float") from None
-
-
-def float_value(pattern: int, bits: int) -> float:
-    return float(struct.unpack(FLOAT_CODES[bits], pattern.to_bytes(bits // 8, "little"))[0])
+    if math.isfinite(number) and math.isinf(rounded(number, bits)):
+        raise Refusal(f"{number} does not fit a {bits}-bit float")
+    return encoder(bits)(number)

@@ -19,11 +19,12 @@ from nirsat.engine.lower.rounds import Lowering, Round, Rounds
 from nirsat.engine.lower.runaways import rule_names
 from nirsat.engine.lower.schedule import make_schedule
 from nirsat.engine.passes.copying import copy_program
-from nirsat.engine.passes.floating import pinned
 from nirsat.engine.passes.table import Passes
 from nirsat.engine.support.errors import NirsatError
 from nirsat.engine.target.description import load_target
 from nirsat.engine.target.legality import Prices
+
+_TIDYING = ("unnegate", "dead-code", "phis", "prune", "merge")
 
 
 class Lowerer:
@@ -62,22 +63,23 @@ class Lowerer:
                 self.run_pass(lowering, name)
             return self.finish(lowering, source)
         program, rounds, schedule = lowering.program, self._rounds(lowering), self.schedule
+        stages = [*schedule.early, schedule.lower]
         if not self.options.optimise:
-            rounds.run("lower", [*schedule.early, schedule.lower])
+            rounds.run("lower", stages)
             self._refuse_if_illegal(lowering, source)
             return self._placed(lowering)
-        # Users' rules get to see what they match.
-        wanted = schedule.users_operations
+
+        wanted = schedule.users_operations  # users' rules get to see what they match
         folding = [] if self.only_rules or not schedule.tidy else ["fold"]
         promoting = [] if self.only_rules or any(map(self._reaches_locals, wanted)) else ["ssa", "promote"]
         sparing = replace(self.passes, spared=wanted)
 
         sparing.repeat(program, *folding, *promoting)
-        replace(rounds, extractor="tree").run("lower", [*schedule.early, schedule.lower])  # a quick choice
+        replace(rounds, extractor="tree").run("lower", stages)  # a quick choice, since another follows
         self._refuse_if_illegal(lowering, source)
-        _tidy_flow(sparing, program, *folding)
+        sparing.repeat(program, *folding, *_TIDYING)
         rounds.run("optimise", [schedule.optimise], optimising=True)
-        _tidy_flow(self.passes, program, *folding)
+        self.passes.repeat(program, *folding, *_TIDYING)
         return self._placed(lowering)
 
     def _evaluate(self, instr: Instr, operands: Sequence[tuple[int, ...]]) -> tuple[int, ...] | None:
@@ -96,11 +98,11 @@ class Lowerer:
 
     def start(self, source: Program, observe: Callable[[Round], None] | None = None) -> Lowering:
         """A floating copy, for `run_pass` and `finish` to change."""
-        program = self.passes.run(copy_program(source), "expand-memcpys", "spell-wildcards")
+        program = self.passes.run(copy_program(source), "spell-wildcards")
         program.warnings += self.library.declarations.warnings
         if self.library.places(program.stage):
             record_slots(program, self.library.ops)
-        return Lowering(self.passes.run(program, "free-indices", "number"), observe)
+        return Lowering(self.passes.run(program, "expand-memcpys", "free-indices", "number"), observe)
 
     def run_pass(self, lowering: Lowering, step: str) -> None:
         """One step of --passes."""
@@ -114,7 +116,7 @@ class Lowerer:
                 self._rounds(lowering).run("finish", self.schedule.finishing)
                 self._refuse_if_illegal(lowering, source)
         if self.options.optimise:
-            _tidy_flow(self.passes, lowering.program)
+            self.passes.repeat(lowering.program, *_TIDYING)
         return self._placed(lowering)
 
     def _refusal(self, lowering: Lowering, source: Program) -> NirsatError | None:
@@ -129,13 +131,8 @@ class Lowerer:
             raise NirsatError(error.message + left_out, error.place) if lowering.runaways else error
 
     def _placed(self, lowering: Lowering) -> Lowering:
-        for body in lowering.program.bodies():
-            for instr in pinned(body):
-                if instr.kind is TEX:
-                    name_indices(instr)
+        for instr in lowering.program.instrs():
+            if instr.kind is TEX:
+                name_indices(instr)
         validate(self.passes.run(lowering.program, "place"), self.library.ops)
         return lowering
-
-
-def _tidy_flow(passes: Passes, program: Program, *folding: str) -> None:
-    passes.repeat(program, *folding, "unnegate", "dead-code", "phis", "prune", "merge")

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
+
 from nirsat.engine.ir.cfg import first_block, is_empty, jump_of, last_block, splice
+from nirsat.engine.ir.closure import closure
 from nirsat.engine.ir.ops import WRITES, OpTable
 from nirsat.engine.ir.program import PHI, Block, Body, If, Instr, Loop, blocks, nodes
 from nirsat.engine.passes.effects import effect_of
@@ -22,11 +25,7 @@ def remove_dead_code(body: Body, ops: OpTable) -> None:
                         pending.append(instr)
                     else:
                         optional[node] = None
-        live: set[Instr] = set()
-        for instr in pending:  # it grows
-            if instr not in live:
-                live.add(instr)
-                pending += instr.srcs
+        live = closure(pending, attrgetter("srcs"))
         for block in optional:
             block.instrs = list(filter(live.__contains__, block.instrs))
         if not _drop_idle_branches(body):

@@ -7,122 +7,88 @@ from __future__ import annotations
 
 import math
 
-from nirsat.engine.ir.program import Block, Body, If, Index, Instr, Kind, Loop, constant
+from nirsat.engine.ir import derefs
+from nirsat.engine.ir.builder import Builder
+from nirsat.engine.ir.ops import OpTable
+from nirsat.engine.ir.program import CONST, JUMP, PHI, Block, Body, If, Instr, Loop
 from nirsat.engine.ir.types import Vector, size_of
-from nirsat.engine.passes.floating import arms, pairs
+from nirsat.engine.passes.floating import arms, pairs, pinned
+from nirsat.engine.passes.pointers import fold_pointer
 
-_MOST_UNROLLED = 16  # pieces; more are copied in a loop
+_MOST_UNROLLED = 64  # pieces; more are copied in a loop
 _WIDEST_SCALAR, _WIDEST_PIECE = 8, 16  # bytes
-_MOST_COMPONENTS = 4
+_BYTE = Vector("uint", 8)
 
 
-def expand_memcpys(body: Body) -> None:
-    for node, _ in pairs(body):
-        for inner in arms(node):
-            expand_memcpys(inner)
-    body[:] = [new for node in body for new in (_expanded(node) if isinstance(node, Block) else [node])]
+def expand_memcpys(body: Body, ops: OpTable) -> bool:
+    """Whether there were any."""
+    if found := any(instr.op == "memcpy_deref" for instr in pinned(body)):
+        _expand(Builder(ops, fold_pointer), body)
+    return found
 
 
-def _expanded(block: Block) -> Body:
-    """The block itself comes last, since phis may name it."""
-    body: Body = []
-    current = Block()
-    for instr in block.instrs:
-        if instr.op != "memcpy_deref":
-            current.instrs.append(instr)
-        elif loop := _Copy(instr, current).expand():
-            body += [current, loop]
-            current = Block()
-    block.instrs = current.instrs
-    return [*body, block]
+def _expand(builder: Builder, body: Body) -> None:
+    for inner in (inner for node, _ in pairs(body) for inner in arms(node)):
+        _expand(builder, inner)
+    nodes, body[:] = body[:], []
+    for node in nodes:
+        if isinstance(node, Block):
+            builder.block = Block()
+            for instr in node.instrs:
+                if instr.op == "memcpy_deref":
+                    _copy(builder, instr, body)
+                else:
+                    builder.block.instrs.append(instr)
+            node.instrs = builder.block.instrs  # the block itself comes last, since phis may name it
+        body.append(node)
 
 
-class _Copy:
-    """One memcpy, as a number of equal pieces."""
+def _copy(b: Builder, memcpy: Instr, body: Body) -> None:
+    """In the widest pieces that the alignment allows, or byte by byte if the size is not constant."""
+    target, source, size = memcpy.srcs
+    b.line, bits = memcpy.line, max(32, size.bits, target.bits, source.bits)
 
-    def __init__(self, memcpy: Instr, block: Block) -> None:
-        self.memcpy, self.block = memcpy, block
-        target, source, self.size = memcpy.srcs
-        self.index_bits = max(32, self.size.bits, target.bits, source.bits)
-        self.piece = Vector("uint", 8)
-        if self.size.kind is Kind.CONST:
-            size = self.size.values[0]
-            scalar = math.gcd(size, _WIDEST_SCALAR, _alignment(target), _alignment(source))
-            components = math.gcd(size // scalar, _WIDEST_PIECE // scalar, _MOST_COMPONENTS)
-            self.piece = Vector("uint", 8 * scalar, components)
-        self.target, self.source = self._cast(target), self._cast(source)
-
-    def expand(self) -> Loop | None:
-        """Adds to the block, and gives the loop that must follow it, if one must."""
-        if self.size.kind is not Kind.CONST:
-            return self._loop(self._alu(f"u2u{self.index_bits}", self.index_bits, self.size))
-        count = self.size.values[0] // size_of(self.piece)
-        if count > _MOST_UNROLLED:
-            return self._loop(self._index(count))
-        for number in range(count):
-            self._move(self._index(number))
-        return None
-
-    def _loop(self, count: Instr) -> Loop:
-        start, entry = self._index(0), self.block
-        self.block = header = Block()
-        index = self._add(Instr(Kind.PHI, "phi", [], self.index_bits, 1))
-        is_done = self._alu("uge", 1, index, count)
-        self.block = Block()
-        self._add(Instr(Kind.JUMP, "break", []))
-        leave = If(is_done, [self.block], [Block()], line=self.memcpy.line)
-        self.block = latch = Block()
-        self._move(index)
-        index.srcs = [start, self._alu("iadd", self.index_bits, index, self._index(1))]
-        index.preds = [entry, latch]
-        return Loop([header, leave, latch])
-
-    def _move(self, index: Instr) -> None:
-        piece, memcpy = self.piece, self.memcpy
-        reading: dict[str, Index] = {"access": memcpy.number("src_access")}
-        writing: dict[str, Index] = {
-            "wrmask": (1 << piece.components) - 1,
-            "access": memcpy.number("dst_access"),
-        }
-        source, target = self._step(self.source, index), self._step(self.target, index)
-        value = self._add(
-            Instr(Kind.INTRINSIC, "load_deref", [source], piece.bits, piece.components, reading)
-        )
-        self._add(Instr(Kind.INTRINSIC, "store_deref", [target, value], indices=writing))
-
-    def _cast(self, deref: Instr) -> Instr:
-        scalar = self.piece.scalar_size
-        alignment = scalar if scalar > 1 else 0  # 0 keeps whatever is known of the deref
-        return self._deref(
-            "deref_cast", [deref], ptr_stride=size_of(self.piece), align_mul=alignment, align_offset=0
+    def at(deref: Instr, piece: Vector, offset: int, index: Instr) -> Instr:
+        modes = deref.number("modes")
+        start = derefs.step(b, derefs.cast(b, deref, modes, _BYTE), b.constant(bits, offset), 1)
+        return derefs.step(
+            b, derefs.cast(b, start, modes, piece, 0, piece.scalar_size), index, size_of(piece)
         )
 
-    def _step(self, pieces: Instr, index: Instr) -> Instr:
-        return self._deref("deref_ptr_as_array", [pieces, index], in_bounds=0)
+    def move(piece: Vector, offset: int, index: Instr) -> None:
+        to, from_ = at(target, piece, offset, index), at(source, piece, offset, index)
+        shape, mask = (piece.bits, piece.components), (1 << piece.components) - 1
+        value = b.intrinsic("load_deref", from_, shape=shape, access=memcpy.number("src_access"))
+        b.intrinsic("store_deref", to, value, wrmask=mask, access=memcpy.number("dst_access"))
 
-    def _deref(self, op: str, srcs: list[Instr], **indices: Index) -> Instr:
-        parent = srcs[0]
-        indices = {"modes": parent.number("modes"), **indices}
-        return self._add(
-            Instr(Kind.DEREF, op, srcs, parent.bits, parent.components, indices, type=self.piece)
-        )
+    def loop(piece: Vector, offset: int, count: Instr) -> None:
+        entry, latch = b.block, Block()
+        index = Instr(PHI, "phi", [], bits, 1, line=b.line, preds=[entry, latch])
+        b.block = header = Block([index])
+        leave = If(b.uge(index, count), [Block([Instr(JUMP, "break", [])])], [Block()], line=b.line)
+        b.block = latch
+        move(piece, offset, index)
+        index.srcs = [b.constant(bits, 0), b.iadd(index, 1)]
+        body.extend([entry, Loop([header, leave, latch])])
+        b.block = Block()
 
-    def _alu(self, op: str, bits: int, *srcs: Instr) -> Instr:
-        return self._add(Instr(Kind.ALU, op, list(srcs), bits, 1))
-
-    def _index(self, number: int) -> Instr:
-        return self._add(constant(self.index_bits, number))
-
-    def _add(self, instr: Instr) -> Instr:
-        instr.line = self.memcpy.line
-        self.block.instrs.append(instr)
-        return instr
-
-
-def _alignment(deref: Instr) -> int:
-    """What a cast promises. A pointer of several components may be checked against its bounds byte by byte."""
-    while deref.op == "deref_cast" and deref.components == 1:
-        if deref.number("align_mul"):
-            return math.gcd(deref.number("align_mul"), deref.number("align_offset"))
-        deref = deref.srcs[0]
-    return 1
+    if size.kind is not CONST:
+        loop(_BYTE, 0, b.resize(size, bits))
+        return
+    # A pointer of several components may be checked against its bounds byte by byte.
+    known = (
+        n
+        for side in (target, source)
+        for n in (derefs.known_alignment(side) if side.components == 1 else (1,))
+    )
+    unit, done = math.gcd(_WIDEST_SCALAR, *known), 0
+    while left := size.values[0] - done:
+        while unit > left:
+            unit //= 2
+        piece = Vector("uint", 8 * unit, min(4, _WIDEST_PIECE // unit, left // unit))
+        if (count := left // size_of(piece)) > _MOST_UNROLLED:
+            loop(piece, done, b.constant(bits, count))
+        else:
+            for number in range(count):
+                move(piece, done + number * size_of(piece), b.constant(bits, 0))
+        done += count * size_of(piece)

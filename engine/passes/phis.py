@@ -9,7 +9,7 @@ from nirsat.engine.ir.program import ALU, CONST, PHI, Block, Body, Instr, Kind
 from nirsat.engine.passes.floating import postorder
 
 
-def redundant_phis(body: Body) -> dict[Instr, Instr] | None:
+def redundant_phis(body: Body) -> dict[Instr, Instr]:
     """Each with what can stand for it."""
     graph = FlowGraph(body)
     home = {instr: block for block in graph.blocks for instr in block.instrs}
@@ -44,7 +44,7 @@ def redundant_phis(body: Body) -> dict[Instr, Instr] | None:
                 found[phi] = test
         left = [phi for phi in phis if phi not in found]
         phis = left if len(left) < len(phis) else []
-    return found or None
+    return found
 
 
 def _repeated_test(graph: FlowGraph, block: Block, incoming: dict[Block, Instr]) -> Instr | None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from nirsat.engine.ir.closure import closure
 from nirsat.engine.ir.flags import TEMP
 from nirsat.engine.ir.program import CONST, DEREF, Body, Instr, Kind, constant
 from nirsat.engine.ir.types import length_of
@@ -19,13 +20,9 @@ _STEPS_INSIDE = ("deref_struct", "deref_array")
 def free_stray_indices(body: Body) -> bool:
     """Whether there were any."""
     instrs = everything(body)
-    escapes: set[Instr] = set()  # the derefs that are used for more than an access inside them
-    for instr in instrs:
-        stays = instr.op in _STEPS_INSIDE or instr.kind is Kind.INTRINSIC
-        for src in instr.srcs[stays:]:
-            while src.kind is DEREF and src not in escapes:
-                escapes.add(src)
-                src = src.srcs[0] if src.srcs else src
+    # The derefs that are used for more than an access inside them.
+    used = (src for i in instrs for src in i.srcs[i.op in _STEPS_INSIDE or i.kind is Kind.INTRINSIC :])
+    escapes = closure(used, lambda instr: instr.srcs[: instr.kind is DEREF])
     strays = [step for step in instrs if _may_stray(step, escapes)]
     for step in strays:
         parent, index = step.srcs

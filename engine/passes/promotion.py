@@ -53,12 +53,12 @@ class Usage:
     escapes: bool = False
 
 
-def promote_locals(body: Body, ops: OpTable, *, is_kernel: bool) -> dict[Instr, Instr] | None:
-    """Gives the loads that went, each with its value."""
+def promote_locals(body: Body, ops: OpTable, *, is_kernel: bool) -> dict[Instr, Instr] | bool:
+    """Gives the loads that went, each with its value, or else whether a store went."""
     builder, instrs = Builder(ops), everything(body)
     usages = _usages(instrs, is_kernel)
     if any(v.driver_location is not None for v in usages) and any(_goes_by_address(i, ops) for i in instrs):
-        return None
+        return False
     cells: dict[Instr, list[Instr]] = {}  # the registers that an access covers; none if it is dead
     for variable, usage in usages.items():
         builder.line = variable.line
@@ -73,9 +73,7 @@ def promote_locals(body: Body, ops: OpTable, *, is_kernel: bool) -> dict[Instr, 
             start, end = group[0].start, max(access.end for access in group)
             if not any(start < stop and first < end for first, stop in dict.fromkeys(usage.pinned)):
                 cells |= _cells(builder, group)
-    if not cells:
-        return None
-    return _rewrite(builder, body, cells) | (registers_to_ssa(body, ops) or {})
+    return bool(cells) and (_rewrite(builder, body, cells) | registers_to_ssa(body, ops) or True)
 
 
 def _goes_by_address(instr: Instr, ops: OpTable) -> bool:
@@ -206,16 +204,14 @@ def _by_lane(value: Instr, registers: list[Instr]) -> list[list[Instr]]:
 def _load(builder: Builder, load: Instr, registers: list[Instr]) -> Instr:
     if len(registers) == 1:
         return builder.read(registers[0])
-    lanes = [[builder.read(register) for register in lane] for lane in _by_lane(load, registers)]
-    return builder.vector([builder.regroup(parts, load.bits)[0] for parts in lanes])
+    lanes = [builder.regroup([*map(builder.read, lane)], load.bits)[0] for lane in _by_lane(load, registers)]
+    return builder.vector(lanes)
 
 
 def _store(builder: Builder, value: Instr, registers: list[Instr]) -> None:
-    if len(registers) == 1:
-        builder.write(registers[0], value)
-        return
-    for lane, covered in zip(builder.lanes(value), _by_lane(value, registers), strict=True):
-        for register, part in zip(
-            covered, builder.regroup([lane], covered[0].number("bit_size")), strict=True
-        ):
-            builder.write(register, part)
+    parts = [value]
+    if len(registers) > 1:
+        lanes = zip(builder.lanes(value), _by_lane(value, registers), strict=True)
+        parts = [part for lane, cells in lanes for part in builder.regroup([lane], value.bits // len(cells))]
+    for register, part in zip(registers, parts, strict=True):
+        builder.write(register, part)

@@ -14,8 +14,8 @@ _REMEMBERED = 32
 _DEPTH = 4  # of and, or and not
 
 
-def prune_branches(body: Body) -> dict[Instr, Instr] | None:
-    """Gives the phis that went, each with its value, or None if nothing changed."""
+def prune_branches(body: Body) -> dict[Instr, Instr] | bool:
+    """Gives the phis that went, each with its value, or else whether a branch went."""
     graph = FlowGraph(body)
     known: dict[Block, Known] = {graph.blocks[0]: ()}
     decided: dict[If, Body] = {}  # with the arm that is taken
@@ -32,7 +32,7 @@ def prune_branches(body: Body) -> dict[Instr, Instr] | None:
         if block in live:
             live.update([first_block(decided[branch])] if branch in decided else graph.succs[block])
     if not decided:
-        return None
+        return False
     replaced: dict[Instr, Instr] = {}
     _inline(body, decided, live, replaced)
     for block, preds in Edges(body).preds.items():
@@ -42,7 +42,7 @@ def prune_branches(body: Body) -> dict[Instr, Instr] | None:
                 sources[pred] if pred in live else undefined(phi.bits, phi.components) for pred in preds
             ]
             phi.preds = list(preds)
-    return replaced
+    return replaced or True
 
 
 def _inline(body: Body, decided: dict[If, Body], live: set[Block], replaced: dict[Instr, Instr]) -> None:

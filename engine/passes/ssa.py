@@ -14,16 +14,15 @@ _SOURCES = {"load_reg": 1, "store_reg": 2}  # the register comes last
 _UNUSUAL = ("base", "num_array_elems", "legacy_fabs", "legacy_fneg", "legacy_fsat")
 
 
-def registers_to_ssa(body: Body, ops: OpTable) -> dict[Instr, Instr] | None:
+def registers_to_ssa(body: Body, ops: OpTable) -> dict[Instr, Instr]:
     """Gives the loads that went, each with its value. An array of registers stays."""
     accessed = _accesses(body)
     if not accessed:
-        return None
+        return {}
     graph, builder, registers = FlowGraph(body), Builder(ops), set(accessed.values())
     phis = _place_phis(graph, accessed)
     replaced: dict[Instr, Instr] = {}
     current: dict[Instr, list[tuple[Block, Instr]]] = defaultdict(list)
-    incoming: dict[Instr, dict[Block, Instr]] = defaultdict(dict)
 
     def value_of(register: Instr, block: Block, like: Instr) -> Instr:
         writes = current[register]
@@ -49,11 +48,8 @@ def registers_to_ssa(body: Body, ops: OpTable) -> dict[Instr, Instr] | None:
         for successor in graph.succs[block]:
             for register, phi in phis[successor].items():
                 is_unchanged = register.flags == FLEETING and graph.dominates(successor, block)
-                incoming[phi][block] = phi if is_unchanged else value_of(register, block, phi)
-    for block, placed in phis.items():
-        for phi in placed.values():
-            phi.preds = list(graph.preds[block])
-            phi.srcs = [incoming[phi][pred] for pred in phi.preds]
+                phi.srcs.append(phi if is_unchanged else value_of(register, block, phi))
+                phi.preds = [*(phi.preds or ()), block]
     return replaced
 
 

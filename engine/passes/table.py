@@ -44,16 +44,18 @@ class Job(NamedTuple):
 
 class Pass(NamedTuple):
     description: str
-    # If it may have made work for other passes, it gives the values that it replaced, or an empty table.
-    run: Callable[[Job], Mapping[Instr, Instr] | None]
+    # Gives the values that it replaced, or else whether it may have made work for other passes.
+    run: Callable[[Job], Mapping[Instr, Instr] | bool | None]
 
 
 PASSES = {
     "free-indices": Pass(
         "Turns a kernel's index that may leave its private array into pointer arithmetic.",
-        lambda job: {} if job.is_kernel and free_stray_indices(job.body) else None,
+        lambda job: job.is_kernel and free_stray_indices(job.body),
     ),
-    "expand-memcpys": Pass("Spells memcpy_deref as loads and stores.", lambda job: expand_memcpys(job.body)),
+    "expand-memcpys": Pass(
+        "Spells memcpy_deref as loads and stores.", lambda job: expand_memcpys(job.body, job.ops)
+    ),
     "spell-wildcards": Pass(
         "Spells a copy through wildcards as one copy for each element.",
         lambda job: spell_wildcards(job.program, job.body),
@@ -77,7 +79,7 @@ PASSES = {
     "prune": Pass("Removes branches whose outcome is known.", lambda job: prune_branches(job.body)),
     "merge": Pass(
         "Joins branches that have one condition.",
-        lambda job: {} if merge_branches(job.body, job.ops) else None,
+        lambda job: merge_branches(job.body, job.ops),
     ),
     "place": Pass("Gives each floating value a block.", lambda job: place(job.body, job.ops)),
 }
@@ -112,7 +114,7 @@ class Passes:
 def _run(job: Job, names: tuple[str, ...]) -> bool:
     made_work = False
     for name in names:
-        if (replaced := PASSES[name].run(job)) is not None:
-            number_values(job.body, job.ops, replaced)
+        if replaced := PASSES[name].run(job):
+            number_values(job.body, job.ops, {} if replaced is True else replaced)
             made_work = True
     return made_work

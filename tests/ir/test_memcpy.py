@@ -55,7 +55,7 @@ def stores(shader):
 
 @pytest.mark.parametrize(
     ("size", "offset", "pieces", "loops"),
-    [(32, 0, 2, 0), (12, 0, 3, 0), (16, 2, 2, 0), (7, 0, 7, 0), (17, 0, 1, 1), (272, 0, 1, 1)],
+    [(32, 0, 2, 0), (12, 0, 2, 0), (16, 2, 2, 0), (7, 0, 3, 0), (17, 0, 2, 0), (261, 1, 2, 1)],
 )
 def test_a_constant_size(size, offset, pieces, loops):
     source = kernel(size=size, offset=offset)

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
-from nirsat.engine.ir.builder import Builder, float_bits, float_value
+from nirsat.engine.ir.builder import Builder, float_bits
+from nirsat.engine.ir.floats import decoder
 from nirsat.engine.ir.program import Instr, Kind
 from nirsat.engine.ir.refusal import Refusal
 from nirsat.engine.read.spirv.binary import Instruction
@@ -31,9 +32,7 @@ class OpenConstants:
         if id_ not in self.ids:
             return stated
         is_float = stated.bits > 1 and self.module.definitions[constant.type].name == "OpTypeFloat"
-        self._defaults[id_] = str(
-            float_value(stated.values[0], stated.bits) if is_float else stated.values[0]
-        )
+        self._defaults[id_] = str(decoder(stated.bits)(stated.values[0]) if is_float else stated.values[0])
         if self.assumes_all:
             self.assumed.add(id_)
             return stated

@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-import math
-
 from nirsat.engine.ir import derefs
-from nirsat.engine.ir.builder import Builder
-from nirsat.engine.ir.program import Instr, Kind
-from nirsat.engine.ir.types import Vector, size_of
+from nirsat.engine.ir.program import Instr
+from nirsat.engine.ir.refusal import Refusal
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.context import Context, Handler, Pointer, Table
 from nirsat.engine.read.spirv.growing import is_open_array
 from nirsat.engine.read.spirv.instructions.memory import (
-    MAX_UNROLLED,
+    RESTRICT,
     load,
-    load_deref,
     memory_operands,
+    require_writable,
     store,
-    store_deref,
 )
 from nirsat.engine.read.spirv.instructions.pointers import index_into
 
 HANDLERS: Table[Handler] = Table()
-
-BYTE = Vector("uint", 8)
-MAX_SCALAR, MAX_PIECE = 8, 16  # the bytes in a component, and in all that one access moves
 
 
 @HANDLERS("OpCopyMemory", "OpCopyMemorySized")
@@ -52,47 +45,16 @@ def copy(context: Context, target: Pointer, source: Pointer) -> None:
 
 
 def copy_bytes(context: Context, target: Pointer, source: Pointer, size: Instr, alignment: int) -> None:
-    """In the widest pieces that the alignment allows, or byte by byte if the size is not constant."""
-    builder = context.builder
-    to, from_ = context.deref(target), context.deref(source)
-
-    def move(piece: Vector, index: Instr, offset: int = 0) -> None:
-        written = _piece_at(builder, to, offset, piece, index)
-        value = load_deref(context, _piece_at(builder, from_, offset, piece, index), source.access)
-        store_deref(context, written, value, target.access)
-
-    size = builder.resize(builder.shaped(size, size.bits), to.bits)
-    zero = builder.constant(to.bits, 0)
-    if size.kind is not Kind.CONST:
-        with builder.counting(zero, size) as index:
-            move(BYTE, index)
-        return
-    known = min(_largest_alignment(to), _largest_alignment(from_))
-    unit = min(MAX_SCALAR, max(alignment, known))
-    done = 0
-    while left := size.values[0] - done:
-        while unit > left:
-            unit //= 2
-        piece = Vector("uint", 8 * unit, min(4, MAX_PIECE // unit, left // unit))
-        count = left // size_of(piece)
-        if count > MAX_UNROLLED:
-            with builder.counting(zero, builder.constant(to.bits, count)) as index:
-                move(piece, index, done)
-        else:
-            for number in range(count):
-                move(piece, zero, done + number * size_of(piece))
-        done += count * size_of(piece)
-
-
-def _largest_alignment(deref: Instr) -> int:
-    return math.gcd(*derefs.known_alignment(deref))
-
-
-def _piece_at(builder: Builder, deref: Instr, offset: int, piece: Vector, index: Instr) -> Instr:
-    """The piece of that index, among those that start `offset` bytes after the deref."""
-    modes = deref.number("modes")
-    start = derefs.step(
-        builder, derefs.cast(builder, deref, modes, BYTE), builder.constant(deref.bits, offset), 1
+    b, size = context.builder, context.builder.shaped(size, size.bits)
+    to, from_ = (derefs.aligned(b, context.deref(side), alignment) for side in (target, source))
+    if size.bits == 1:
+        raise Refusal("a size must be an integer")
+    require_writable(to)
+    b.intrinsic(
+        "memcpy_deref",
+        to,
+        from_,
+        size,
+        dst_access=target.access & ~RESTRICT,
+        src_access=source.access & ~RESTRICT,
     )
-    pieces = derefs.cast(builder, start, modes, piece, alignment=piece.scalar_size)
-    return derefs.step(builder, pieces, index, size_of(piece))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from nirsat.engine.ir.builder import Builder, float_value
+from nirsat.engine.ir.builder import Builder
 from nirsat.engine.ir.flags import SHADER_IN
+from nirsat.engine.ir.floats import decoder
 from nirsat.engine.ir.program import Instr, Kind
 from nirsat.engine.ir.refusal import Refusal
 from nirsat.engine.ir.types import Vector
@@ -22,7 +23,7 @@ HUGE_EXPONENT = 4096  # takes any double to infinity, or to zero
 def _is_always(value: Instr, number: float) -> bool:
     if value.kind is not Kind.CONST or value.bits < 16:
         return False
-    return all(float_value(lane, value.bits) == number for lane in value.values)
+    return all(decoder(value.bits)(lane) == number for lane in value.values)
 
 
 def float_clamp(b: Builder, x: Instr, low: Instr, high: Instr) -> Instr:

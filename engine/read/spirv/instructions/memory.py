@@ -29,7 +29,7 @@ from nirsat.engine.read.spirv.types import SpirvType
 HANDLERS: Table[Handler] = Table()
 
 RESTRICT = flags.ACCESS["restrict"]  # says something of a variable, not of one access
-MAX_UNROLLED = 64  # the stores of a longer fill or copy are a loop
+MAX_UNROLLED = 64  # the stores of a longer fill are a loop
 
 OPERAND_ACCESS = {
     "Volatile": "volatile",
@@ -123,9 +123,13 @@ def _store_component(context: Context, vector: Pointer, index: Instr, value: Ins
                 store_deref(context, context.deref(vector), value, vector.access, 1 << lane)
 
 
-def store_deref(context: Context, deref: Instr, value: Instr, access: int = 0, mask: int = 0) -> None:
+def require_writable(deref: Instr) -> None:
     if not deref.number("modes") & ~flags.READ_ONLY:
         raise Refusal("it writes to memory that can only be read")
+
+
+def store_deref(context: Context, deref: Instr, value: Instr, access: int = 0, mask: int = 0) -> None:
+    require_writable(deref)
     value = context.builder.shaped(value, *_shape(deref))
     mask = mask or (1 << value.components) - 1
     context.builder.intrinsic("store_deref", deref, value, wrmask=mask, access=access & ~RESTRICT)
