@@ -173,12 +173,5 @@ def _key(instr: Instr) -> Hashable:
     indices = frozenset(instr.indices.items()) if instr.indices else ()
     # Any other deref's type follows from its parent's.
     extra = instr.type if instr.op == "deref_cast" else instr.var or "sat" in instr.flags
-    return (
-        instr.op,
-        instr.bits,
-        instr.components,
-        instr.values or instr.names,
-        indices,
-        extra,
-        tuple(instr.srcs),
-    )
+    parts = instr.values or instr.names
+    return instr.op, instr.bits, instr.components, parts, indices, extra, tuple(instr.srcs)

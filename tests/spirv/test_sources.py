@@ -1,5 +1,7 @@
 """Compilers' output for shaders that use much of each language is read, lowered and checked."""
 
+import struct
+
 import pytest
 from spirv_modules import (
     SOURCES,
@@ -41,6 +43,40 @@ def test_debug_information_changes_nothing(name):
 @pytest.mark.parametrize(("entry", "target"), [*zip(KERNELS, ["spir", "spir64"] * 3, strict=True)])
 def test_a_kernel_lowers(entry, target):
     check(source_module("language.cl", "-O0", "-target", target), entry=entry)
+
+
+def as_read(entry, level):
+    return read(source_module("language.cl", level), entry=entry)
+
+
+@needs_clang
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_generic_pointers_do_what_the_source_says(level):
+    """The fence of a global pointer is 2, and that of a local one 1."""
+    program, scratch = as_read("pointers", level), buffer("i32", 1, "local")
+    found = [run(program, buffer("i32", [10, 0]), scratch, scalar(n))[0] for n in range(3)]
+    assert found == [[11, 0 + 0 + 1 + 2], [10, 1 + 2 + 0 + 1], [10, 3 + 0 + 1 + 2]]
+
+
+@needs_clang
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize(("counter", "seen", "left"), [(30, 30, 60), (5, 5, 5)])
+def test_group_functions_do_what_the_source_says(level, counter, seen, left):
+    arguments = buffer("i32", [10, 20, 30, 40, 0]), buffer("i32", [counter]), buffer("i32", 2, "local")
+    assert run(as_read("groups", level), *arguments)[:2] == [[10, 20, 30, 40, seen + 60 + 1], [left]]
+
+
+@needs_clang
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_structs_and_unions_do_what_the_source_says(level):
+    """With n = 2, `origin` moves by the given position, whose third byte is replaced. That makes 4.0 into 6.0."""
+    body, header = struct.Struct("<b15x3f4x5h6x"), struct.Struct("<BI")
+    given = body.pack(1, 4.0, 5.0, 6.0, *range(5))
+    headers = header.pack(0, 0) + header.pack(0, 0xC0)
+    arguments = buffer("u8", [0] * body.size), buffer("u8", headers), buffer("u8", given, "scalar"), scalar(2)
+    bodies, headers = map(bytes, run(as_read("structs", level), *arguments)[:2])
+    assert body.unpack(bodies) == (ord("o"), 1 + 6.0, 2 + 5.0, 3 + 6.0, 1, 2, 3, 5, 5)
+    assert header.unpack_from(headers) == (0, 7)
 
 
 @needs_glslang
