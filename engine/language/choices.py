@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.ops import COUNTS, WIDTHS
 from nirsat.engine.language import vocabulary
-from nirsat.engine.language.declarations import Declarations
+from nirsat.engine.language.declarations import Declarations, Rule
 from nirsat.engine.language.declare import FORMAT_KINDS
+from nirsat.engine.language.syntax import literal, walk
 from nirsat.engine.language.terms import Query, Static
 
 # Array lengths have no end, so a rule that unrolls over one is examined for these.
@@ -34,7 +35,6 @@ _SAMPLES: dict[str, tuple[int | str, ...]] = {
     "deref.modes": MODE_SETS,
     "stage": vocabulary.STAGES,
     "images": vocabulary.IMAGE_MODELS,
-    "type.length": SAMPLED_LENGTHS,
     "type.components": (0, *COUNTS),
     "type.bits": (0, *WIDTHS),
 }
@@ -50,6 +50,12 @@ def attribute_names(declarations: Declarations) -> dict[str, Collection[str]]:
     }
 
 
+def lengths_named_in(rule: Rule) -> frozenset[int]:
+    """Each number in the rule and the next one, as lengths at which its guards may change their minds."""
+    numbers = (int(literal(node)) for node in walk(rule.node) if node.kind == "number")
+    return frozenset(n + more for n in numbers if n < vocabulary.MAX_UNROLLED for more in (0, 1))
+
+
 def is_generic(modes: int) -> bool:
     """Whether the set spans more than one memory."""
     return sum(bool(modes & memory) for memory in (flags.TEMP, flags.SHARED, flags.GLOBAL)) > 1
@@ -60,6 +66,7 @@ class EveryCase:
     """A `Chooser`. Of a numeric parameter it tries the default."""
 
     declarations: Declarations
+    more_lengths: frozenset[int] = field(default=frozenset(), kw_only=True)
 
     def __call__(self, subject: Static, choices: tuple[int, ...] | None) -> Iterable[int | str] | None:
         if choices is not None or not isinstance(subject, Query):
@@ -70,6 +77,8 @@ class EveryCase:
         if subject.name == "param":
             parameter = self.declarations.parameters[str(subject.args[0])]
             return parameter.options or (parameter.default,)
+        if subject.name == "type.length":
+            return sorted({*SAMPLED_LENGTHS, *self.more_lengths})
         return _SAMPLES.get(subject.name)
 
     def formats(self, modes: int) -> list[str]:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import reduce
+from operator import or_
 
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.ops import Effect, Op, OpTable
@@ -10,9 +12,13 @@ from nirsat.engine.language.statics import arith
 from nirsat.engine.language.terms import Node, Sequence, Static, Term, subterms, terms_in
 
 ORDERED = flags.VOLATILE | flags.ACCESS["atomic"]
-WATCHED = (
-    flags.SSBO | flags.GLOBAL | flags.SHARED | flags.TASK_PAYLOAD | flags.IMAGE
-)  # others can change these
+_OF_DEVICE = flags.SSBO | flags.GLOBAL | flags.IMAGE
+# The access flags that an access must keep, and the memories in which they matter.
+DEMANDS = {
+    ORDERED: _OF_DEVICE | flags.SHARED | flags.TASK_PAYLOAD,
+    flags.ACCESS["coherent"]: _OF_DEVICE,
+    flags.ACCESS["non-uniform"]: flags.SSBO | flags.UBO | flags.IMAGE,
+}
 _SAYS_WHERE_A_SLOT_GOES = ("gs_streams", "io_flags", "xfb")
 
 
@@ -27,24 +33,27 @@ def of_replacement(pattern: Node, result: Sequence, ops: OpTable) -> Iterator[St
     """A statement stays as it is if what would replace it has no index for something that it says."""
     made = [ops[term.op] for term in terms_in(result) if isinstance(term, Node)]
     for name, value in pattern.indices:
-        if name in ("access", "src_access", "dst_access") and any(map(_loses_flags, made)):
-            yield arith("==", arith("&", value, ORDERED), 0)
+        if name in ("access", "src_access", "dst_access") and (
+            lost := reduce(or_, map(_lost_flags, made), 0)
+        ):
+            yield arith("==", arith("&", value, lost), 0)
         elif name in _SAYS_WHERE_A_SLOT_GOES and any(_loses_index(op, name) for op in made):
             yield arith("==", value, ops[pattern.op].indices[name])
 
 
-def _loses_flags(op: Op) -> bool:
-    """Without them, a volatile or atomic access would be dropped, split or moved like any other."""
+def _lost_flags(op: Op) -> int:
+    """The demands that an operation without an `access` index cannot meet."""
     if (
         op.effect is Effect.PURE
         or "access" in op.indices
         or not (op.has_meaning or op.effect is Effect.READS)
     ):
-        return False
-    plain = (
-        touch for touch in op.summary.touches if not (touch.is_atomic or touch.takes_flags or touch.flags)
-    )
-    return any(touch.modes & WATCHED for touch in plain)
+        return 0
+    lost = 0
+    for touch in (touch for touch in op.summary.touches if not touch.takes_flags):
+        met = touch.flags | (ORDERED | flags.ACCESS["coherent"] if touch.is_atomic else 0)
+        lost |= sum(demand for demand, modes in DEMANDS.items() if touch.modes & modes) & ~met
+    return lost
 
 
 def _loses_index(op: Op, name: str) -> bool:

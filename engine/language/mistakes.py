@@ -12,7 +12,7 @@ from itertools import chain
 from nirsat.engine.ir.well_typed import ATOMIC_OPS, SWAP_OPS
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.calls import FUNCTIONS
-from nirsat.engine.language.choices import EveryCase, attribute_names
+from nirsat.engine.language.choices import EveryCase, attribute_names, lengths_named_in
 from nirsat.engine.language.claims import check_effect
 from nirsat.engine.language.declarations import Context, Declarations, Rule
 from nirsat.engine.language.instances import Instance, outcomes
@@ -67,7 +67,7 @@ def check_imports(source: Source, declarations: Declarations) -> None:
 def check_rule(rule: Rule, declarations: Declarations) -> None:
     check_strings(rule.node, rule.context, declarations)
     clashes = []
-    for outcome in outcomes(rule, declarations, EveryCase(declarations)):
+    for outcome in outcomes(rule, declarations, EveryCase(declarations, more_lengths=lengths_named_in(rule))):
         if isinstance(outcome, Clash):
             clashes.append(outcome)
         elif place := contradiction(outcome):

@@ -18,6 +18,7 @@ _POOL = 200  # inputs among which two on different sides are sought
 _CROSSINGS = 12  # of each comparison, at most
 _TIGHTEST = 16  # inputs that are kept for each guard
 _AROUND = 60  # neighbours of an input that was hard to find
+_BESIDE_AN_END = 2000  # inputs
 _PER_STEP = 48  # evaluations that it takes to find a step
 _QUERIES = 8  # of each kind
 _STEPPED = ("builtin", "/", ">>", "bit_length")
@@ -31,7 +32,7 @@ def at_edges(trials: Trials, solver: Solver, tests: int) -> Iterator[Inputs]:
         yield from _around(trials, inputs, fixed)
     pool = trials.draws.rng.sample(list(trials.allowed), min(_POOL, len(trials.allowed)))
     pool += [trials.neighbour(inputs) for inputs in pool]  # some lie beyond a guard
-    yield from corners(trials, pool[0])
+    yield from corners(trials, pool[0], min(tests // 16, _BESIDE_AN_END))
     yield from hard_inputs(trials, pool)
     yield from _at_steps(trials, pool, tests // _PER_STEP)
     comparisons, unmet = _comparisons(trials.assumed, trials.claim), []
@@ -81,7 +82,7 @@ def _tightest(trials: Trials, tests: int) -> Iterator[tuple[Inputs, set[int]]]:
         yield from ((inputs, fixed) for _, inputs in heapq.nsmallest(_TIGHTEST, slack.values()))
 
 
-def corners(trials: Trials, start: Inputs) -> Iterator[Inputs]:
+def corners(trials: Trials, start: Inputs, beside: int = 0) -> Iterator[Inputs]:
     """The data as far up and down as the guards let it go: each input alone, and all together."""
     ends: list[list[int]] = []
     for k in trials.data:
@@ -97,6 +98,15 @@ def corners(trials: Trials, start: Inputs) -> Iterator[Inputs]:
                 )
             ends[-1] += last, last + (1 if goal < last else -1)
             yield from _around(trials, trials.changed(start, {k: last}), {k})
+            for number in range(
+                beside
+            ):  # a guard that is a little too wide lets in failures only near its end
+                gap = (
+                    number
+                    if number % 2
+                    else trials.draws.rng.getrandbits(number % last.bit_length() if last else 0)
+                )
+                yield trials.changed(start, {k: last + (gap if goal < last else -gap)})
     for values in itertools.islice(itertools.product(*ends), _POOL):
         yield trials.changed(start, dict(zip(trials.data, values, strict=True)))
 

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from functools import partial
 
+from nirsat.engine.language.choices import lengths_named_in
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.expressions import Expander
 from nirsat.engine.language.instances import Instance
 from nirsat.engine.language.patterns import PatternReader
 from nirsat.engine.language.state import Answers, Clash, Question, Settled, State
 from nirsat.engine.language.statics import arith
-from nirsat.engine.language.syntax import literal, walk
 from nirsat.engine.language.terms import Query, Static
 from nirsat.engine.language.values import Scope
-from nirsat.engine.language.vocabulary import MAX_UNROLLED
 from nirsat.engine.prove.case import Unsupported, each_case
 from nirsat.engine.prove.matching import answered, assume_match
 from nirsat.engine.prove.solver import Solver
@@ -29,8 +28,7 @@ def is_length(subject: Static) -> bool:
 
 def longer_lengths(rule: Rule) -> list[int]:
     """A few past MAX_LENGTH: those just beyond the usual limits, and beyond each number in the rule."""
-    numbers = (int(literal(node)) for node in walk(rule.node) if node.kind == "number")
-    return sorted({n + 1 for n in (MAX_LENGTH, 32, *numbers) if MAX_LENGTH <= n < MAX_UNROLLED})
+    return sorted(n for n in {MAX_LENGTH + 1, 33, *lengths_named_in(rule)} if n > MAX_LENGTH)
 
 
 def may_be_longer(theory: Theory, rule: Rule, answers: Answers, length: Static, solver: Solver) -> bool:

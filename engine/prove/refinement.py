@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from nirsat.engine.egraph.schema import encode
 from nirsat.engine.ir import flags
-from nirsat.engine.language.implied import ORDERED, WATCHED
+from nirsat.engine.language.implied import DEMANDS
 from nirsat.engine.prove.arithmetic import minimum
 from nirsat.engine.prove.attributes import attribute
 from nirsat.engine.prove.case import Case, Shown, Vector
@@ -246,8 +246,9 @@ def _label_checks(case: Case, ours: Cell, theirs: Cell) -> list[_Check]:
             checks.append(_Check(failure, implies(every(a, less(1, ours.scalar.size)), b), a, b))
         elif label == ACCESS:
             is_private = every(ATOMIC_SIZE in ours.labels, equal(ours.spot.memory, flags.TEMP))
-            is_watched = every(a & ORDERED, ours.spot.memory & WATCHED, ATOMIC_SIZE not in theirs.labels)
-            may_go = every(negated(theirs.labels[HAS_ACCESS]), negated(is_watched))
+            demands = (every(a & demand, ours.spot.memory & modes) for demand, modes in DEMANDS.items())
+            is_demanded = every(some(*demands), ATOMIC_SIZE not in theirs.labels)
+            may_go = every(negated(theirs.labels[HAS_ACCESS]), negated(is_demanded))
             kept = b if a is b else b | select(_is_one_buffer(case, theirs), a & _access("non-uniform"), 0)
             holds = some(may_go, is_private, keeps_access(a, kept, never_changes))
             checks.append(_Check("the access flags are not kept", holds, a, b))

@@ -2,6 +2,7 @@
 
 import pytest
 
+import nirsat
 from nirsat import NirsatError
 from nirsat.engine.language.claims import swapping
 from nirsat.engine.language.library import shipped_library
@@ -260,7 +261,16 @@ WRONG = [
         "fact r: highest(phi_stepped(_, #s, step)) = if s == 7 { -1 } else { mask(s.bits) }",
         "highest is false",
     ),
+    (
+        "intrinsic far(p: 64) -> 32x1 reads = load_global(p, access=coherent)\n"
+        "intrinsic near(p: 64) -> 32x1 reads = load_global(p)\nlower r: far(p) => near(p)",
+        "flags are not kept",
+    ),
     # Found by testing.
+    (
+        "rule r: frcp(frcp(x: 64)) => x where lowest(x) >= 0x3ff0 << 48, highest(x) <= 0x3ff6b << 44",
+        "different results",
+    ),
     ("rule r: fdiv(a, b) => f2f16(fmul(f2f32(a), frcp(f2f32(b)))) for 16", "different results"),
     (
         "param n = 16 in 16, 24, 25\nrule r: u2f32(iadd(a: 32, b)) => fadd(u2f32(a), u2f32(b))"
@@ -391,3 +401,28 @@ def test_a_copy_may_be_unrolled_over_either_side(prove, side):
         f" where {side}.type.length == 3, {side}.type.components == 0, !{side}.type.is_struct"
     )
     assert proof.status == "proved", str(proof)
+
+
+def test_a_guard_may_ask_for_a_long_array(prove):
+    (proof,) = prove(
+        "lower r: copy_deref(a, b, ...) => { for k in 0..b.type.length { copy_deref(a[k], b[k], ...) } }"
+        " where b.type.components == 0, !b.type.is_struct, b.type.length == 40"
+    )
+    assert not proof.never_applies and proof.status != "refuted", str(proof)
+
+
+@pytest.mark.parametrize("access", ["none", "restrict", "coherent", "non-uniform", "volatile"])
+def test_an_operation_without_flags_replaces_only_an_access_that_demands_nothing(tmp_path, access):
+    (tmp_path / "fast.rules").write_text(
+        "intrinsic load_fast(i: 32, o: 32) -> 32x1 reads = load_ssbo(i, o)\n"
+        "lower r: load_ssbo(i: 32x1, o, offset_shift=0): 32x1 => load_fast(i, o)",
+        encoding="utf-8",
+    )
+    text = f"""shader: MESA_SHADER_COMPUTE
+    impl main {{
+        32 %0 = @load_local_invocation_index
+        32 %1 = @load_ssbo (%0, %0) (access={access}, align_mul=4)
+        @store_shared (%1, %0) (wrmask=x, align_mul=4)
+    }}"""
+    lowered = str(nirsat.lower(nirsat.parse(text), rules=tmp_path / "fast.rules"))
+    assert ("load_fast" in lowered) == (access in ("none", "restrict"))
