@@ -9,7 +9,7 @@ from nirsat.engine.ir.program import ALU, CONST, PHI, Block, Body, Instr, Kind
 from nirsat.engine.passes.floating import postorder
 
 
-def redundant_phis(body: Body) -> dict[Instr, Instr]:
+def redundant_phis(body: Body, *, may_negate: bool = False) -> dict[Instr, Instr]:
     """Each with what can stand for it."""
     graph = FlowGraph(body)
     home = {instr: block for block in graph.blocks for instr in block.instrs}
@@ -40,14 +40,18 @@ def redundant_phis(body: Body) -> dict[Instr, Instr]:
                 found[phi] = only
             elif (twin := seen.setdefault((block, frozenset(incoming.items())), phi)) is not phi:
                 found[phi] = twin
-            elif phi.bits == phi.components == 1 and (test := _repeated_test(graph, block, incoming)):
+            elif phi.bits == phi.components == 1 and (
+                test := _repeated_test(graph, block, incoming, may_negate)
+            ):
                 found[phi] = test
         left = [phi for phi in phis if phi not in found]
         phis = left if len(left) < len(phis) else []
     return found
 
 
-def _repeated_test(graph: FlowGraph, block: Block, incoming: dict[Block, Instr]) -> Instr | None:
+def _repeated_test(
+    graph: FlowGraph, block: Block, incoming: dict[Block, Instr], may_negate: bool
+) -> Instr | None:
     branch = graph.branch.get(graph.idom[block])
     if branch is None or incoming.keys() != {last_block(branch.then), last_block(branch.otherwise)}:
         return None
@@ -57,7 +61,6 @@ def _repeated_test(graph: FlowGraph, block: Block, incoming: dict[Block, Instr])
     if yes.values[0]:
         return branch.condition
     # A negation is only worth it where the branch then goes.
-    is_idle = (
-        is_empty(branch.then) and is_empty(branch.otherwise) and sum(i.kind is PHI for i in block.instrs) == 1
-    )
-    return Instr(ALU, "inot", [branch.condition], 1, 1, line=branch.line) if is_idle else None
+    is_idle = may_negate and is_empty(branch.then) and is_empty(branch.otherwise)
+    is_alone = sum(instr.kind is PHI for instr in block.instrs) == 1
+    return Instr(ALU, "inot", [branch.condition], 1, 1, line=branch.line) if is_idle and is_alone else None

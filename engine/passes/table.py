@@ -75,6 +75,10 @@ PASSES = {
         "Removes what has no use and no effect.", lambda job: remove_dead_code(job.body, job.ops)
     ),
     "phis": Pass("Removes phis that choose nothing.", lambda job: redundant_phis(job.body)),
+    "negations": Pass(
+        "Removes those phis too that negate a condition. It makes an inot, so lowering must follow.",
+        lambda job: redundant_phis(job.body, may_negate=True),
+    ),
     "unnegate": Pass("Swaps the arms of a branch on a negation.", lambda job: swap_negated(job.body)),
     "prune": Pass("Removes branches whose outcome is known.", lambda job: prune_branches(job.body)),
     "merge": Pass(

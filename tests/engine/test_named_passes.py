@@ -163,3 +163,25 @@ def test_a_decided_jump_takes_the_code_after_it_away(jump, loops, result):
     lowered = str(nirsat.lower(nirsat.parse(program(body))))
     assert (lowered.count("loop {"), lowered.count("(0x5)")) == (loops, 0)
     assert outputs(lowered, [0], 2) == result
+
+
+def test_only_a_pass_that_lowering_follows_makes_a_negation():
+    source = nirsat.parse(
+        program("""
+        %a = in[$0]
+        1 %p = ult %a, $5
+        1 %yes = load_const (true)
+        1 %no = load_const (false)
+        if %p {
+            block then:
+        } else {
+            block otherwise:
+        }
+        1 %q = phi then: %no, otherwise: %yes
+        32 %b = b2i32 %q
+        out[$0] = %b
+    """)
+    )
+    negated, _ = after(source, "negations", "dead-code")
+    assert (negated.branches, outputs(str(negated), [4]), outputs(str(negated), [5])) == (0, [0], [1])
+    assert "inot" not in str(after(source, "phis")[0])

@@ -100,7 +100,7 @@ def _read_entry_point(
     body = _entry_body(context, entry_point)
     program.functions = [Function(entry_point.string(2) or "main", body, attributes=("entrypoint",))]
     passes.run(program, "ssa")
-    passes.repeat(program, "fold-pointers", "expand-memcpys", "dead-code", "promote", "phis", "prune")
+    passes.repeat(program, "fold-pointers", "expand-memcpys", "dead-code", "promote", "negations", "prune")
     passes.run(program, "dead-code", "place")
     if context.constants.assumed:
         program.header.assumed_constants = context.constants.assumptions()
