@@ -11,7 +11,7 @@ from nirsat.engine.egraph.contents import Contents, op_name, wants_deref
 from nirsat.engine.ir import types
 from nirsat.engine.ir.flags import ADDRESSED_MODES, GENERIC
 from nirsat.engine.ir.ops import COUNTER, EITHER, PURE, STEPPED, Op, OpTable
-from nirsat.engine.ir.program import CONST, DEREF, PHI, Block, If, Instr, Kind, nodes
+from nirsat.engine.ir.program import CONST, DEREF, PHI, TEX, Block, If, Instr, Kind, nodes
 from nirsat.engine.passes.counters import counters
 from nirsat.engine.passes.floating import pinned, postorder
 
@@ -95,7 +95,7 @@ class Loaded:
         name = op_name(instr)
         op = self.table.get(name) if name in self.ops or instr.kind is DEREF else None
         indices = self._indices(instr, op) if op else None
-        if op is None or indices is None:
+        if op is None or indices is None or op.kind is TEX:
             for position, src in enumerate(instr.srcs):
                 if src.kind is DEREF and not self.wants_deref(instr, position):
                     self.value(src)

@@ -55,7 +55,7 @@ def inputs(world: World, failed: Obligation, model: Model) -> dict[str, str]:
             found.setdefault(_label(subject, model), _number(_label(subject, model), int(answer)))
     for unknown in filter(_is_shown, below(failed.condition, *_findings(case, failed))):
         label = _label(unknown, model)
-        found.setdefault(label, _number("access" if label in case.flags else label, model(unknown)))
+        found.setdefault(label, _text("access" if label in case.flags else label, unknown, model))
     return _plain((found | _other_lanes(world, model)).items())
 
 
@@ -116,7 +116,10 @@ def _label(formula: Formula, model: Model) -> str:
 
 def _text(label: str, shown: Formula | Vector, model: Model) -> str:
     if isinstance(shown, Formula):
-        return _number(label, model(shown))
+        is_unnamed = (
+            shown.high == NAMES[1] and model(shown) >= NAMES[0] and isinstance(decode(model(shown)), int)
+        )
+        return "some other name" if is_unnamed else _number(label, model(shown))
     lanes = [_number("", model(shown[k])) for k in range(model(shown.count))]
     return f"{lanes[0] if len(lanes) == 1 else '(' + ', '.join(lanes) + ')'} ({model(shown.bits)}-bit)"
 
@@ -125,10 +128,6 @@ def _number(label: str, value: int) -> str:
     if NAMES[0] <= value <= NAMES[1] and isinstance(name := decode(value), str):
         return f'"{name}"'
     word = _NUMBERED.sub("", label)
-    if NAMES[0] <= value <= NAMES[1] and word.endswith(
-        ("_scope", "_type", "_dim", "_op", "format", "xfb", "io_flags")
-    ):
-        return "some other name"
     if _OF_MODES.search(word):
         return flags.flag_names(value, flags.MODES).replace("shader_temp|function_temp", "temp") or "none"
     if word.endswith("access") and value >= 0:

@@ -1,12 +1,13 @@
-"""The few floats on which a quotient, a root or a sine is hardest to round. Chance would not find them."""
+"""The few floats on which a quotient, a root, a fused sum or a sine is hardest to round. Chance would not find them."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
-from nirsat.engine.ir.floats import FRACTION_BITS, encoder
+from nirsat.engine.ir.floats import FRACTION_BITS, decoder, encoder
 from nirsat.engine.prove.evaluation import compiled
 from nirsat.engine.prove.formulas import Formula, below, unknowns_in
 from nirsat.engine.prove.trials import Inputs, Trials
@@ -20,6 +21,8 @@ def hard_inputs(trials: Trials, pool: list[Inputs]) -> Iterator[Inputs]:
     """Each goes to an input that the operation's first operand is made from."""
     for part in below(trials.claim):
         name, bits = part.detail[:2] if part.op == "builtin" else ("", 0)
+        if name == "ffma":
+            yield from _all_but_ties(trials, pool[0], part)
         if name not in ("fdiv", "fsqrt", "fsin", "fcos"):
             continue
         sources = unknowns_in(part.args[0])
@@ -39,9 +42,26 @@ def hard_inputs(trials: Trials, pool: list[Inputs]) -> Iterator[Inputs]:
             yield from (trials.changed(start, {places[0]: encoder(bits)(number)}) for number in numbers)
 
 
+def _places(trials: Trials, operands: Sequence[Formula]) -> list[list[int]]:
+    """For each operand, the inputs that it is made from."""
+    return [[k for k in trials.data if trials.unknowns[k] in unknowns_in(operand)] for operand in operands]
+
+
+def _all_but_ties(trials: Trials, start: Inputs, fused: Formula) -> Iterator[Inputs]:
+    """The product falls just short of half a step of the addend, so a sum that is rounded twice lands on a tie."""
+    places, bits = _places(trials, fused.args), fused.detail.bits
+    encode, fraction = encoder(bits), FRACTION_BITS[bits]
+    addends = (1, 1 << fraction - 1, 1 << fraction, encode(1.0)) if all(places) else ()
+    for addend, odd, sign in itertools.product(addends, (0, 1), (1, -1)):
+        step = round(math.log2(decoder(bits)(addend + 1) - decoder(bits)(addend)))
+        a, b = math.ldexp(1 + 2**-fraction, step // 2), math.ldexp(1 - 2**-fraction, step - step // 2 - 1)
+        numbers = encode(sign * a), encode(b), addend + odd
+        yield trials.changed(start, {place[0]: number for place, number in zip(places, numbers, strict=True)})
+
+
 def _exact_ties(trials: Trials, start: Inputs, *operands: Formula) -> Iterator[Inputs]:
     """Only among the subnormal numbers can a quotient be a tie exactly."""
-    places = [[k for k in trials.data if trials.unknowns[k] in unknowns_in(operand)] for operand in operands]
+    places = _places(trials, operands)
     if all(places) and (bits := trials.unknowns[places[0][0]].high.bit_length()) in FRACTION_BITS:
         for divisor, tie in itertools.product(range(3, 64, 2), range(1, 64, 2)):
             yield trials.changed(

@@ -268,6 +268,11 @@ WRONG = [
     ),
     # Found by testing.
     (
+        "rule r: ffma(a: 32, b, c) => { let s = ffma(f2f64(a), f2f64(b), f2f64(c));"
+        " bcsel(ieq(iand(s, 0x1fffffff), 0x10000000), ffma(a, b, c), f2f32(s)) } where shader.fused_ffma",
+        "different results",
+    ),
+    (
         "rule r: frcp(frcp(x: 64)) => x where lowest(x) >= 0x3ff0 << 48, highest(x) <= 0x3ff6b << 44",
         "different results",
     ),
