@@ -39,6 +39,12 @@ class Dominators(Flow):
             self.idom[block] = self._meet(parents)
         self._number_subtrees()
 
+    def refine(self) -> bool:
+        """Counts the backward edges too, and is exact once this gives False. All blocks must be reachable."""
+        old, self.idom = self.idom, {block: self._meet(self.preds[block]) for block in self.idom}
+        self._number_subtrees()
+        return self.idom != old
+
     def dominates(self, above: Block, below: Block) -> bool:
         return self._enter[above] <= self._enter[below] < self._leave[above]
 

@@ -31,8 +31,8 @@ def structured(builder: Builder) -> Body:
     structurer = Structurer(builder)
     forest = structurer.forest
     for block in forest.innermost if forest.irreducible else (cycle.header for cycle in forest.cycles):
-        for load in (instr for instr in block.instrs if instr.op == "load_reg"):
-            load.srcs[0].flags -= FLEETING
+        for register in (src for instr in block.instrs if instr.op == "load_reg" for src in instr.srcs):
+            register.flags -= FLEETING
     body = structurer.run()
     graph = FlowGraph(body)
     _mend_uses(builder, graph, frozenset() if forest.irreducible else FLEETING)
@@ -44,6 +44,8 @@ def structured(builder: Builder) -> Body:
 def _prepare(builder: Builder) -> None:
     """Refuses a use that its definition does not dominate. Paths that only meet in order to end need not meet."""
     graph, tree, ends = builder.graph, builder.graph.dominators(), set[Block]()
+    while tree.refine():
+        builder.spend(len(tree.blocks))
     home = {instr: block for block in graph.succs for instr in block.instrs}
     for block in reversed(tree.blocks):
         for instr in block.instrs:

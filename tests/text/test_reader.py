@@ -104,7 +104,7 @@ def test_a_driver_s_wide_booleans_get_conversions():
         ("32 %1 = @load_shared (%0) (base=low)", "expected a whole number, found 'low'"),
         ("32 %1 = phi b7: %0", "there is no block called b7"),
         ("32 %1 = iadd %0 %0", "expected the end of the line, found '%0"),
-        ("goto b2", "unstructured control flow is not supported"),
+        ("goto b2", "there is no block called b2"),
     ],
 )
 def test_a_wrong_instruction(line, message):

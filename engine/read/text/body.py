@@ -49,15 +49,18 @@ class BodyReader:
 
     def read(self, tree: Node) -> Body:
         try:
-            body = self._body(tree, 0)
-            self._link_phis()
+            return self._function(tree)
         except NirsatError as error:
             raise NirsatError(error.message, error.place or self.shader.source.at(self.line)) from None
+
+    # Control flow
+
+    def _function(self, tree: Node) -> Body:
+        body = self._body(tree, 0)
+        self._link_phis()
         if self.subscripts:
             self._link_subscripts(body)
         return body
-
-    # Control flow
 
     def _body(self, tree: Node, depth: int) -> Body:
         if depth > MAX_NESTING:
@@ -76,15 +79,25 @@ class BodyReader:
     def _code(self, code: Token, *, ends_function: bool) -> None:
         lines, is_labelled = self.shader.lines(code), False
         for self.line, form, names, comment in lines:
+            if form.production == "goto":
+                raise NirsatError("a function that has an 'if' or a 'loop' cannot have a 'goto'")
             if form.production != "label":
                 self._instruction(form, names, comment)
             elif is_labelled or self.block.instrs:
                 if next(lines, None) or not ends_function:  # Mesa ends a function with an empty block
                     raise NirsatError("a new block can only start after an 'if' or a 'loop'")
-            elif self.labels.setdefault(form.word, self.block) is not self.block:
-                raise NirsatError(f"there are two blocks called {form.word}")
             else:
+                self._label(form.word)
                 is_labelled = True
+
+    def _label(self, label: str) -> None:
+        if self.labels.setdefault(label, self.block) is not self.block:
+            raise NirsatError(f"there are two blocks called {label}")
+
+    def _labelled(self, label: str) -> Block:
+        if label not in self.labels:
+            raise NirsatError(f"there is no block called {label}")
+        return self.labels[label]
 
     def _instruction(self, form: Form, names: list[str], comment: str) -> None:
         kind, complete = _PRODUCTIONS[form.production]
@@ -118,9 +131,7 @@ class BodyReader:
     def _link_phis(self) -> None:
         for phi, form, names in self.phis:
             self.line = phi.line
-            if missing := [label for label in form.labels if label not in self.labels]:
-                raise NirsatError(f"there is no block called {missing[0]}")
-            phi.preds = [self.labels[label] for label in form.labels]
+            phi.preds = [self._labelled(label) for label in form.labels]
             phi.srcs = [self._value(name) for name in names]
 
     def _link_subscripts(self, body: Body) -> None:
@@ -332,6 +343,7 @@ _PRODUCTIONS: dict[str, tuple[Kind, Callable[[BodyReader, Instr, Form, list[str]
     "undefined": (Kind.UNDEF, None),
     "phi": (Kind.PHI, BodyReader._phi),
     "jump": (Kind.JUMP, None),
+    "goto": (Kind.JUMP, lambda _, goto, form, names: setattr(goto, "names", form.labels)),
     "call": (Kind.CALL, None),
     "intrinsic": (Kind.INTRINSIC, BodyReader._intrinsic),
     "texture": (Kind.TEX, BodyReader._operands),

@@ -40,7 +40,9 @@ class Form:
     values: tuple[int, ...] = ()
     swizzles: tuple[tuple[int, ...], ...] = ()  # one for each source, unless none has one
     operands: tuple[str, ...] = ()  # as written, if any is a variable chain
-    labels: tuple[str, ...] = ()  # a phi's blocks, or the names of a texture instruction's sources
+    labels: tuple[
+        str, ...
+    ] = ()  # a phi's or a goto's blocks, or the names of a texture instruction's sources
     word: str = ""  # a label, a variable, a field, a subscript, a cast's type or an intrinsic's indices
     pointee: str = ""  # a deref's type
 
@@ -69,6 +71,10 @@ def _label(form: Form, tokens: Tokens) -> None:
 
 def _jump(form: Form, tokens: Tokens) -> None:
     form.op = tokens["JUMP"]
+
+
+def _goto(form: Form, tokens: Tokens) -> None:
+    form.labels = tuple(tokens[kind].split()[1] for kind in ("GOTO", "OTHERWISE") if kind in tokens)
 
 
 def _call(form: Form, tokens: Tokens) -> None:
@@ -131,5 +137,5 @@ def _deref_cast(form: Form, tokens: Tokens) -> None:
 _DETAILS: dict[str, Callable[[Form, Tokens], None]] = {
     "label": _label, "jump": _jump, "call": _call, "alu": _alu, "constant": _constant, "phi": _phi,
     "intrinsic": _intrinsic, "texture": _texture, "deref_var": _named, "deref_struct": _named,
-    "deref_array": _deref_array, "deref_cast": _deref_cast,
+    "deref_array": _deref_array, "deref_cast": _deref_cast, "goto": _goto,
 }  # fmt: skip

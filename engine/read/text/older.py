@@ -75,8 +75,8 @@ class _Respeller:
         elif line.startswith("block "):
             self.lines += [line.replace("block_", "b"), *self.registers]
             self.registers = []
-        elif line.startswith(("if ", "loop ")):
-            opening = re.sub(r"%\w+", self._condition, self._read_registers(line))
+        elif line.startswith(("if ", "loop ", "goto ")):
+            opening = re.sub(r"%\w+", self._condition, self._read_registers(line.replace("block_", "b")))
             self.lines.append(opening.replace("{", f"// {comments[0]} {{") if comments else opening)
         elif line.startswith("intrinsic "):
             self.lines.append(self._intrinsic(self._read_registers(line), comments))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 import lark
 
@@ -11,8 +12,11 @@ from nirsat.engine.ir.formats import parse_formats
 from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import Function, Program, Variable
 from nirsat.engine.ir.types import Field, Struct
+from nirsat.engine.ir.validate import validate
 from nirsat.engine.language.vocabulary import STAGES
+from nirsat.engine.passes.table import Passes
 from nirsat.engine.read.text.body import BodyReader
+from nirsat.engine.read.text.gotos import GotoReader, is_unstructured
 from nirsat.engine.read.text.header import read_line
 from nirsat.engine.read.text.syntax import Node, ParsedShader
 from nirsat.engine.read.text.type_names import TypeReader
@@ -49,6 +53,7 @@ class _Reader:
         self.types = TypeReader(shader)
         self.variables: dict[str, Variable] = {}
         self.functions: dict[str, Function] = {}
+        self.restructured: list[Function] = []
         self.line = 0  # for an error that has no place of its own
 
     def read(self) -> Program:
@@ -63,6 +68,10 @@ class _Reader:
         if all(function.body is None for function in self.program.functions):
             self._move_to((_tokens(self.tree, "TRAILER") or _tokens(header, "STAGE"))[0])
             raise NirsatError("expected a function, 'impl NAME {'", self.program.source.at(self.line))
+        if self.restructured:
+            validate(self.program, self.ops)  # passes count on it
+            only_those = replace(self.program, functions=self.restructured)
+            Passes(self.ops, lambda *_: None).run(only_those, "number", "ssa", "dead-code", "place")
         return self.program
 
     def _move_to(self, node: Node | lark.Token) -> None:
@@ -146,4 +155,6 @@ class _Reader:
         scope = dict(self.variables)
         function.locals = [self._variable(variable, FUNCTION_TEMP, scope) for variable in variables]
         function.attributes += tuple(map(one_line, _tokens(node, "PREAMBLE")))
-        function.body = BodyReader(self.shader, self.ops, self.types, scope).read(body)
+        reader = GotoReader if is_unstructured(body) else BodyReader
+        function.body = reader(self.shader, self.ops, self.types, scope).read(body)
+        self.restructured += [function] * (reader is GotoReader)

@@ -31,7 +31,7 @@ _QUOTED_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*+"|//.*')
 _TOKEN_NAMES = {
     "DEF": "an instruction", "CODE": "an instruction", "_DECL_VAR": "a declaration",
     "INFO": "a line of the header", "END": "the end of the line", "_OPEN": "'{' to end the line",
-    "_CLOSE": "'}' alone on its line",
+    "_CLOSE": "'}' alone on its line", "OTHERWISE": "'else' and a block",
     "_SEMICOLON": "';' to end the line", "OPCODE": "an operation", "SOURCES": "sources such as '%1, %2.xy'",
     "OPERANDS": "sources such as '(%1, %2)'",
     "INDICES": "indices such as '(base=0)'", "POINTEE": "modes and a type such as '(shared uint)'",
@@ -115,8 +115,6 @@ def _escape_quotations(line: str) -> str:
 
 def _expectation(error: Any, text: str) -> str:
     rest = text[error.pos_in_stream :].partition("\n")[0].strip()
-    if rest.startswith("goto "):
-        return "unstructured control flow is not supported"
     accepted = error.interactive_parser.accepts()
     expected = " or ".join(name for token, name in _TOKEN_NAMES.items() if token in accepted)
     return f"expected {expected}, found " + (f"'{rest[:40]}'" if rest else "the end of the line")
