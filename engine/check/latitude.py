@@ -74,7 +74,7 @@ class Latitude:
         )
         elsewhere = [self.interpreter.resume(binding, steps) for binding in bindings]
         for run, outcome in enumerate([*elsewhere, *(each.run(case, steps) for each in self.disturbed)]):
-            if outcome.stop or outcome.has_wrapped:
+            if outcome.stop:
                 return None
             for position, (usual, other) in enumerate(zip(expected, final_bytes(outcome), strict=True)):
                 for at, left, right in differing_words(usual or b"", other or b""):

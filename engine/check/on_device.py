@@ -24,6 +24,7 @@ from nirsat.engine.interpreter.effects import writes_among
 from nirsat.engine.interpreter.reliance import named
 from nirsat.engine.ir.program import Program
 from nirsat.engine.language.library import Library
+from nirsat.engine.passes.copying import copy_program
 from nirsat.engine.support.errors import NirsatError
 from nirsat.engine.target.backend import DeviceFault, Dispatch
 
@@ -154,6 +155,9 @@ def check_device(
     width, *rest = fixed_workgroup(source) or (1,)
     if has_subgroups(source) and math.prod(rest) > 1 and width % (subgroup_size or DEFAULT_SUBGROUP):
         return Report(reason="each device has its own way to divide a workgroup of this shape into subgroups")
+    source = copy_program(source)
+    for instr in source.instrs():
+        instr.flags -= {"nsw", "nuw"}  # the lowering drops them, so the device must wrap
     made = Inputs(source, library, whole=True)
     made.scenes = WholeScenes(source, made.roles, made.interpreter.codecs, subgroup_size)
     return _DeviceCheck(made, library, dispatch).run(inputs, seed)
