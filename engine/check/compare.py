@@ -26,6 +26,12 @@ class Difference(NamedTuple):
     text: str
     byte: Byte | None = None  # if it lies in a value, and not in what happens
     ends: tuple[Effect | None, Effect | None] = (None, None)  # A's and B's effects by which it has come about
+    operand: tuple[int, int] | None = None  # if it lies in an event's operand: the positions of both
+
+    @property
+    def value(self) -> object:
+        """Stands for the byte or the operand that differs. None if what happens differs."""
+        return self.byte or self.operand
 
 
 @dataclass(slots=True)
@@ -63,19 +69,26 @@ def differences(a: Outcome, b: Outcome, keeps_payloads: bool = False) -> Iterato
         yield Difference(f"A {'is defined' if b.stop.reason == 'undefined' else 'ends'}, but for B: {b.stop}")
     if b.stop or a.effects == b.effects:
         return
-    for left, right in zip_longest(_stretches(a.effects), _stretches(b.effects), fillvalue=_Stretch()):
+    stretches = zip_longest(_stretches(a.effects), _stretches(b.effects), fillvalue=_Stretch())
+    for number, (left, right) in enumerate(stretches):
         ends = left.end, right.end
         if left.end != right.end:
-            yield Difference(
-                f"A reaches {event_in_words(left.end)} where B reaches {event_in_words(right.end)}",
-                None,
-                ends,
-            )
-            return
+            text = f"A reaches {event_in_words(left.end)} where B reaches {event_in_words(right.end)}"
+            if not (operands := _other_operands(*ends)):
+                yield Difference(text, None, ends)
+                return
+            yield from (Difference(text, None, ends, (number, position)) for position in operands)
         for found in _other_bytes(left, right, keeps_payloads), _other_order(left.ordered, right.ordered):
             for each in found:
                 text = f"{each.text} (before {event_in_words(left.end)})"
                 yield Difference(text, each.byte, each.ends if each.ends[0] else ends)
+
+
+def _other_operands(a: Event | End | None, b: Event | End | None) -> list[int]:
+    """Where two events of one kind differ. A's operand may be undefined, so the runs need not part here."""
+    if not (isinstance(a, Event) and isinstance(b, Event) and a.name == b.name):
+        return []
+    return [k for k, (x, y) in enumerate(zip_longest(a.details, b.details)) if x != y]
 
 
 def difference(a: Outcome, b: Outcome) -> str | None:

@@ -21,6 +21,9 @@ class Coverage:
         self._reached: set[int] = set()
         self._decided: set[tuple[Instr, int]] = set()
 
+    def gains_by(self, outcome: Outcome) -> bool:
+        return not outcome.reached <= self._reached
+
     def add(self, outcome: Outcome) -> None:
         self._reached |= outcome.reached
         self._decided |= outcome.decided

@@ -120,6 +120,13 @@ class Judge:
             return self._overdue(left, right, steps)
         return self._graded(left, right, steps)
 
+    def is_arbitrary(self, case: Callable[[], Case], steps: int) -> bool:
+        """Whether no difference on the case would count."""
+        if not self._may_be_arbitrary:
+            return False
+        left = self._run(self.pair.a, case(), steps)
+        return not left.stop and self._arbitrary(left, steps) is None
+
     def _run(self, interpreter: Interpreter, case: Case, steps: int) -> Outcome:
         outcome = interpreter.run(case, steps)
         self.work += outcome.instructions * (_TRACING if interpreter.tracer else 1)
@@ -179,7 +186,7 @@ class Judge:
             self.pair.a.run(case, steps)  # a control shader's outputs are read from its machine
             found = list(islice(self.pair.differences(left, right), _MOST_DIFFERENCES))
         best = None
-        for each in (each for each in found if each.byte not in arbitrary):
+        for each in (each for each in found if each.value not in arbitrary):
             finding = self._traced(left, right, each) if is_traced else Finding(Grade.PLAIN, case, each.text)
             if finding.grade is Grade.PLAIN:
                 return finding
@@ -187,13 +194,13 @@ class Judge:
         return best
 
     def _arbitrary(self, left: Outcome, steps: int) -> set[object] | None:
-        """The bytes that A fills from undefined values. None if more than those depends on them."""
+        """The bytes and operands that A fills from undefined values. None if more than those depends on them."""
         found: set[object] = set()
         for fill in [x for x in _FILLS if x != left.case.undefined] if self._may_be_arbitrary else ():
             other = self._run(self.pair.a, replace(left.case, undefined=fill), steps)
             if other.has_wrapped and self._wrap_matters(other.case, steps):
                 return None
-            found.update(each.byte for each in differences(left, other))
+            found.update(each.value for each in differences(left, other))
         return None if None in found else found
 
     @cached_property

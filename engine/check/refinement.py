@@ -109,7 +109,12 @@ class _Check:
         # Only the written case decides, since it leaves out the parts of buffers that A does not use.
         is_suspect = contents.has_strayed() or any(self.pair.differences(left, right))
         finding = self.judge.finding(trial.case(), _steps_for(trial)) if is_suspect else None
-        if finding and finding.grade is Grade.ARBITRARY:
+        if finding:
+            is_arbitrary = finding.grade is Grade.ARBITRARY
+        else:  # code has not been tested by an input on which a difference would have been excused
+            is_new = self.coverage["A"].gains_by(left) or self.coverage["B"].gains_by(right)
+            is_arbitrary = is_new and self.judge.is_arbitrary(trial.case, _steps_for(trial))
+        if is_arbitrary:
             self.stops[
                 "what it does depends on an undefined value, or it wraps where it promises not to"
             ] += 1

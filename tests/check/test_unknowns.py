@@ -88,6 +88,23 @@ def test_b_may_give_an_undefined_value_any_bits_but_may_not_make_one():
     assert report_on(zero, undefined).verdict == "no"
 
 
+def test_an_undefined_operand_of_an_event_hides_no_other_difference():
+    def mesh(count="%one", unused="%1", stored="%one"):
+        counts = f"@set_vertex_and_primitive_count ({count}, %one, {unused}) (stream_id=0)"
+        return compute(f"32 %1 = undefined\n{counts}\nout[%zero] = {stored}", stage="MESH")
+
+    assert check(mesh(), mesh(unused="%one"))
+    for wrong in mesh(count="%zero"), mesh(count="%1"), mesh(stored="%zero"):
+        assert check(mesh(), wrong).verdict == "no"
+
+
+def test_code_has_not_run_if_only_inputs_that_excuse_every_difference_reach_it():
+    barrier = "1 %2 = ieq %1, %zero\nif %2 {\n@barrier (execution_scope=WORKGROUP)\n} else {\n}\n"
+    text = compute(f"32 %1 = undefined\n{barrier}out[%zero] = %one")
+    report = check(text, text)
+    assert (report.verdict, report.accesses_run) == ("undecided", 0)
+
+
 def test_b_may_not_drop_the_zeroing_of_private_memory():
     zeroing = "@store_deref (%1, %zero) (wrmask=x, access=none)"
     text = compute(
