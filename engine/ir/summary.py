@@ -33,7 +33,6 @@ class Summary:
     touches: tuple[Touch, ...] = ()
     may_end: bool = False  # it may end the invocation, or turn it into a helper
     convergent: bool = False  # it depends on which other invocations run it too
-    may_fault: bool = False  # some operands make it undefined, so it must stay behind the tests that guard it
     acts: bool = False  # it has an effect that is no access to memory, as a barrier has
     changes: bool = False  # its result depends on when it runs, other than through memory
     varies: bool = False  # its result depends on which invocation runs it
@@ -58,13 +57,12 @@ class Summary:
         return found
 
 
-TEXTURE = Summary((Touch(IMAGE, reads=True),), convergent=True, may_fault=True)  # it may take derivatives
+TEXTURE = Summary((Touch(IMAGE, reads=True),), convergent=True)  # it may take derivatives
 # Of an operation about which nothing is known.
 ANYTHING = Summary(
     (Touch(reads=True, writes=True),),
     may_end=True,
     convergent=True,
-    may_fault=True,
     acts=True,
     changes=True,
     varies=True,

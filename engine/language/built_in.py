@@ -16,7 +16,7 @@ _ENDS = Summary(may_end=True, acts=True)
 _ACTS = Summary(acts=True)
 _MEETS = Summary(convergent=True, acts=True)
 _ACROSS = Summary(convergent=True, varies=True)
-_ASKS = Summary(may_fault=True)  # about a buffer or an image, which must be bound
+_ASKS = Summary()  # about a buffer or an image, whose content it leaves alone
 _OWN = Summary(varies=True)
 
 
@@ -25,7 +25,7 @@ def _each(names: str, summary: Summary) -> dict[str, Summary]:
 
 
 def _access(*touches: Touch) -> Summary:
-    return Summary(touches, may_fault=True)
+    return Summary(touches)
 
 
 def _family(load: str, store: str, atomics: str, where: Touch) -> dict[str, Summary]:
@@ -111,4 +111,4 @@ def _as_declared(op: Op) -> Summary:
     if op.effect is Effect.READS:
         return replace(ANYTHING, touches=(Touch(reads=True),), may_end=False, acts=False)
     is_system_value = op.kind is Kind.INTRINSIC and not (op.operands and op.place.source.shipped)
-    return Summary(may_fault=op.effect is not Effect.PURE, varies=is_system_value)
+    return Summary(varies=is_system_value)

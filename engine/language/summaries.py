@@ -16,7 +16,7 @@ from nirsat.engine.language.statics import evaluate, unknowns
 from nirsat.engine.language.terms import Branch, Node, Sequence, Static, Sym, Term, Var, subterms, terms_in
 from nirsat.engine.support.errors import NirsatError
 
-_QUALITIES = ("may_end", "convergent", "may_fault", "acts", "changes", "varies", "is_partial")
+_QUALITIES = ("may_end", "convergent", "acts", "changes", "varies", "is_partial")
 _ALL_FLAGS = (1 << 32) - 1
 _CASTS = ("deref_cast", "deref_at")
 

@@ -20,7 +20,7 @@ class Options:
     rules: tuple[Path | Source, ...] = ()
     without: tuple[str, ...] = ()
     settings: Mapping[str, str] = field(default_factory=dict)
-    passes: tuple[str, ...] | None = None  # the steps that passes.py describes
+    passes: tuple[str, ...] | None = None  # the steps that pass_lists.py describes
     optimise: bool = True
     extractor: str = "greedy"
     node_budget: int | None = None  # of the optimising round

@@ -1,10 +1,10 @@
-"""Every pass over the skeleton, by name."""
+"""Every pass over the skeleton, by name. docs/lowering.md says what each does."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from nirsat.engine.ir.builder import Fold
 from nirsat.engine.ir.modes import unmodelled_modes
@@ -42,50 +42,26 @@ class Job(NamedTuple):
         number_values(self.body, self.ops, fold=fold)
 
 
-class Pass(NamedTuple):
-    description: str
-    # Gives the values that it replaced, or else whether it may have made work for other passes.
-    run: Callable[[Job], Mapping[Instr, Instr] | bool | None]
+# Gives the values that it replaced, or else whether it may have made work for other passes.
+Pass: TypeAlias = Callable[[Job], Mapping[Instr, Instr] | bool | None]
 
-
-PASSES = {
-    "free-indices": Pass(
-        "Turns a kernel's index that may leave its private array into pointer arithmetic.",
-        lambda job: job.is_kernel and free_stray_indices(job.body),
-    ),
-    "expand-memcpys": Pass(
-        "Spells memcpy_deref as loads and stores.", lambda job: expand_memcpys(job.body, job.ops)
-    ),
-    "spell-wildcards": Pass(
-        "Spells a copy through wildcards as one copy for each element.",
-        lambda job: spell_wildcards(job.program, job.body),
-    ),
-    "number": Pass("Merges equal values, and lets the pure ones float.", Job.number),
-    "ssa": Pass("Turns registers into values and phis.", lambda job: registers_to_ssa(job.body, job.ops)),
-    "promote": Pass(
-        "Turns local variables into values and phis.",
-        lambda job: promote_locals(job.body, job.ops, is_kernel=job.is_kernel),
-    ),
-    "fold": Pass("Computes operations on constants.", lambda job: job.number(job.folder.constants)),
-    "fold-pointers": Pass(
-        "Folds, and also drops idle casts and selects, and reads constant variables.",
-        lambda job: job.number(job.folder.everything),
-    ),
-    "dead-code": Pass(
-        "Removes what has no use and no effect.", lambda job: remove_dead_code(job.body, job.ops)
-    ),
-    "phis": Pass("Removes phis that choose nothing.", lambda job: redundant_phis(job.body)),
-    "negations": Pass(
-        "Removes those phis too that negate a condition. It makes an inot, so lowering must follow.",
-        lambda job: redundant_phis(job.body, may_negate=True),
-    ),
-    "unnegate": Pass("Swaps the arms of a branch on a negation.", lambda job: swap_negated(job.body)),
-    "prune": Pass("Removes branches whose outcome is known.", lambda job: prune_branches(job.body)),
-    "merge": Pass(
-        "Joins branches that have one condition.",
-        lambda job: merge_branches(job.body, job.ops),
-    ),
-    "place": Pass("Gives each floating value a block.", lambda job: place(job.body, job.ops)),
+PASSES: dict[str, Pass] = {
+    "free-indices": lambda job: job.is_kernel and free_stray_indices(job.body),
+    "expand-memcpys": lambda job: expand_memcpys(job.body, job.ops),
+    "spell-wildcards": lambda job: spell_wildcards(job.program, job.body),
+    "number": Job.number,
+    "ssa": lambda job: registers_to_ssa(job.body, job.ops),
+    "promote": lambda job: promote_locals(job.body, job.ops, is_kernel=job.is_kernel),
+    "fold": lambda job: job.number(job.folder.constants),
+    "fold-pointers": lambda job: job.number(job.folder.everything),
+    "dead-code": lambda job: remove_dead_code(job.body, job.ops),
+    "phis": lambda job: redundant_phis(job.body),
+    # It makes an inot, so lowering must follow.
+    "negations": lambda job: redundant_phis(job.body, may_negate=True),
+    "unnegate": lambda job: swap_negated(job.body),
+    "prune": lambda job: prune_branches(job.body),
+    "merge": lambda job: merge_branches(job.body, job.ops),
+    "place": lambda job: place(job.body, job.ops),
 }
 
 
@@ -118,7 +94,7 @@ class Passes:
 def _run(job: Job, names: tuple[str, ...]) -> bool:
     made_work = False
     for name in names:
-        if replaced := PASSES[name].run(job):
+        if replaced := PASSES[name](job):
             number_values(job.body, job.ops, {} if replaced is True else replaced)
             made_work = True
     return made_work

@@ -189,7 +189,7 @@ def deref_access(trace: Trace, call: Call, bits: Formula, count: Formula) -> Acc
 
 
 def _keeps_to_its_arrays(case: Case, deref: Deref, modes: int) -> Formula:
-    """A kernel may step from one member into the next. In private memory, ir/private_indices.py sees to that."""
+    """A kernel may step from one member into the next. In private memory, the pass free-indices sees to that."""
     if not modes & ~(flags.UBO | flags.SSBO | flags.PUSH_CONST | flags.TEMP):
         return TRUE
     is_shader = differs(attribute(case, "shader.stage"), name("KERNEL"))

@@ -76,8 +76,8 @@ def decode(data: bytes, name: str) -> Source:
         raise NirsatError(f"{name}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
 
 
-def read_source(path: Path, name: str | None = None) -> Source:
-    return decode(read_bytes(path), name or name_of(path))
+def read_source(path: Path) -> Source:
+    return decode(read_bytes(path), name_of(path))
 
 
 def make_folder(path: Path) -> None:

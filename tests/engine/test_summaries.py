@@ -69,7 +69,7 @@ def test_an_access_through_a_deref_names_the_operand():
         ("param way = 0 in 0, 1 intrinsic mine() = if way { terminate() }", "may_end"),
         ("intrinsic mine(c: 1) -> 1 reads = inot(vote_all(inot(c)))", "convergent"),
         ("intrinsic mine() = control_barrier()", "convergent"),
-        ("intrinsic mine(p: 64) -> 32 reorderable = load_global_constant(p)", "may_fault"),
+        ("intrinsic mine() -> 32 pure = load_local_invocation_index()", "varies"),
     ],
 )
 def test_a_quality_of_any_case_of_the_meaning_counts(declaration, quality):
