@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from nirsat.engine.cases.case import TYPES, Argument, Case, Number, StoredPointer
-from nirsat.engine.cases.grid import MAX_SUBGROUP
 from nirsat.engine.cases.json_nodes import JsonNode, parse_json
 from nirsat.engine.cases.limits import MAX_ARRAYED, MAX_BINDINGS, MAX_DESCRIPTORS, MAX_SETS, MAX_SLOTS
 from nirsat.engine.cases.samplers import ADDRESSING, FILTERS
 from nirsat.engine.ir.flags import ADDRESSED_MODES
 from nirsat.engine.ir.floats import encoder
 from nirsat.engine.ir.formats import parse_formats
+from nirsat.engine.ir.interface import MAX_SUBGROUP
 from nirsat.engine.ir.slots import SLOTS
 from nirsat.engine.support.errors import NirsatError, Source
 from nirsat.engine.support.files import read_source

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from nirsat.engine.cases.case import Case
-from nirsat.engine.ir.interface import WORKGROUP_STAGES, most_invocations
+from nirsat.engine.ir.interface import MAX_SUBGROUP, WORKGROUP_STAGES, most_invocations
 from nirsat.engine.ir.modes import unspecialised_workgroup
 from nirsat.engine.ir.program import Program
 from nirsat.engine.support.errors import NirsatError
 
 MAX_WORKGROUP = 1 << 20  # the interpreter's own limit; a target may have a lower one
-MAX_SUBGROUP = 128
 DEFAULT_SUBGROUP = 32
 
 Triple: TypeAlias = tuple[int, int, int]

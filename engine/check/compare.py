@@ -15,11 +15,9 @@ from nirsat.engine.check.wording import Byte, event_in_words, place_in_words
 from nirsat.engine.interpreter import Outcome
 from nirsat.engine.interpreter.effects import Effect, End, Event, Ordered, Origin
 from nirsat.engine.interpreter.machine import MEMORY_NAMES
-from nirsat.engine.ir.flags import ACCESS, SHARED, VOLATILE, flag_names
+from nirsat.engine.ir.flags import ACCESS, ATOMIC, SHARED, VOLATILE, flag_names
 from nirsat.engine.ir.floats import QUIET_NAN, decoder
 from nirsat.engine.ir.integers import mask
-
-_ATOMIC = ACCESS["atomic"]
 
 
 class Difference(NamedTuple):
@@ -171,9 +169,9 @@ def _parts(wanted: Ordered, b: list[Ordered], position: int) -> list[Ordered]:
     for part in b[position : position + wanted.size]:
         is_alike = part.action == wanted.action and not wanted.flags & ~part.flags
         # An update is one step whatever it stands for, and an atomic access is as strong as a volatile one.
-        is_stronger = part.flags & _ATOMIC and part.action in (wanted.action, "update")
+        is_stronger = part.flags & ATOMIC and part.action in (wanted.action, "update")
         # Where there are only words, a narrower scalar is accessed through the one that holds it.
-        may_be_wider = part.flags & _ATOMIC or wanted.size < 4
+        may_be_wider = part.flags & ATOMIC or wanted.size < 4
         is_inside = wanted.offset <= part.offset and part.offset + part.size <= end
         if not ((is_alike or is_stronger) and part.object == wanted.object and (is_inside or may_be_wider)):
             break

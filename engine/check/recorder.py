@@ -16,9 +16,10 @@ from nirsat.engine.check.lazy import Key
 from nirsat.engine.interpreter import alu
 from nirsat.engine.interpreter.alu import Scalar
 from nirsat.engine.interpreter.machine import Site
-from nirsat.engine.interpreter.memory import Object, Transfer, scalar_size
+from nirsat.engine.interpreter.memory import Object, Transfer
 from nirsat.engine.interpreter.tracing import COPIES, PLAIN_STORES, Tracer, stored_lanes
 from nirsat.engine.ir.program import Block, Instr, Kind
+from nirsat.engine.ir.types import scalar_size
 
 _USES_KEPT = 6  # of each spot
 _ACROSS = {

@@ -10,6 +10,7 @@ from nirsat.engine.interpreter import registers
 from nirsat.engine.interpreter.footprints import touched_modes
 from nirsat.engine.interpreter.machine import memory_of
 from nirsat.engine.ir.closure import closure, walk
+from nirsat.engine.ir.derefs import chain_of
 from nirsat.engine.ir.flags import GLOBAL, SHARED, SSBO, TEMP, UBO
 from nirsat.engine.ir.formats import pointer_bits
 from nirsat.engine.ir.interface import variables_in
@@ -127,9 +128,7 @@ def _home(access: Instr, ops: OpTable) -> object:
         return access.srcs[access.op in registers.STORES]
     if not access.srcs or access.srcs[0].kind is not Kind.DEREF:
         return _own_memory(access, ops)
-    deref = access.srcs[0]
-    while deref.srcs and deref.srcs[0].kind is Kind.DEREF:
-        deref = deref.srcs[0]
+    deref = chain_of(access.srcs[0])[0]
     modes = deref.number("modes")
     return deref.var or memory_of(modes) if modes & (TEMP | SHARED) else None
 

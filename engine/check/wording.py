@@ -7,7 +7,7 @@ from typing import NamedTuple
 from nirsat.engine.interpreter.effects import End, Event
 from nirsat.engine.interpreter.machine import OUTPUTS
 from nirsat.engine.interpreter.stage_io import CELL, SLOT, VERTEX
-from nirsat.engine.ir.flags import MODES, flag_names
+from nirsat.engine.ir.flags import mode_names
 
 
 class Byte(NamedTuple):
@@ -41,5 +41,5 @@ def _detail(detail: object) -> str:
     """An index with its name, or an operand's lanes."""
     if isinstance(detail, tuple) and detail and isinstance(detail[0], str):
         name, value = detail
-        return f"{name}={flag_names(value, MODES) if name == 'mem_modes' else value}"
+        return f"{name}={mode_names(value) if name == 'mem_modes' else value}"
     return str(detail)

@@ -15,8 +15,9 @@ from typing import Any, TypeAlias
 
 from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.compile import Compiled, compile_instance
-from nirsat.engine.egraph.forms import CASTS, Form, needs_and_makes
+from nirsat.engine.egraph.forms import Form, needs_and_makes
 from nirsat.engine.egraph.sieve import conditions, step_conditions
+from nirsat.engine.ir.ops import CASTS
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.instances import Instance, expand
 from nirsat.engine.language.library import Library

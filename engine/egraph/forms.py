@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
+from nirsat.engine.ir.ops import CASTS, STEPS
 from nirsat.engine.language.instances import Instance
-from nirsat.engine.language.terms import Arith, Node, Query, Term, subterms
+from nirsat.engine.language.terms import Arith, Node, Query, Term, before_steps, subterms
 
 # An operation, its width and component count, and the modes of the deref that it is or takes first.
 # None stands for any.
 Form: TypeAlias = tuple[str, int | None, int | None, int | None]
-
-CASTS = ("deref_cast", "deref_at")
-_STEPS = ("deref_struct", "deref_array", "deref_ptr_as_array", "deref_array_wildcard")
 
 
 def needs_and_makes(instance: Instance) -> tuple[frozenset[Form], frozenset[Form]]:
@@ -32,22 +30,15 @@ def _required_modes(instance: Instance) -> dict[Term, int]:
     for guard, _ in instance.guards:
         match guard:
             case Arith("==", (Query("deref.modes", (deref,)), int(modes))) if isinstance(deref, Term):
-                found[_start(deref)] = modes
+                found[before_steps(deref)] = modes
     return found
 
 
-def _start(deref: Term) -> Term:
-    """The deref from which steps lead to this one. Steps keep the modes."""
-    while isinstance(deref, Node) and deref.op in _STEPS:
-        deref = deref.operands[0]
-    return deref
-
-
 def _form(node: Node, required: Mapping[Term, int]) -> Form:
-    is_deref = node.op in (*CASTS, *_STEPS, "deref_var")
+    is_deref = node.op in (*CASTS, *STEPS, "deref_var")
     shape = node.shape if node.shape or is_deref or not node.operands else node.operands[-1].shape
     bits, count = (shape.bits, shape.components) if shape else (None, None)
-    start = _start(node if is_deref or not node.operands else node.operands[0])
+    start = before_steps(node if is_deref or not node.operands else node.operands[0])
     stated = dict(start.indices)["modes"] if isinstance(start, Node) and start.op in CASTS else None
     return node.op, _known(bits), _known(count), required.get(start, _known(stated))
 

@@ -9,13 +9,11 @@ from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.attributes import Rows, attribute_rows
 from nirsat.engine.egraph.contents import Contents, op_name, wants_deref
 from nirsat.engine.ir import types
-from nirsat.engine.ir.flags import ADDRESSED_MODES, GENERIC
+from nirsat.engine.ir.flags import ADDRESSED, GENERIC
 from nirsat.engine.ir.ops import COUNTER, EITHER, PURE, STEPPED, Op, OpTable
 from nirsat.engine.ir.program import CONST, DEREF, PHI, TEX, Block, If, Instr, Kind, nodes
 from nirsat.engine.passes.counters import counters
 from nirsat.engine.passes.floating import pinned, postorder
-
-_ADDRESSED = sum(ADDRESSED_MODES.values())
 
 
 class Loaded:
@@ -110,7 +108,7 @@ class Loaded:
         if is_deref:
             row += self._chain(instr, name)
         self._row(name, row)
-        if is_deref and "addr" in self.ops and instr.number("modes") & _ADDRESSED:
+        if is_deref and "addr" in self.ops and instr.number("modes") & ADDRESSED:
             self.value(instr)  # a whole chain then gets its addresses in one iteration
         if op.effect is PURE:
             self.nodes[instr] = op

@@ -9,8 +9,8 @@ from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.extract import Choice
 from nirsat.engine.egraph.handles import Handle, Handles
 from nirsat.engine.egraph.snapshot import ENode
-from nirsat.engine.ir import types
 from nirsat.engine.ir.cfg import last_block
+from nirsat.engine.ir.derefs import derived_type
 from nirsat.engine.ir.ops import MARKERS, Op
 from nirsat.engine.ir.program import (
     ALU,
@@ -233,9 +233,5 @@ class Rebuilder:
         if "type" in op.indices:
             instr.op, instr.type = "deref_cast", self.types[int(instr.indices.pop("type"))]
             return instr
-        instr.indices["modes"], instr.type = parent.indices["modes"], parent.type
-        if isinstance(parent.type, types.Struct) and op.name == "deref_struct":
-            instr.type = parent.type.fields[instr.number("field")].type
-        elif parent.type and op.name != "deref_ptr_as_array":
-            instr.type = types.element_of(parent.type)
+        instr.indices["modes"], instr.type = parent.indices["modes"], derived_type(instr)
         return instr

@@ -5,9 +5,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Collection, Iterable
 
-from nirsat.engine.egraph.forms import CASTS
 from nirsat.engine.egraph.schema import ATTRIBUTE_TABLES, VIEWS, WIDE_ANALYSES, add_chain
-from nirsat.engine.ir.ops import ONE_WAY_DEREF
+from nirsat.engine.ir.ops import CASTS, ONE_WAY_DEREF
 from nirsat.engine.language import vocabulary
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nirsat.engine.ir.flags import ACCESS, GENERIC, MODES, TEMP, flag_names
+from nirsat.engine.ir.flags import ACCESS, GENERIC, TEMP, flag_names, mode_names
 from nirsat.engine.ir.program import Index
 from nirsat.engine.support.errors import Place
 
@@ -23,8 +23,8 @@ def number_text(value: Index, meaning: str = "") -> str:
     if isinstance(value, str):
         return f'"{value}"'
     if value and meaning.endswith(("modes", "memory", "memories", "may_reach", "points_to")):
-        names = "generic" if value == GENERIC else flag_names(value, MODES)
-        return names.replace(flag_names(TEMP, MODES), "temp")
+        names = "generic" if value == GENERIC else mode_names(value)
+        return names.replace(mode_names(TEMP), "temp")
     if value and meaning.endswith("access"):
         return flag_names(value, ACCESS).replace("-", "_")
     return str(value) if abs(value) <= _LARGEST_DECIMAL else hex(value)

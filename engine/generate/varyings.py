@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from nirsat.engine.generate.types import Types, chance
 from nirsat.engine.ir.flags import SHADER_IN, SHADER_OUT
-from nirsat.engine.ir.program import Variable
-from nirsat.engine.ir.slots import ARRAYED_STAGES, PATCH0, SLOTS, VAR0, first_slot
+from nirsat.engine.ir.program import ARRAYED_STAGES, Variable
+from nirsat.engine.ir.slots import PATCH0, SLOTS, VAR0, first_slot
 from nirsat.engine.ir.types import Array, Matrix, Type, Vector, slots_of, without_arrays
 
 VERTICES = 3  # of a patch or a primitive

@@ -10,14 +10,24 @@ from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.derefs import Addressing, Load, Pointer, Store, Subscript, bad_index, mover
 from nirsat.engine.interpreter.effects import Manner
 from nirsat.engine.interpreter.machine import MEMORY_NAMES, Machine, Site, Width, memory_of, stored_true
-from nirsat.engine.interpreter.memory import Reader, Space, Undefined, lanes_format, scalar_size
+from nirsat.engine.interpreter.memory import Reader, Space, Undefined, lanes_format
 from nirsat.engine.interpreter.pointers import Codecs
 from nirsat.engine.interpreter.resources import descriptor_number
 from nirsat.engine.ir.flags import GENERIC, GLOBAL, PUSH_CONST, SSBO, TEMP, UBO
 from nirsat.engine.ir.integers import mask, signed
 from nirsat.engine.ir.interface import footprint
 from nirsat.engine.ir.program import Variable
-from nirsat.engine.ir.types import Array, Matrix, Struct, Type, Vector, length_of, size_of, stride_of
+from nirsat.engine.ir.types import (
+    Array,
+    Matrix,
+    Struct,
+    Type,
+    Vector,
+    length_of,
+    scalar_size,
+    size_of,
+    stride_of,
+)
 from nirsat.engine.support.errors import NirsatError
 
 # Unlike other faults, this one changes the address that a lowering computes.

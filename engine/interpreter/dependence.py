@@ -12,12 +12,13 @@ from typing import Any, NamedTuple, TypeAlias
 from nirsat.engine.interpreter.alu import Scalar
 from nirsat.engine.interpreter.effects import Effect, Invention, Write
 from nirsat.engine.interpreter.machine import Site
-from nirsat.engine.interpreter.memory import Object, Transfer, scalar_size
+from nirsat.engine.interpreter.memory import Object, Transfer
 from nirsat.engine.interpreter.stage_io import PLAIN_PLACES
 from nirsat.engine.interpreter.tracing import COPIES, PLAIN_LOADS, PLAIN_STORES, Tracer, stored_lanes
 from nirsat.engine.ir.flags import MODES
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Block, Instr
+from nirsat.engine.ir.types import scalar_size
 
 ORDER = 1 << len(MODES)  # as a mode: which events and ordered accesses happen, and who takes part in them
 EVERYTHING = 2 * ORDER - 1

@@ -5,14 +5,20 @@ from __future__ import annotations
 from nirsat.engine.interpreter import registers
 from nirsat.engine.interpreter.dependence import EVERYTHING, ORDER
 from nirsat.engine.interpreter.machine import SYSTEM
-from nirsat.engine.ir.flags import ACCESS, ADDRESSED_MODES, GLOBAL, SHADER_OUT, SHARED, SSBO, TEMP, VOLATILE
+from nirsat.engine.ir.flags import (
+    ADDRESSED,
+    GLOBAL,
+    ORDERED,
+    SHADER_OUT,
+    SHARED,
+    SSBO,
+    TEMP,
+)
 from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import Instr, Kind
 from nirsat.engine.ir.summary import Summary, Touch
 from nirsat.engine.passes.effects import summary_of
 
-_ORDERED = VOLATILE | ACCESS["atomic"]
-_ADDRESSED = sum(ADDRESSED_MODES.values())  # any of which may lie in global memory
 _HANDED_OVER = SHARED | SYSTEM
 _UNKNOWN_EFFECT = Summary((Touch(reads=True, writes=True),), acts=True)
 
@@ -74,10 +80,11 @@ def written_modes(instr: Instr, ops: OpTable) -> int:
     for touch in summary.touches:
         modes |= touch.modes_in(instr) if touch.writes else 0
     flags = summary.flags | instr.number("access") | instr.number("src_access") | instr.number("dst_access")
-    if summary.acts or flags & _ORDERED or any(touch.is_atomic for touch in summary.touches):
+    if summary.acts or flags & ORDERED or any(touch.is_atomic for touch in summary.touches):
         modes |= ORDER
     if modes & SHADER_OUT:  # a target may keep outputs in memory
         modes |= _HANDED_OVER
     if may_end(instr, ops):  # a discarded fragment loses its outputs
         modes |= SHADER_OUT
-    return (modes | _ADDRESSED if modes & (GLOBAL | SSBO) else modes) & EVERYTHING
+    # Any memory that has addresses may lie in global memory.
+    return (modes | ADDRESSED if modes & (GLOBAL | SSBO) else modes) & EVERYTHING

@@ -12,9 +12,10 @@ from nirsat.engine.cases.case import ARBITRARY
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.effects import Invention, Origin
 from nirsat.engine.interpreter.machine import RESULT_ROOM, Machine, Site
-from nirsat.engine.interpreter.memory import Reader, scalar_size
+from nirsat.engine.interpreter.memory import Reader
 from nirsat.engine.ir.floats import QUIET_NAN, decoder, encoder
 from nirsat.engine.ir.integers import mask
+from nirsat.engine.ir.types import scalar_size
 
 _INTEGERS = 64  # small, so that a result can serve as a size or an index
 

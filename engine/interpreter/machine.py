@@ -26,7 +26,9 @@ from nirsat.engine.interpreter.texels import Image
 from nirsat.engine.ir.flags import (
     ACCESS,
     ADDRESSED_MODES,
+    ATOMIC,
     MODES,
+    ORDERED,
     SHADER_IN,
     SHADER_OUT,
     SHARED,
@@ -42,9 +44,7 @@ from nirsat.engine.support.errors import NirsatError, unknown
 
 Width: TypeAlias = tuple[int, int]  # bits and components
 
-_ATOMIC = ACCESS["atomic"]
-_ORDERED = VOLATILE | _ATOMIC
-_POLLING = _ORDERED | ACCESS["coherent"]
+_POLLING = ORDERED | ACCESS["coherent"]
 
 SYSTEM = MODES["system"]  # the memory of the hardware's own buffers, which are numbered
 RING = "ring "  # and its number
@@ -171,7 +171,7 @@ class Machine:
     def store(self, space: Space, address: int, data: bytes, manner: Manner, unit: int) -> None:
         found, offset = space.find(address, len(data))
         self.write(found, offset, data)
-        if manner.flags & _ORDERED or self.notes_accesses:
+        if manner.flags & ORDERED or self.notes_accesses:
             self.note(manner, found, offset, len(data), unit, data, "store")
 
     def note(
@@ -194,8 +194,8 @@ class Machine:
             return
         if action == "load" and manner.flags & _POLLING:
             self.polled += size
-        if flags := manner.flags & _ORDERED:
-            grain = unit if flags & _ATOMIC else min(unit, manner.alignment)
+        if flags := manner.flags & ORDERED:
+            grain = unit if flags & ATOMIC else min(unit, manner.alignment)
             self.effects += [
                 Ordered(
                     action, flags, of.name, offset + at, min(unit, size - at), grain, data[at : at + unit]
@@ -220,7 +220,7 @@ class Machine:
         if name.endswith("cmpxchg") != site.op.endswith("swap"):
             raise NirsatError(f"{site.op} cannot have atomic_op={name}")
         lanes, reader = lanes_format(site.bits, site.components), Reader(site.instr, site.bits // 8)
-        manner = site.manner()._replace(flags=site.number("access") & ~VOLATILE | _ATOMIC)
+        manner = site.manner()._replace(flags=site.number("access") & ~VOLATILE | ATOMIC)
 
         def apply(on: Object, offset: int, operands: Sequence[Lanes]) -> Lanes:
             old = lanes.unpack(on.read(offset, lanes.size, reader))

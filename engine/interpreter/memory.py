@@ -49,11 +49,6 @@ def lanes_format(bits: int, count: int) -> struct.Struct:
     return struct.Struct(f"<{count}{ {8: 'B', 16: 'H', 32: 'I', 64: 'Q'}[bits] }")
 
 
-def scalar_size(bits: int) -> int:
-    """A boolean takes 32 bits in memory."""
-    return 4 if bits == 1 else bits // 8
-
-
 class Object:
     """A buffer, an image's texels, or all of one memory's variables.
 

@@ -26,7 +26,7 @@ from nirsat.engine.interpreter.textures import Texture
 from nirsat.engine.interpreter.values import NOTHING, Value, literal
 from nirsat.engine.ir.flags import CONSTANT, GLOBAL, IMAGE, SHADER_IN, SHADER_OUT, SHARED, TEMP, UNIFORM
 from nirsat.engine.ir.formats import format_name
-from nirsat.engine.ir.ops import Effect
+from nirsat.engine.ir.ops import STEPS, Effect
 from nirsat.engine.ir.program import Index, Instr, Program, Variable
 from nirsat.engine.ir.types import Matrix, Opaque, Struct, Type, Vector, length_of, stride_of, without_arrays
 from nirsat.engine.language.library import Library
@@ -152,7 +152,7 @@ class Operations(Code):
 
     def builtin(self, site: Site, operands: Sequence[Operand]) -> Operand:
         if operands and isinstance(deref := operands[0], Deref):
-            if site.op in ("deref_struct", "deref_array", "deref_ptr_as_array", "deref_array_wildcard"):
+            if site.op in STEPS:
                 return self._step(site, deref, self.value(operands[1]) if operands[1:] else NOTHING)
             if site.op in ("addr", "origin"):
                 while site.op == "origin" and deref.parent:

@@ -11,11 +11,10 @@ from nirsat.engine.ir.flags import (
     ADDRESSED_MODES,
     CONSTANT,
     GLOBAL,
-    MODES,
     SHARED,
     TASK_PAYLOAD,
     TEMP,
-    flag_names,
+    mode_names,
 )
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.language.library import Library
@@ -105,9 +104,9 @@ class Codecs:
     def of(self, modes: int) -> Codec:
         found = [codec for memory, codec in self._by_memory.items() if memory & modes]
         if not found:
-            raise NirsatError(f"{flag_names(modes, MODES)} memory has no address format")
+            raise NirsatError(f"{mode_names(modes)} memory has no address format")
         if any(codec.format != found[0].format for codec in found):
-            raise NirsatError(f"the modes {flag_names(modes, MODES)} must have the same address format")
+            raise NirsatError(f"the modes {mode_names(modes)} must have the same address format")
         return found[0]
 
     def memory_at(self, address: int) -> int:

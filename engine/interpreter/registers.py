@@ -7,9 +7,10 @@ from collections.abc import Callable
 from nirsat.engine.interpreter.alu import Lanes, lanewise
 from nirsat.engine.interpreter.derefs import bad_index
 from nirsat.engine.interpreter.machine import Machine, Site
-from nirsat.engine.interpreter.memory import Undefined, lanes_format, scalar_size
+from nirsat.engine.interpreter.memory import Undefined, lanes_format
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Instr
+from nirsat.engine.ir.types import scalar_size
 from nirsat.engine.support.errors import NirsatError
 
 ROOM = 1 << 40  # for each register, whose handle is its position

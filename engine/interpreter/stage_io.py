@@ -19,11 +19,11 @@ from nirsat.engine.interpreter.derefs import (
 from nirsat.engine.interpreter.effects import Invention, Manner, Origin
 from nirsat.engine.interpreter.invented import digest
 from nirsat.engine.interpreter.machine import Machine, Site, Width
-from nirsat.engine.interpreter.memory import Reader, Undefined, scalar_size
+from nirsat.engine.interpreter.memory import Reader, Undefined
 from nirsat.engine.ir.flags import SHADER_IN, SHADER_OUT, UNIFORM
 from nirsat.engine.ir.integers import mask, signed
 from nirsat.engine.ir.program import Instr, Program, Variable
-from nirsat.engine.ir.types import Struct, Type, Vector, length_of, slots_of
+from nirsat.engine.ir.types import Struct, Type, Vector, length_of, scalar_size, slots_of
 from nirsat.engine.support.errors import NirsatError
 
 CELL = 4

@@ -120,6 +120,14 @@ def ancestry(deref: Instr) -> Iterator[tuple[Instr, int, int]]:
         deref, offset, stride = deref.srcs[0], offset + bytes_, math.gcd(stride, varying)
 
 
+def chain_of(deref: Instr) -> list[Instr]:
+    """From its variable, or the cast of a value, down to the deref itself."""
+    chain = [deref]
+    while chain[-1].srcs and chain[-1].srcs[0].kind is Kind.DEREF:
+        chain.append(chain[-1].srcs[0])
+    return chain[::-1]
+
+
 def is_inside(deref: Instr) -> bool:
     """Whether it is a deref that stays in its parent's memory. Into another, a cast only carries the bits."""
     if deref.kind is not Kind.DEREF or deref.srcs[0].kind is not Kind.DEREF:

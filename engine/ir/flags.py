@@ -44,6 +44,7 @@ ADDRESSED_MODES = {
     "constant": CONSTANT,
     "uniform": UNIFORM,
 }
+ADDRESSED = sum(ADDRESSED_MODES.values())
 
 # In the order in which Mesa prints them.
 ACCESS = {
@@ -57,6 +58,8 @@ ACCESS = {
 }  # fmt: skip
 
 VOLATILE = ACCESS["volatile"]
+ATOMIC = ACCESS["atomic"]
+ORDERED = VOLATILE | ATOMIC  # others can watch such an access while it happens
 
 
 def flag_names(flags: int, table: dict[str, int]) -> str:

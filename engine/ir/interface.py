@@ -23,6 +23,7 @@ SIZE_FIELDS = {
 WORKGROUP_STAGES = ("COMPUTE", "KERNEL", "MESH", "TASK")
 # NIR holds a workgroup's size in 16 bits, and Mesa assumes no less unless a driver says so.
 MAX_EXTENT = 0xFFFF
+MAX_SUBGROUP = 128  # the bits of a ballot
 
 
 def record_limits(program: Program, settings: Mapping[str, Index]) -> None:

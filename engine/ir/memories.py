@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 from nirsat.engine.ir.derefs import derived_type
 from nirsat.engine.ir.flags import (
-    ADDRESSED_MODES,
+    ADDRESSED,
     CONSTANT,
     GLOBAL,
     PUSH_CONST,
@@ -40,7 +40,6 @@ _WORDS = {
     GLOBAL: "global_base_ptr",
     UNIFORM: "kernel_input",
 }
-_ADDRESSED = sum(ADDRESSED_MODES.values())
 _STEPS_INSIDE = frozenset(["deref_struct", "deref_array", *COPIES])
 
 
@@ -160,7 +159,7 @@ def _in_memory(program: Program, modes: int, type_: Type) -> bool:
     inner = without_arrays(type_)
     if isinstance(inner, Opaque):
         return bool(modes & TEMP) and inner.name != "void"
-    return bool(modes & _ADDRESSED) and not (isinstance(inner, Struct) and inner.partial)
+    return bool(modes & ADDRESSED) and not (isinstance(inner, Struct) and inner.partial)
 
 
 def _is_half_lowered(program: Program, variables: list[Variable], word: str) -> bool:

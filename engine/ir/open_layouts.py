@@ -10,14 +10,13 @@ from nirsat.engine.ir.flags import GLOBAL, PUSH_CONST, SHARED, SSBO, UBO
 from nirsat.engine.ir.formats import format_keys
 from nirsat.engine.ir.interface import variables_in
 from nirsat.engine.ir.layout import default_layout, has_layout, laid_out
-from nirsat.engine.ir.ops import COPIES
+from nirsat.engine.ir.ops import COPIES, STEPS
 from nirsat.engine.ir.program import Instr, Kind, Program
 from nirsat.engine.ir.types import Struct, Type, Vector, element_of, length_of, stride_of
 from nirsat.engine.support.errors import NirsatError, Place
 
 # Vulkan allows each of these in each kind of buffer. A kernel has only OpenCL's.
 _LEGAL = ("std140", "std430", "scalar")
-_STEPS = ("deref_struct", "deref_array", "deref_array_wildcard", "deref_ptr_as_array")
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +99,7 @@ def _open_memory(program: Program, memory: int) -> OpenMemory | None:
 def _paths(derefs: list[Instr], layout: str) -> dict[Instr, _Path]:
     paths: dict[Instr, _Path] = {}
     for deref in derefs:
-        if deref.op not in _STEPS:
+        if deref.op not in STEPS:
             if deref.type:
                 are_buffers = deref.var is not None and deref.var.mode in (UBO, SSBO)
                 paths[deref] = _Path(laid_out(deref.type, layout, are_buffers=are_buffers))
@@ -125,7 +124,7 @@ def _stepped(parent: _Path, step: Instr) -> _Path:
 
 def _uses(program: Program) -> Iterator[tuple[Instr, Instr]]:
     for instr in program.instrs():
-        if instr.op not in _STEPS:
+        if instr.op not in STEPS:
             yield from ((instr, source) for source in instr.srcs if source.kind is Kind.DEREF)
 
 
@@ -147,7 +146,7 @@ def _insides(type_: Type) -> Iterator[int]:
 
 
 def _root(deref: Instr) -> Instr:
-    while deref.op in _STEPS:
+    while deref.op in STEPS:
         deref = deref.srcs[0]
     return deref
 

@@ -19,6 +19,8 @@ COUNTS = (1, 2, 3, 4, 5, 8, 16)
 UP_TO_NAN, ONE_WAY, ONE_WAY_DEREF = MARKERS = "up_to_nan", "one_way", "one_way_deref"
 EITHER, COUNTER, STEPPED = PHI_NOTES = "phi_either", "phi_counter", "phi_stepped"  # see rules/ops/phis.rules
 COPIES = ("copy_deref", "copy_var")
+CASTS = ("deref_cast", "deref_at")
+STEPS = ("deref_struct", "deref_array", "deref_ptr_as_array", "deref_array_wildcard")  # they keep the modes
 
 
 def dimensions(bits: int, components: int) -> str:

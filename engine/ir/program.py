@@ -19,6 +19,9 @@ Index: TypeAlias = int | str
 # The bit patterns of a scalar or vector, or one entry for each element, column or field.
 Constant: TypeAlias = tuple[int, ...] | tuple["Constant", ...]
 
+# Where the outermost array of an input or output is one of vertices or primitives.
+ARRAYED_STAGES = {SHADER_IN: ("TESS_CTRL", "TESS_EVAL", "GEOMETRY"), SHADER_OUT: ("TESS_CTRL", "MESH")}
+
 
 class Kind(Enum):
     ALU = "alu"
@@ -177,9 +180,9 @@ class Program:
         if "patch" in variable.qualifiers or not isinstance(variable.type, Array):
             return False
         if variable.mode == SHADER_IN:
-            return "per_vertex" in variable.qualifiers or self.stage in ("TESS_CTRL", "TESS_EVAL", "GEOMETRY")
+            return "per_vertex" in variable.qualifiers or self.stage in ARRAYED_STAGES[SHADER_IN]
         if variable.mode == SHADER_OUT:
-            return "per_view" in variable.qualifiers or self.stage in ("TESS_CTRL", "MESH")
+            return "per_view" in variable.qualifiers or self.stage in ARRAYED_STAGES[SHADER_OUT]
         return False
 
 

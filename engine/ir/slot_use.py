@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
+from nirsat.engine.ir.derefs import chain_of
 from nirsat.engine.ir.flags import SHADER_IN, SHADER_OUT
 from nirsat.engine.ir.ops import Op, OpTable
 from nirsat.engine.ir.program import Instr, Kind, Program
@@ -78,22 +79,19 @@ def _lowered(instr: Instr, op: Op) -> SlotAccess:
 
 
 def _through_deref(instr: Instr, deref: Instr, writes: bool, program: Program) -> SlotAccess | None:
-    chain = [deref]
-    while chain[-1].srcs and chain[-1].srcs[0].kind is Kind.DEREF:
-        chain.append(chain[-1].srcs[0])
-    root = chain.pop()
+    root, *chain = chain_of(deref)
     variable, type_ = root.var, root.type
     if variable is None or variable.location is None or type_ is None:
         return None
     arrayed = None
     if program.is_arrayed(variable):
         type_ = getattr(type_, "element", type_)
-        arrayed = chain.pop().srcs[-1] if chain else root
+        arrayed = chain.pop(0).srcs[-1] if chain else root
     compact = "compact" in variable.qualifiers
     first = variable.location
     whole = slot_count(program, variable)
     slots, indirect = _run(first, whole), False
-    for step in reversed(chain):
+    for step in chain:
         if isinstance(type_, Vector) or step.type is None:
             break
         index = step.srcs[1].values[0] if step.srcs[1:] and step.srcs[1].kind is Kind.CONST else None

@@ -50,9 +50,6 @@ DATA0 = SLOTS["FRAG_RESULT_DATA0"]
 OUTER_LEVELS = SLOTS["VARYING_SLOT_TESS_LEVEL_OUTER"]
 INNER_LEVELS = SLOTS["VARYING_SLOT_TESS_LEVEL_INNER"]
 
-# Where the outermost array of an input or output is one of vertices or primitives.
-ARRAYED_STAGES = {SHADER_IN: ("TESS_CTRL", "TESS_EVAL", "GEOMETRY"), SHADER_OUT: ("TESS_CTRL", "MESH")}
-
 # By the header's primitive_mode: a domain's name, and its numbers of outer and inner levels.
 DOMAINS = {1: "triangles", 2: "quads", 3: "isolines"}
 QUADS = 2  # the domain that has every tessellation level

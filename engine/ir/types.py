@@ -24,7 +24,12 @@ class Vector:
 
     @property
     def scalar_size(self) -> int:
-        return 4 if self.bits == 1 else self.bits // 8
+        return scalar_size(self.bits)
+
+
+def scalar_size(bits: int) -> int:
+    """A boolean takes 32 bits in memory."""
+    return 4 if bits == 1 else bits // 8
 
 
 @dataclass(frozen=True, slots=True)

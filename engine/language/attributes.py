@@ -5,12 +5,11 @@ from __future__ import annotations
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.declarations import Declarations
 from nirsat.engine.language.state import Clash, State
-from nirsat.engine.language.terms import Const, Node, Query, Static, Term, Var
+from nirsat.engine.language.terms import Const, Node, Query, Static, Term, Var, before_steps
 from nirsat.engine.language.values import Handle, Value, describe, is_name
 from nirsat.engine.support.errors import NirsatError, Place, unknown
 
 _FORMAT_ATTRIBUTES = ("name", "kind", "bits", "components", "step", "null")
-_INHERITS_MODES = ("deref_struct", "deref_array", "deref_ptr_as_array", "deref_array_wildcard")
 
 
 def attribute(subject: Value, name: str, state: State, declarations: Declarations, place: Place) -> Value:
@@ -46,9 +45,7 @@ def typed(sort: str, static: Static) -> Value:
 
 def _of_deref(deref: Term, name: str, state: State, place: Place) -> Value:
     if name in ("modes", "format"):
-        while isinstance(deref, Node) and deref.op in _INHERITS_MODES:
-            deref = deref.operands[0]
-        modes = state.concrete(Query("deref.modes", (deref,)), place)
+        modes = state.concrete(Query("deref.modes", (before_steps(deref),)), place)
         return (
             modes if name == "modes" else Handle("format", state.concrete(Query("format", (modes,)), place))
         )

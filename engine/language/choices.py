@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from nirsat.engine.ir import flags
+from nirsat.engine.ir.formats import IMAGE_FORMATS
 from nirsat.engine.ir.ops import COUNTS, WIDTHS
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.declarations import Declarations, Rule
@@ -34,7 +35,7 @@ MODE_SETS = (*(flags.MODES[name] for name in _SINGLE), *GENERIC_SETS)
 _SAMPLES: dict[str, tuple[int | str, ...]] = {
     "deref.modes": MODE_SETS,
     "stage": vocabulary.STAGES,
-    "images": vocabulary.IMAGE_MODELS,
+    "images": IMAGE_FORMATS,
     "type.components": (0, *COUNTS),
     "type.bits": (0, *WIDTHS),
 }
@@ -46,7 +47,7 @@ def attribute_names(declarations: Declarations) -> dict[str, Collection[str]]:
         "kind": [*FORMAT_KINDS, "none"],
         "name": [*declarations.formats, "none"],
         "stage": vocabulary.STAGES,
-        "images": vocabulary.IMAGE_MODELS,
+        "images": IMAGE_FORMATS,
     }
 
 
@@ -82,7 +83,7 @@ class EveryCase:
         return _SAMPLES.get(subject.name)
 
     def formats(self, modes: int) -> list[str]:
-        if not any(modes & mode for mode in flags.ADDRESSED_MODES.values()):
+        if not modes & flags.ADDRESSED:
             return ["none"]
         formats = self.declarations.formats.values()
         names = [f.name for f in formats if not is_generic(modes) or f.kind in ("flat", "tagged")]

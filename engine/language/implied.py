@@ -11,11 +11,10 @@ from nirsat.engine.ir.ops import Effect, Op, OpTable
 from nirsat.engine.language.statics import arith
 from nirsat.engine.language.terms import Node, Sequence, Static, Term, subterms, terms_in
 
-ORDERED = flags.VOLATILE | flags.ACCESS["atomic"]
 _OF_DEVICE = flags.SSBO | flags.GLOBAL | flags.IMAGE
 # The access flags that an access must keep, and the memories in which they matter.
 DEMANDS = {
-    ORDERED: _OF_DEVICE | flags.SHARED | flags.TASK_PAYLOAD,
+    flags.ORDERED: _OF_DEVICE | flags.SHARED | flags.TASK_PAYLOAD,
     flags.ACCESS["coherent"]: _OF_DEVICE,
     flags.ACCESS["non-uniform"]: flags.SSBO | flags.UBO | flags.IMAGE,
 }
@@ -51,7 +50,7 @@ def _lost_flags(op: Op) -> int:
         return 0
     lost = 0
     for touch in (touch for touch in op.summary.touches if not touch.takes_flags):
-        met = touch.flags | (ORDERED | flags.ACCESS["coherent"] if touch.is_atomic else 0)
+        met = touch.flags | (flags.ORDERED | flags.ACCESS["coherent"] if touch.is_atomic else 0)
         lost |= sum(demand for demand, modes in DEMANDS.items() if touch.modes & modes) & ~met
     return lost
 

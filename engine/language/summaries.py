@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from nirsat.engine.ir.flags import ALL_MODES
-from nirsat.engine.ir.ops import Op
+from nirsat.engine.ir.ops import CASTS, Op
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.ir.summary import ANYTHING, Summary, Touch
 from nirsat.engine.language.built_in import built_in_summary
@@ -18,7 +18,6 @@ from nirsat.engine.support.errors import NirsatError
 
 _QUALITIES = ("may_end", "convergent", "acts", "changes", "varies", "is_partial")
 _ALL_FLAGS = (1 << 32) - 1
-_CASTS = ("deref_cast", "deref_at")
 
 
 def summary_of(declarations: Declarations, op: Op) -> Summary:
@@ -63,7 +62,7 @@ class _Operands:
 
     def start_of(self, deref: Term) -> int | None:
         """The operand from which steps lead to the deref, and so whose modes it has."""
-        while isinstance(deref, Node) and deref.operands and deref.op not in _CASTS:
+        while isinstance(deref, Node) and deref.operands and deref.op not in CASTS:
             deref = deref.operands[0]
         return self.own.get(deref.name) if isinstance(deref, Var) else None
 

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias, TypeGuard
 
+from nirsat.engine.ir.ops import STEPS
+
 
 @dataclass(frozen=True, slots=True)
 class Sym:
@@ -136,3 +138,10 @@ def terms_in(sequence: Sequence) -> Iterator[Term]:
             yield from subterms(step.action)
     if sequence.result:
         yield from subterms(sequence.result)
+
+
+def before_steps(deref: Term) -> Term:
+    """The deref from which steps lead to this one."""
+    while isinstance(deref, Node) and deref.op in STEPS:
+        deref = deref.operands[0]
+    return deref

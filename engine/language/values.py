@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
-import struct
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias, TypeGuard
 
+from nirsat.engine.ir.floats import encoder
 from nirsat.engine.ir.ops import widths_of
 from nirsat.engine.language.declarations import Context
 from nirsat.engine.language.state import State
@@ -41,19 +40,12 @@ class Real:
     value: float
 
     def bits(self, width: Static) -> Static:
-        half, single, double = (self._packed(code) for code in "efd")
+        half, single, double = (encoder(bits)(self.value) for bits in (16, 32, 64))
         return arith("if", arith("==", width, 16), half, arith("if", arith("==", width, 32), single, double))
 
     def constant(self, state: State) -> Const:
         shape = Shape(state.width(widths_of("F")), state.count())
         return Const(self.bits(shape.bits), shape)
-
-    def _packed(self, code: str) -> int:
-        try:
-            packed = struct.pack(f"<{code}", self.value)
-        except OverflowError:
-            packed = struct.pack(f"<{code}", self.value * math.inf)
-        return int.from_bytes(packed, "little")
 
 
 Value: TypeAlias = Static | Term | Real | Handle | Bundle | Shape | None

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from nirsat.engine.ir import flags, slot_use, slots, types
-from nirsat.engine.ir.interface import most_invocations, variables_in
+from nirsat.engine.ir.interface import MAX_SUBGROUP, most_invocations, variables_in
 from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import Kind, Program
 from nirsat.engine.ir.types import Opaque, Struct, Type, Vector
 
 MAX_UNROLLED = 512  # elements that a rule may go through one by one
-MAX_SUBGROUP = 128  # the bits of a ballot
 MAX_STATED = 99_999  # a larger number in a program's header counts as missing
 
 CONSTANTS: dict[str, int] = {
@@ -124,7 +123,7 @@ def _shared_atomic_bits(program: Program, ops: OpTable) -> int:
     for instr in program.instrs():
         op = ops.get(instr.op) if instr.kind is Kind.INTRINSIC else None
         for touch in op.summary.touches if op else ():
-            is_atomic = touch.is_atomic or (instr.number("access") | touch.flags) & flags.ACCESS["atomic"]
+            is_atomic = touch.is_atomic or (instr.number("access") | touch.flags) & flags.ATOMIC
             if op and is_atomic and touch.modes_in(instr) & flags.SHARED:
                 stored = instr if op.value_source is None else instr.srcs[op.value_source]
                 widest = max(widest, stored.bits)
@@ -227,7 +226,6 @@ DEREF = {
 # Fixed for a whole run, and so decided when a rule is compiled: `format(modes)` is the name of the
 # address format of these modes ("none" if they have no addresses), `param(name)` a target's parameter.
 OPTIONS = ("format", "stage", "images", "param")
-IMAGE_MODELS = ("index", "bindless")
 STAGES = ("VERTEX", "TESS_CTRL", "TESS_EVAL", "GEOMETRY", "FRAGMENT", "COMPUTE", "TASK", "MESH", "KERNEL")
 
 # These indices hold what they are named after, and not a number or a name.

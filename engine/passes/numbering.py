@@ -9,7 +9,7 @@ from types import MappingProxyType
 
 from nirsat.engine.ir.builder import Fold
 from nirsat.engine.ir.cfg import FlowGraph, first_block
-from nirsat.engine.ir.flags import ACCESS, READ_ONLY
+from nirsat.engine.ir.flags import ATOMIC, READ_ONLY
 from nirsat.engine.ir.ops import INVARIANT, MARKERS, PURE, READS, WRITES, Effect, OpTable
 from nirsat.engine.ir.program import (
     ALU,
@@ -165,7 +165,7 @@ class _Numbering:
 
 
 def _loads_read_only(instr: Instr) -> bool:
-    is_plain = instr.op == "load_deref" and not instr.number("access") & ACCESS["atomic"]
+    is_plain = instr.op == "load_deref" and not instr.number("access") & ATOMIC
     return is_plain and not instr.srcs[0].number("modes") & ~READ_ONLY
 
 

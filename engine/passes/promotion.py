@@ -15,7 +15,7 @@ from nirsat.engine.ir.flags import FUNCTION_TEMP, TEMP, VOLATILE
 from nirsat.engine.ir.layout import has_layout, size_and_alignment
 from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import DEREF, Body, Instr, Kind, Variable, blocks
-from nirsat.engine.ir.types import Vector, size_of
+from nirsat.engine.ir.types import Vector, scalar_size, size_of
 from nirsat.engine.passes.effects import summary_of
 from nirsat.engine.passes.floating import everything, postorder
 from nirsat.engine.passes.ssa import is_partial, registers_to_ssa
@@ -29,12 +29,8 @@ class Access:
     components: int
 
     @property
-    def scalar_size(self) -> int:
-        return Vector("uint", self.bits).scalar_size
-
-    @property
     def end(self) -> int:
-        return self.start + self.scalar_size * self.components
+        return self.start + scalar_size(self.bits) * self.components
 
 
 class Target(NamedTuple):
@@ -162,7 +158,7 @@ def _cells(builder: Builder, group: list[Access]) -> dict[Instr, list[Instr]]:
     scalars = {
         (start, access.bits): Access(access.instr, start, access.bits, 1)
         for access in group
-        for start in range(access.start, access.end, access.scalar_size)
+        for start in range(access.start, access.end, scalar_size(access.bits))
     }
     at: dict[int, Instr] = {}
     for shared in _overlapping(list(scalars.values())):

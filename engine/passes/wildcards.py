@@ -10,8 +10,9 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
+from nirsat.engine.ir.derefs import chain_of
 from nirsat.engine.ir.ops import COPIES
-from nirsat.engine.ir.program import Body, Instr, Kind, Program, blocks, constant
+from nirsat.engine.ir.program import Body, Instr, Program, blocks, constant
 from nirsat.engine.ir.types import Struct, Type, Vector, element_of, length_of
 from nirsat.engine.passes.floating import pinned
 from nirsat.engine.support.errors import NirsatError
@@ -43,23 +44,15 @@ def _spelt(program: Program, copy: Instr) -> Iterator[Instr]:
         yield replace(copy, srcs=[side[-1] for side in sides], indices=dict(copy.indices))
 
 
-def _chain(deref: Instr) -> list[Instr]:
-    """From its root down."""
-    chain = [deref]
-    while chain[-1].kind is Kind.DEREF and chain[-1].srcs:
-        chain.append(chain[-1].srcs[0])
-    return chain[::-1]
-
-
 def _wildcards(deref: Instr) -> dict[Instr, int]:
     """Each with the length of its array."""
-    steps = (step for step in _chain(deref) if step.op == "deref_array_wildcard")
+    steps = (step for step in chain_of(deref) if step.op == "deref_array_wildcard")
     return {step: length_of(array) if (array := step.srcs[0].type) else 0 for step in steps}
 
 
 def _picked(deref: Instr, elements: Mapping[Instr, int]) -> Iterator[Instr]:
     """The chain again from its first wildcard on, with a constant index for each."""
-    steps = list(itertools.dropwhile(lambda step: step not in elements, _chain(deref)))
+    steps = list(itertools.dropwhile(lambda step: step not in elements, chain_of(deref)))
     parent = steps[0].srcs[0]
     for step in steps:
         parent = replace(step, srcs=[parent, *step.srcs[1:]], indices=dict(step.indices))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nirsat.engine.egraph.schema import encode
 from nirsat.engine.ir import flags
-from nirsat.engine.ir.interface import MAX_EXTENT
+from nirsat.engine.ir.interface import MAX_EXTENT, MAX_SUBGROUP
 from nirsat.engine.ir.ops import COUNTS, WIDTHS
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.choices import MODE_SETS
@@ -43,7 +43,7 @@ _RANGES: dict[str, tuple[int, int]] = {
     **dict.fromkeys(("field.offset", "field.slot", "var.driver_location", "var.binding"), (0, WORD)),
     **{f"shader.{name}_size": (0, WORD) for name in ("push_const", "uniform", "constant", "task_payload")},
     **{f"shader.max_{axis}": (1, MAX_EXTENT) for axis in "xyz"},
-    **{f"shader.{end}_subgroup_size": (1, vocabulary.MAX_SUBGROUP) for end in ("min", "max")},
+    **{f"shader.{end}_subgroup_size": (1, MAX_SUBGROUP) for end in ("min", "max")},
     **{f"shader.{name}": (0, WORD) for name in vocabulary.SHADER if "_inputs" in name or "_outputs" in name},
     **dict.fromkeys(("shader.vertices_in", "shader.vertices_out", "shader.domain"), _STATED),
     "shader.max_invocations": (1, WORD),

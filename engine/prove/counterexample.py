@@ -50,7 +50,7 @@ def inputs(world: World, failed: Obligation, model: Model) -> dict[str, str]:
         found = ({"width": str(model(stored.bits))} if stored else {}) | found
     for subject, answer in case.choices.items():
         if isinstance(subject, FormatOf) and answer != "none":
-            found[f"format of {flags.flag_names(subject.modes, flags.MODES)}"] = str(answer)
+            found[f"format of {flags.mode_names(subject.modes)}"] = str(answer)
         elif isinstance(subject, Formula) and _is_shown(subject):
             found.setdefault(_label(subject, model), _number(_label(subject, model), int(answer)))
     for unknown in filter(_is_shown, below(failed.condition, *_findings(case, failed))):
@@ -129,7 +129,7 @@ def _number(label: str, value: int) -> str:
         return f'"{name}"'
     word = _NUMBERED.sub("", label)
     if _OF_MODES.search(word):
-        return flags.flag_names(value, flags.MODES).replace("shader_temp|function_temp", "temp") or "none"
+        return flags.mode_names(value).replace("shader_temp|function_temp", "temp") or "none"
     if word.endswith("access") and value >= 0:
         return flags.flag_names(value, flags.ACCESS) or ("none" if value == 0 else hex(value))
     return str(value) if abs(value) < 256 else hex(value)

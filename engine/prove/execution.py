@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 from nirsat.engine.egraph.schema import decode, encode
 from nirsat.engine.ir import flags
-from nirsat.engine.ir.ops import ONE_WAY_DEREF, Effect
+from nirsat.engine.ir.ops import CASTS, ONE_WAY_DEREF, Effect
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.places import ARRAYED, COMPONENT, SLOT_NUMBER, SlotPlace
 from nirsat.engine.language.state import Clash
@@ -258,7 +258,7 @@ class Frame:
             return call.deref()
         if op == "deref_var":
             return VariableDeref(self.world, label, indices["var"])
-        if op in ("deref_cast", "deref_at"):
+        if op in CASTS:
             require_alignment_indices(
                 self.trace, indices["align_mul"], indices["align_offset"], optional=True
             )

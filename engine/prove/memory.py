@@ -205,7 +205,7 @@ class Trace:
         return len(self.paths) - 1
 
     def _scalar(self, access: Access) -> Scalar:
-        self.given(implies(access.labels[ACCESS] & flags.ACCESS["atomic"], access.lies_aligned))
+        self.given(implies(access.labels[ACCESS] & flags.ATOMIC, access.lies_aligned))
         return Scalar(self.next_turn(), unit_of(access.bits), access.lies_aligned, access.is_stated_aligned)
 
     def read(self, access: Access) -> Vector:

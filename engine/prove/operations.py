@@ -7,8 +7,8 @@ from typing import Protocol, TypeAlias
 
 from nirsat.engine.interpreter.alu import LANEWISE
 from nirsat.engine.ir import flags
+from nirsat.engine.ir.flags import ORDERED
 from nirsat.engine.ir.ops import COUNTS, Op
-from nirsat.engine.language.implied import ORDERED
 from nirsat.engine.prove import accesses, alu, descriptors, opaque, placed, slots
 from nirsat.engine.prove.call import Call
 from nirsat.engine.prove.case import WORD, Case, Vector, name, vector_of

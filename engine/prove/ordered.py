@@ -14,7 +14,6 @@ from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, total
 from nirsat.engine.prove.logic import at_most, differs, equal, every, implies, less, negated, select, some
 from nirsat.engine.prove.memory import ACCESS, ATOMIC_SIZE, HARMLESS, NEVER_CHANGES, Cell, Spot, Trace, where
 
-_ATOMIC = flags.ACCESS["atomic"]
 _HINT = "; the guard `access & (atomic | volatile) == 0` leaves such accesses alone"
 _WORD = 4  # bytes that every device can move at once
 
@@ -54,7 +53,7 @@ def _compare_sizes(left: Trace, ours: Sequence[Cell], theirs: Sequence[Cell], gr
         holds_it = every(at_most(size, other), b.scalar.is_aligned) if granule else equal(size, other)
         left.case.oblige(
             f"the right side tears an atomic access{_HINT}",
-            implies(every(meet, _is(a, _ATOMIC, granule)), holds_it),
+            implies(every(meet, _is(a, flags.ATOMIC, granule)), holds_it),
             *sides,
         )
         is_volatile = every(_is(a, flags.VOLATILE, granule), a.scalar.is_stated_aligned)
@@ -64,7 +63,7 @@ def _compare_sizes(left: Trace, ours: Sequence[Cell], theirs: Sequence[Cell], gr
             implies(every(meet, is_volatile), keeps),
             *sides,
         )
-        is_new = every(meet, b.labels[ACCESS] & _ATOMIC, negated(a.labels[ACCESS] & _ATOMIC))
+        is_new = every(meet, b.labels[ACCESS] & flags.ATOMIC, negated(a.labels[ACCESS] & flags.ATOMIC))
         left.case.oblige(
             "the right side's atomic access may be misaligned", implies(is_new, b.scalar.is_aligned)
         )
@@ -115,7 +114,7 @@ def _compare_numbers(left: Trace, right: Trace, granule: int) -> None:
             continue
         for cell in _plain([*left.own_reads, *left.writes]) if theirs else ():
             counts = _times(cell.spot, _plain(ours)), _times(cell.spot, theirs)
-            is_ordered = every(cell.spot.present, _is(cell, flags.VOLATILE | _ATOMIC, granule))
+            is_ordered = every(cell.spot.present, _is(cell, flags.VOLATILE | flags.ATOMIC, granule))
             may_go = every(verb == "read", negated(cell.labels[ACCESS] & flags.VOLATILE), negated(counts[1]))
             left.case.oblige(
                 f"the two sides do not {verb} volatile or atomic memory equally often{_HINT}",

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from nirsat.engine.language.vocabulary import MAX_SUBGROUP
+from nirsat.engine.ir.interface import MAX_SUBGROUP
 from nirsat.engine.prove.case import Case
 from nirsat.engine.prove.formulas import Formula, below, lift, unknown
 from nirsat.engine.prove.logic import equal, every, implies, less

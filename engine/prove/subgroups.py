@@ -7,7 +7,7 @@ from functools import partial
 from typing import TypeAlias
 
 from nirsat.engine.egraph.schema import decode, encode
-from nirsat.engine.language.vocabulary import MAX_SUBGROUP
+from nirsat.engine.ir.interface import MAX_SUBGROUP
 from nirsat.engine.prove import alu
 from nirsat.engine.prove.arithmetic import bit_length, clamp
 from nirsat.engine.prove.call import Call

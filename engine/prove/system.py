@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from nirsat.engine.ir.interface import MAX_EXTENT
-from nirsat.engine.language.vocabulary import MAX_SUBGROUP
+from nirsat.engine.ir.interface import MAX_EXTENT, MAX_SUBGROUP
 from nirsat.engine.prove.attributes import attribute
 from nirsat.engine.prove.case import WORD, Case, name
 from nirsat.engine.prove.formulas import FALSE, Formula, unknown

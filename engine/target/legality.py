@@ -7,7 +7,7 @@ import functools
 from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.contents import asks_for_address
 from nirsat.engine.egraph.snapshot import ENode
-from nirsat.engine.ir.flags import MODES, flag_names
+from nirsat.engine.ir.flags import MODES, mode_names
 from nirsat.engine.ir.formats import format_name
 from nirsat.engine.ir.ops import MARKERS, OpTable
 from nirsat.engine.ir.program import ALU, DEREF, TEX, Instr, Kind, Program
@@ -94,7 +94,7 @@ class Prices:
             format_ = program.formats.get("image") if modes == MODES["image"] else format_name(program, modes)
             if instr.kind is TEX:
                 format_ = program.formats.get("texture")
-            message += f": no rule covers mode {flag_names(modes, MODES)} with format {format_ or 'none'}"
+            message += f": no rule covers mode {mode_names(modes)} with format {format_ or 'none'}"
             message += _why_not_copied(instr)
         elif instr.op in ("read_slot", "write_slot"):
             mode = instr.number("memory") or MODES["shader_out"]

@@ -8,6 +8,7 @@ from typing import Protocol, TypeAlias, TypeVar
 
 from nirsat.engine.ir import derefs, flags
 from nirsat.engine.ir.builder import Builder
+from nirsat.engine.ir.formats import format_keys
 from nirsat.engine.ir.layout import default_layout, size_and_alignment
 from nirsat.engine.ir.ops import Format
 from nirsat.engine.ir.program import Index, Instr, Kind, Program, Variable
@@ -227,8 +228,7 @@ class Context:
         return MODES[storage]
 
     def format_of(self, modes: int) -> Format | None:
-        names = (name for name, mode in flags.ADDRESSED_MODES.items() if mode & modes)
-        return next((self.formats[name] for name in names if name in self.formats), None)
+        return next((self.formats[name] for name in format_keys(modes) if name in self.formats), None)
 
     def deref_shape(self, modes: int) -> tuple[int, int]:
         format_ = self.format_of(modes)

@@ -6,6 +6,7 @@ import math
 from functools import reduce
 
 from nirsat.engine.ir.builder import Builder
+from nirsat.engine.ir.floats import FRACTION_BITS
 from nirsat.engine.ir.program import Instr
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.context import Context, Handler, Table, Value
@@ -13,7 +14,6 @@ from nirsat.engine.read.spirv.instructions.formulas import Formula, handlers
 from nirsat.engine.read.spirv.instructions.matrices import dot
 
 SPECIAL = frozenset(["inf", "nan"])
-LEAST_NORMAL = {16: 1 << 10, 32: 1 << 23, 64: 1 << 52}  # as bits
 WRAP_FLAGS = {"NoSignedWrap": "nsw", "NoUnsignedWrap": "nuw"}
 
 
@@ -110,7 +110,7 @@ FORMULAS: dict[str, Formula] = {
     "OpOrdered": _ordered, "OpUnordered": lambda b, x, y: b.inot(_ordered(b, x, y)),
     "OpIsNan": lambda b, x: b.fneu(x, x, flags=SPECIAL), "OpIsFinite": _is_finite,
     "OpIsInf": lambda b, x: b.feq(b.fabs(x), math.inf, flags=SPECIAL),
-    "OpIsNormal": lambda b, x: b.iand(_is_finite(b, x), b.uge(b.fabs(x), LEAST_NORMAL[x.bits])),
+    "OpIsNormal": lambda b, x: b.iand(_is_finite(b, x), b.uge(b.fabs(x), 1 << FRACTION_BITS[x.bits])),
     "OpSignBitSet": lambda b, x: b.ilt(x, 0),
     **{f"OpDPd{axis}{how}": _derivative(f"dd{axis}{suffix}")
        for axis in "xy" for how, suffix in (("", ""), ("Fine", "_fine"), ("Coarse", "_coarse"))},

@@ -52,7 +52,7 @@ def _atomic(context: Context, instruction: Instruction) -> Value | None:
     if op == "cmpxchg":  # the barriers serve both outcomes
         names += semantics_named(context, instruction[3])
     order, modes = ordering(names)
-    access = flags.VOLATILE * ("Volatile" in names) | flags.ACCESS["atomic"] * (op in ("load", "store"))
+    access = flags.VOLATILE * ("Volatile" in names) | flags.ATOMIC * (op in ("load", "store"))
     if isinstance(target, Texel):
         modes |= flags.IMAGE
         perform = partial(images.texel_access, context, target, access)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nirsat.engine.ir import slots
 from nirsat.engine.ir.flags import SHADER_IN, SHADER_OUT
-from nirsat.engine.ir.program import Instr, Program, Variable
+from nirsat.engine.ir.program import ARRAYED_STAGES, Instr, Program, Variable
 from nirsat.engine.ir.refusal import Refusal, unsupported
 from nirsat.engine.ir.types import Array, Type, slots_of
 from nirsat.engine.read.spirv.binary import Instruction
@@ -64,7 +64,7 @@ def declare(context: Context, instruction: Instruction, type_: SpirvType, mode: 
     inner = type_.members[0] if is_array else type_
     members = _member_decorations(context, inner)
     is_patch = any("Patch" in each for each in (decorations, *members))
-    is_arrayed = not is_patch and (stage in slots.ARRAYED_STAGES[mode] or "PerVertexKHR" in decorations)
+    is_arrayed = not is_patch and (stage in ARRAYED_STAGES[mode] or "PerVertexKHR" in decorations)
     if members and "Block" in context.module.decorations[inner.id] and (is_arrayed or not is_array):
         return _split(context, name, type_, mode, decorations)
     return _unsplit(context, name, type_, mode, decorations)
