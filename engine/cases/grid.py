@@ -82,5 +82,9 @@ def workgroups(grid: Grid, case: Case) -> Iterator[Triple]:
     """Those that run, in their order. There may be far too many to list."""
     if case.only_groups is not None:
         return (_triple(group, 0) for group in case.only_groups)
-    width, height, depth = grid.groups
-    return ((k % width, k // width % height, k // (width * height)) for k in range(width * height * depth))
+    return (position_in(grid.groups, index) for index in range(math.prod(grid.groups)))
+
+
+def position_in(size: Triple, index: int) -> Triple:
+    width, height, _ = size
+    return index % width, index // width % height, index // (width * height)

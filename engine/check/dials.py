@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
-from nirsat.engine.cases.grid import Grid, Triple, fixed_workgroup, grid_of, workgroups
+from nirsat.engine.cases.grid import Grid, Triple, fixed_workgroup, grid_of, position_in, workgroups
 from nirsat.engine.check.expressions import Expressions, Term, value_of
 from nirsat.engine.check.scenes import Scenes
 from nirsat.engine.interpreter import Case
@@ -145,10 +145,7 @@ class Dials:
             x, y, z = (values.get(Dial(name, axis, owner), old[axis]) for axis in range(3))
             return x, y, z
 
-        width, height, _ = self.grid.size
-        local_ids = {
-            triple("local", (k % width, k // width % height, k // (width * height)), k) for _, k in ran
-        }
+        local_ids = {triple("local", position_in(self.grid.size, k), k) for _, k in ran}
         groups = {triple("group", group, group) for group, _ in ran}
         size, counts = triple("size", self.grid.size), triple("groups", self.grid.groups)
         size, counts = _holding(size, local_ids), _holding(counts, groups)

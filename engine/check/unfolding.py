@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from nirsat.engine.ir.program import Instr, Kind, Program, blocks, constant, swizzle
 from nirsat.engine.language.library import Library
-from nirsat.engine.language.terms import Const, Shape, Static, Term, Var
-from nirsat.engine.language.values import shape_of
+from nirsat.engine.language.terms import Const, Shape, Term, Var, known, known_shape
 
 
 def unfold(program: Program, library: Library) -> None:
@@ -30,11 +29,11 @@ def unfolded(instr: Instr, library: Library) -> list[Instr]:
         if isinstance(term, Var):
             return operands[term.name]
         if term not in done:
-            bits, count = _number(shape_of(term).bits), _number(shape_of(term).components)
+            bits, count = known_shape(term.shape)
             if isinstance(term, Const):
-                made.append(constant(bits, *[_number(term.value) % (1 << bits)] * count))
+                made.append(constant(bits, *[known(term.value) % (1 << bits)] * count))
             elif term.op == "lane":
-                made.append(swizzle(build(term.operands[0]), _number(term.indices[0][1])))
+                made.append(swizzle(build(term.operands[0]), known(term.indices[0][1])))
             else:
                 indices = {name: index for name, index in term.indices if isinstance(index, int | str)}
                 part = Instr(
@@ -49,8 +48,3 @@ def unfolded(instr: Instr, library: Library) -> list[Instr]:
     assert meaning is not None
     result = build(meaning)
     return [*made, Instr(Kind.ALU, "mov", [result], instr.bits, instr.components, line=instr.line)]
-
-
-def _number(static: Static) -> int:
-    assert isinstance(static, int)
-    return static

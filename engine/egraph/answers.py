@@ -9,10 +9,11 @@ from nirsat.engine.ir import types
 from nirsat.engine.ir.closure import walk
 from nirsat.engine.ir.flags import TEMP
 from nirsat.engine.ir.formats import format_name
+from nirsat.engine.ir.program import Index, Program
 from nirsat.engine.language.choices import GENERIC_SETS, is_generic
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.terms import Query, Static, Sym
-from nirsat.engine.language.vocabulary import MAX_UNROLLED
+from nirsat.engine.language.vocabulary import MAX_UNROLLED, OPTIONS
 
 _ALWAYS_UNROLLED = 16
 _MEMORY_SETS = [modes for modes in GENERIC_SETS if modes & TEMP in (0, TEMP)]  # what narrowing can leave
@@ -23,7 +24,7 @@ class InProgram:
 
     def __init__(self, contents: Contents, library: Library) -> None:
         self.program, self.library = contents.program, library
-        self._formats: dict[object, str] = {}  # by modes
+        self._options: dict[Query, Index] = {}
         vectors = [type_ for type_ in contents.types if isinstance(type_, types.Vector)]
         self.counts = {
             1,
@@ -35,8 +36,6 @@ class InProgram:
             modes.update(wide & memories for memories in _MEMORY_SETS if wide & memories)
         self.answers: dict[str, Iterable[int | str]] = {
             "deref.modes": sorted(modes),
-            "stage": [self.program.stage],
-            "images": [self.program.formats.get("image", "index")],
             "type.length": sorted(_lengths(contents)),
             "type.components": sorted({0, *(type_.components for type_ in vectors)}),
             "type.bits": sorted({0, *(type_.bits for type_ in vectors)}),
@@ -46,14 +45,21 @@ class InProgram:
         if not isinstance(subject, Query):
             is_count = isinstance(subject, Sym) and subject.name.startswith("count.")
             return [count for count in choices if count in self.counts] if choices and is_count else choices
-        if subject.name == "format":
-            if (modes := subject.args[0]) not in self._formats:
-                assert isinstance(modes, int)
-                self._formats[modes] = format_name(self.program, modes) or "none"
-            return [self._formats[modes]]
-        if subject.name == "param":
-            return [self.library.settings[str(subject.args[0])]]
+        if subject.name in OPTIONS:
+            if subject not in self._options:
+                self._options[subject] = option(subject, self.program, self.library)
+            return [self._options[subject]]
         return choices or self.answers.get(subject.name)
+
+
+def option(query: Query, program: Program, library: Library) -> Index:
+    """One of `OPTIONS`, whose argument is known."""
+    match query:
+        case Query("format", (int(modes),)):
+            return format_name(program, modes) or "none"
+        case Query("param", (name,)):
+            return library.settings[str(name)]
+    return program.stage if query.name == "stage" else program.formats.get("image", "index")
 
 
 def _lengths(contents: Contents) -> set[int]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.extract import Choice
 from nirsat.engine.egraph.handles import Handle, Handles
 from nirsat.engine.egraph.snapshot import ENode
@@ -216,7 +215,7 @@ class Rebuilder:
 
     def _instr(self, node: ENode, srcs: list[Instr]) -> Instr:
         op = self.loaded.table[node.op]
-        indices = dict(zip(op.indices, map(schema.decode, node.indices), strict=True)) if node.indices else {}
+        indices = node.named_indices(op) if node.indices else {}
         instr = Instr(op.kind, op.name, srcs, node.bits, node.components, indices, self.line)
         self.made[instr] = node
         return instr

@@ -16,7 +16,16 @@ from nirsat.engine.ir.program import DEREF, Index
 from nirsat.engine.language import vocabulary
 
 _INPUT_STEP = 7  # columns
-_TERMS = {"Site", "Part", "Const", "Result", "Skip", "Yield", "Then", "If", "Value", "Deref", "Statement"}
+# The nodes that are no operation: the sorts of their columns, and their own.
+BUILT_IN = {
+    "Const": (("i64", "i64", "BigInt"), "V"),
+    "Result": (("Place", "i64", "i64"), "V"),
+    "Skip": (("Place",), "S"),
+    "Yield": (("Place", "V"), "S"),
+    "Then": (("Place", "S", "S"), "S"),
+    "If": (("Place", "V", "S", "S"), "S"),
+}
+_TERMS = {"Site", "Part", *BUILT_IN, "Value", "Deref", "Statement"}
 INDEX_BITS = 40  # every index column lies strictly between -2^40 and 2^40
 _FIRST_NAME = 1 << (INDEX_BITS - 1)
 WIDE_ANALYSES = ("highest", "lowest", "zeros")  # these hold 64-bit patterns, so they are BigInts
@@ -146,12 +155,7 @@ PRELUDE = (
     *(f"(sort {sort})" for sort in ("V", "D", "S", "Place")),
     "(constructor Site (i64) Place)",
     "(constructor Part (Place i64 i64) Place)",
-    "(constructor Const (i64 i64 BigInt) V)",
-    "(constructor Result (Place i64 i64) V)",
-    "(constructor Skip (Place) S)",
-    "(constructor Yield (Place V) S)",
-    "(constructor Then (Place S S) S)",
-    "(constructor If (Place V S S) S)",
+    *(f"(constructor {name} ({' '.join(columns)}) {sort})" for name, (columns, sort) in BUILT_IN.items()),
     "(constructor Value (i64) V :unextractable)",
     "(constructor Deref (i64) D :unextractable)",
     "(constructor Statement (i64) S :unextractable)",

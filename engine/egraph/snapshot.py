@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.backend import Egglog, Tables
 from nirsat.engine.ir.ops import PURE, Op
+from nirsat.engine.ir.program import Index
 
 
 @dataclass(slots=True, eq=False)
@@ -24,6 +25,9 @@ class ENode:
     commutative: bool = False
     spent: bool = False
     cost: float = 0  # of the node alone; extraction sets it
+
+    def named_indices(self, op: Op) -> dict[str, Index]:
+        return dict(zip(op.indices, map(schema.decode, self.indices), strict=True))
 
 
 class _Numbering(dict[Hashable, int]):

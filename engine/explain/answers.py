@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from nirsat.engine.egraph.answers import option
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.matching import Match
 from nirsat.engine.explain.notation import Notation
 from nirsat.engine.ir import types
-from nirsat.engine.ir.formats import format_name
 from nirsat.engine.ir.program import Index
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.library import Library
@@ -36,18 +36,10 @@ class AtMatch(State):
             return self._fact(query.name, match.classes[query.args[0]])
         program = self.graph.loaded.contents.program
         arguments = [self.resolve(argument) for argument in query.args if not is_term(argument)]  # type: ignore[arg-type]
-        numbers = [argument for argument in arguments if isinstance(argument, int)]
+        if query.name in vocabulary.OPTIONS:
+            return option(Query(query.name, tuple(arguments)), program, self.library)
         table, _, name = query.name.partition(".")
-        match table:
-            case "format":
-                return format_name(program, numbers[0]) or "none"
-            case "param":
-                return self.library.settings[str(arguments[0])]
-            case "stage":
-                return program.stage
-            case "images":
-                return program.formats.get("image", "index")
-        return self._attribute(table, name, numbers)
+        return self._attribute(table, name, [argument for argument in arguments if isinstance(argument, int)])
 
     def _fact(self, name: str, eclass: int) -> int:
         found = self.graph.recording.facts[name].get(eclass)

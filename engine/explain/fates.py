@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.notation import Notation
@@ -128,7 +127,7 @@ def _cost(nodes: Mapping[int, ENode], shared: Mapping[int, ENode], graph: Graph,
 
 def _illegality(node: ENode, graph: Graph, prices: Prices) -> str:
     target = prices.target
-    indices = dict(zip(graph.ops[node.op].indices, map(schema.decode, node.indices), strict=True))
+    indices = node.named_indices(graph.ops[node.op])
     if name := target.misfit(node.op, indices):
         low, high = target.immediates[node.op][name]
         return (

@@ -18,7 +18,8 @@ from nirsat.engine.language.expressions import Expander
 from nirsat.engine.language.instances import replacement
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.patterns import PatternReader
-from nirsat.engine.language.state import Answers, Clash, Question
+from nirsat.engine.language.questions import under_all_answers
+from nirsat.engine.language.state import Answers
 from nirsat.engine.language.syntax import Syntax
 from nirsat.engine.language.terms import Node, Term
 from nirsat.engine.language.values import Scope
@@ -50,7 +51,8 @@ class _Reading:
 class Misses:
     def __init__(self, rule: Rule, graph: Graph, library: Library) -> None:
         self.rule, self.graph, self.library = rule, graph, library
-        self.readings = list(self._readings({}))
+        choose = InProgram(graph.loaded.contents, library)
+        self.readings = list(under_all_answers(self._read, {}, choose, rule.place))
         patterns = (reading.pattern for reading in self.readings)
         self.root_ops = {pattern.op if isinstance(pattern, Node) else "Const" for pattern in patterns}
 
@@ -66,16 +68,6 @@ class Misses:
         state, scope = AtMatch(answers, self.graph, self.library), Scope(self.rule.context)
         expander = Expander(self.library.declarations, state)
         return _Reading(state, expander, scope, PatternReader(expander, scope).root(self.rule.subject))
-
-    def _readings(self, answers: Answers) -> Iterator[_Reading]:
-        try:
-            yield self._read(answers)
-        except Question as question:
-            choose = InProgram(self.graph.loaded.contents, self.library)
-            for answer in choose(question.subject, question.choices) or ():
-                yield from self._readings({**answers, question.subject: answer})
-        except Clash:
-            return
 
     def _judge(self, match: Match, first: _Reading) -> Miss:
         root = match.nodes[0]

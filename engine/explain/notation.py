@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.wording import constant_text, number_text
@@ -71,11 +70,12 @@ class Notation:
                 return f"{vector}.{'xyzw'[lane]}" if lane < 4 else f"{vector}[{lane}]"
         if node.op == f"vec{len(operands)}":
             return f"[{', '.join(operands)}]"
-        indices = zip(self.graph.ops[node.op].indices.items(), map(schema.decode, node.indices), strict=True)
+        op = self.graph.ops[node.op]
         shown = [
             f"{name}={self.index(name, value)}"
-            for (name, default), value in indices
-            if (value != default and not name.startswith(("align_", "range"))) or name in ("var", "field")
+            for name, value in node.named_indices(op).items()
+            if (value != op.indices[name] and not name.startswith(("align_", "range")))
+            or name in ("var", "field")
         ]
         return f"{node.op}({', '.join([*operands, *shown])})"
 

@@ -12,6 +12,7 @@ from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.history import History
 from nirsat.engine.explain.notation import Notation
+from nirsat.engine.ir.graph import reverse_postorder
 from nirsat.engine.support.errors import NirsatError, unknown
 
 MAX_CLASSES = 48
@@ -99,18 +100,11 @@ class _Picture:
 
     def _columns(self, roots: list[int]) -> list[list[int]]:
         """Longest paths, leaving out the edges that close a cycle."""
-        finished: list[int] = []
-        seen: set[int] = set()
-
-        def visit(eclass: int) -> None:
-            if eclass in self.rows and eclass not in seen:
-                seen.add(eclass)
-                for child in self._below(eclass):
-                    visit(child)
-                finished.append(eclass)
-
-        for root in roots:
-            visit(root)
+        shown = [root for root in roots if root in self.rows]
+        # -1 stands above the roots.
+        finished = reverse_postorder(-1, lambda eclass: (shown if eclass < 0 else self._below(eclass))[::-1])[
+            :0:-1
+        ]
         depth = dict.fromkeys(self.rows, 0)
         for position, eclass in reversed(list(enumerate(finished))):
             for child in set(self._below(eclass)) & set(finished[:position]):

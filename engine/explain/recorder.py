@@ -22,15 +22,6 @@ from nirsat.engine.language.vocabulary import ANALYSES
 # Of one rule, the first so many are read. Only a graph that explodes has more, and then it has millions.
 _FIRINGS, _FIRINGS_PER_INSTRUCTION = 4000, 20
 
-_BUILT_IN = {
-    "Const": ("i64", "i64", "BigInt"),
-    "Result": ("Place", "i64", "i64"),
-    "Skip": ("Place",),
-    "Yield": ("Place", "V"),
-    "Then": ("Place", "S", "S"),
-    "If": ("Place", "V", "S", "S"),
-}
-
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Firing:
@@ -72,7 +63,11 @@ class _Timed(Egglog):
 
 
 def _sorts(head: str, ops: OpTable) -> Sequence[str]:
-    return _BUILT_IN.get(head) or schema.column_sorts(ops[head.removeprefix("nir.")])
+    return (
+        schema.BUILT_IN[head][0]
+        if head in schema.BUILT_IN
+        else schema.column_sorts(ops[head.removeprefix("nir.")])
+    )
 
 
 class _Logging(Rulebook):

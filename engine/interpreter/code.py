@@ -5,7 +5,7 @@ Only numbers and names made here enter the source. Everything else is bound as a
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -21,15 +21,6 @@ from nirsat.engine.language.library import Library
 from nirsat.engine.support.errors import NirsatError
 
 Operand: TypeAlias = Value | Deref
-
-
-def _number(static: terms.Static) -> int:
-    assert isinstance(static, int)
-    return static
-
-
-def _width(shape: terms.Shape | None) -> Width:
-    return (_number(shape.bits), _number(shape.components)) if shape else (0, 0)
 
 
 @lru_cache(maxsize=4096)
@@ -160,7 +151,7 @@ class Code:
         done: dict[int, Operand] = {}
         for step in sequence.steps:
             if isinstance(step.action, terms.Branch):
-                result: Operand = self.fresh(*_width(step.result.shape if step.result else None))
+                result: Operand = self.fresh(*terms.known_shape(step.result.shape if step.result else None))
                 condition = self.value(self.term(step.action.condition, scope, done)).lanes[0]
                 condition = self.condition(condition, self.site)
                 for header, arm in (f"if {condition}", step.action.then), ("else", step.action.otherwise):
@@ -179,7 +170,7 @@ class Code:
         if isinstance(term, terms.Var):
             return scope[term.name]
         if isinstance(term, terms.Const):
-            bits, components = _width(term.shape)
+            bits, components = terms.known_shape(term.shape)
             return literal(bits, [self._static(term.value, scope)] * components)
         if id(term) not in done:
             done[id(term)] = self._node(term, scope, done)
@@ -199,18 +190,15 @@ class Code:
     def _node(self, node: terms.Node, scope: Mapping[str, Operand], done: dict[int, Operand]) -> Operand:
         operands = [self.term(operand, scope, done) for operand in node.operands]
         indices = {name: static for name, static in node.indices if isinstance(static, int | str)}
-        return self.apply(node.op, operands, _width(node.shape), indices)
+        return self.apply(node.op, operands, terms.known_shape(node.shape), indices)
 
 
 def function_of(
-    term: terms.Term, parameters: Mapping[str, Width], library: Library
+    library: Library, widths: Iterable[Width], compute: Callable[[Code, list[Value]], Operand]
 ) -> Callable[..., alu.Lanes]:
-    """A pure term as a function from tuples of lanes to a tuple of lanes."""
+    """Pure arithmetic as a function from tuples of lanes to a tuple of lanes."""
     code = Code(library)
-    arguments = [code.local() for _ in parameters]
-    scope = {
-        name: code.assign(*width, argument)
-        for (name, width), argument in zip(parameters.items(), arguments, strict=True)
-    }
-    code.line(f"return {code.value(code.term(term, scope, {})).packed}")
+    arguments = {code.local(): width for width in widths}
+    operands = [code.assign(*width, name) for name, width in arguments.items()]
+    code.line(f"return {code.value(compute(code, operands)).packed}")
     return code.finish(*arguments)

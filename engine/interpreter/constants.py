@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from nirsat.engine.interpreter.alu import Lanes, lanewise
-from nirsat.engine.interpreter.code import Code
+from nirsat.engine.interpreter.code import function_of
 from nirsat.engine.interpreter.machine import Width
 from nirsat.engine.interpreter.open_results import is_open, may_be_open, promises
 from nirsat.engine.ir.floats import decoder
@@ -39,11 +39,9 @@ def _on_words(op: str, *numbers: int) -> int:
 def _function(
     library: Library, op: str, widths: tuple[Width, ...], indices: tuple[tuple[str, Index], ...]
 ) -> Callable[..., Lanes] | None:
-    code = Code(library)
-    arguments = [code.local() for _ in widths[1:]]
-    operands = [code.assign(*width, name) for width, name in zip(widths[1:], arguments, strict=True)]
     try:
-        code.line(f"return {code.value(code.apply(op, operands, widths[0], dict(indices))).packed}")
+        return function_of(
+            library, widths[1:], lambda code, given: code.apply(op, given, widths[0], dict(indices))
+        )
     except NirsatError:
         return None
-    return code.finish(*arguments)

@@ -23,7 +23,7 @@ from nirsat.engine.language import vocabulary
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.places import ADDRESS_LIMIT, COMPONENT, SLOT_NUMBER, SlotPlace
 from nirsat.engine.language.statics import evaluate
-from nirsat.engine.language.terms import Const, Node, Query, Static, Sym, Term, Var, subterms
+from nirsat.engine.language.terms import Const, Node, Query, Static, Sym, Term, Var, known_shape, subterms
 from nirsat.engine.passes.copying import copy_program
 from nirsat.engine.support.errors import NirsatError
 
@@ -61,8 +61,7 @@ class Locator:
         scope: dict[str, Operand] = {"arrayed": code.assign(32, 1, f"({names[0]},)")}
         variables: dict[int, Term] = {}
         for name, constant in zip(names[1:], self.open, strict=True):
-            bits, count = constant.shape.bits, constant.shape.components
-            assert isinstance(bits, int) and isinstance(count, int)
+            bits, count = known_shape(constant.shape)
             scope[name] = code.assign(bits, count, f"({name} & {mask(bits)},) * {count}")
             variables[id(constant)] = Var(name, constant.shape)
         address = code.term(_replaced(place.address, variables), scope, {})

@@ -84,7 +84,11 @@ class Codec:
             if member == "pointer":
                 parameters = {"base": (64, 1), "offset": (self.format.step, 1), "size": (32, 1)}
             term = self.library.format_member(self.format.name, member, mode)
-            self._members[member, mode] = function_of(term, parameters, self.library)
+            self._members[member, mode] = function_of(
+                self.library,
+                parameters.values(),
+                lambda code, given: code.term(term, dict(zip(parameters, given, strict=True)), {}),
+            )
         return self._members[member, mode]
 
 

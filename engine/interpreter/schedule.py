@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
+from nirsat.engine.cases.grid import position_in
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.compiler import BARRIER, TURN, Thread, Wait
 from nirsat.engine.interpreter.effects import End
@@ -27,10 +28,9 @@ class _Running:
 def run_workgroup(machine: Machine, start: Callable[[], Thread], indices: Iterable[int]) -> None:
     for each in machine.per_group:
         each.pages = {}
-    width, height, _ = machine.grid.size
     ready = []
     for index in indices:
-        local_id = index % width, index // width % height, index // (width * height)
+        local_id = position_in(machine.grid.size, index)
         invocation = Invocation(index, local_id, pages=[{} for _ in machine.private])
         ready.append(_Running(invocation, start(), Wait((), TURN)))
     live = ready

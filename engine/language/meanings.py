@@ -14,7 +14,7 @@ from nirsat.engine.language.choices import EveryCase
 from nirsat.engine.language.declarations import Declarations
 from nirsat.engine.language.declare import MEMBER_PARAMETERS
 from nirsat.engine.language.expressions import Expander
-from nirsat.engine.language.questions import Fork, leaves
+from nirsat.engine.language.questions import under_all_answers
 from nirsat.engine.language.state import Answers, Clash, Question, State, parameter_answers
 from nirsat.engine.language.statics import unknowns
 from nirsat.engine.language.terms import Sequence, Shape, Static, Sym, Term, Var
@@ -65,15 +65,10 @@ def every_meaning(op: Op, declarations: Declarations) -> Iterator[Sequence]:
         if not declarations.parameters[name].options
     }
 
-    def under(answers: Answers) -> Fork[Sequence | None] | Sequence | None:
-        try:
-            return _expanded(op, [None] * (len(op.operands) + 1), indices, declarations, State(answers))
-        except Question as question:
-            return Fork(answers, question.subject, question.choices, question.place, ())
-        except Clash:
-            return None
+    def under(answers: Answers) -> Sequence:
+        return _expanded(op, [None] * (len(op.operands) + 1), indices, declarations, State(answers))
 
-    return filter(None, leaves(under(parameter_answers(fixed)), under, EveryCase(declarations), op.place))
+    return under_all_answers(under, parameter_answers(fixed), EveryCase(declarations), op.place)
 
 
 def _expanded(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeAlias, TypeVar
 
-from nirsat.engine.language.state import Answers
+from nirsat.engine.language.state import Answers, Clash, Question
 from nirsat.engine.language.terms import Static
 from nirsat.engine.support.errors import NirsatError, Place
 
@@ -54,3 +54,19 @@ def leaves(
                 tree.branches[answer] = expand({**tree.answers, tree.subject: answer})
             pending.append(tree.branches[answer])
     raise NirsatError(f"this rule expands to more than {MAX_INSTANCES:,} cases", place)
+
+
+def under_all_answers(
+    build: Callable[[Answers], Leaf], first: Answers, choose: Chooser, place: Place
+) -> Iterator[Leaf]:
+    """What `build` gives for each way to answer its questions, unless that clashes."""
+
+    def under(answers: Answers) -> Fork[Leaf | None] | Leaf | None:
+        try:
+            return build(answers)
+        except Question as question:
+            return Fork(answers, question.subject, question.choices, question.place, ())
+        except Clash:
+            return None
+
+    return filter(None, leaves(under(first), under, choose, place))

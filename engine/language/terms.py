@@ -145,3 +145,13 @@ def before_steps(deref: Term) -> Term:
     while isinstance(deref, Node) and deref.op in STEPS:
         deref = deref.operands[0]
     return deref
+
+
+def known(static: Static) -> int:
+    """Where every number has been settled, as in a meaning at given shapes."""
+    assert isinstance(static, int)
+    return static
+
+
+def known_shape(shape: Shape | None) -> tuple[int, int]:
+    return (known(shape.bits), known(shape.components)) if shape else (0, 0)

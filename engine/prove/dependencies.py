@@ -7,8 +7,10 @@ could name a declaration counts as a use of it.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Literal, NamedTuple
 
+from nirsat.engine.ir.closure import closure
 from nirsat.engine.ir.ops import Op
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.choices import attribute_names
@@ -60,23 +62,14 @@ class Dependencies:
     def __init__(self, library: Library) -> None:
         self.declarations, self.settings = library.declarations, library.settings
         self._attribute_names = attribute_names(self.declarations)
-        self._summaries: dict[_Item, _Summary] = {}
+        self._summary_of = cache(self._summary)
         self._outlines: dict[int, _Outline] = {}
 
     def of(self, rule: Rule) -> Reach:
         own = self._summarised("", [Helper(None, rule.node, rule.context)], set())
-        pending = [
-            *own.mentions,
-            *self._helper(GRANULE, rule.context),
-            *self._helper(TOLERANCE, rule.context),
-        ]
-        reached: dict[_Item, _Summary] = {}
-        while pending:
-            if (item := pending.pop()) not in reached:
-                if item not in self._summaries:
-                    self._summaries[item] = self._summary(item)
-                reached[item] = self._summaries[item]
-                pending += reached[item].mentions
+        latitudes = [*self._helper(GRANULE, rule.context), *self._helper(TOLERANCE, rule.context)]
+        items = closure([*own.mentions, *latitudes], lambda item: self._summary_of(item).mentions)
+        reached = {item: self._summary_of(item) for item in items}
         named = own.stages.union(*(summary.stages for summary in reached.values()))
         has_slots = _FORMATS in reached or any(_Item("op", name) in reached for name in _IN_SLOTS)
         return Reach(

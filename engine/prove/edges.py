@@ -67,6 +67,16 @@ def _around(trials: Trials, start: Inputs, fixed: set[int]) -> Iterator[Inputs]:
         yield trials.neighbour(start, fixed)
 
 
+def _edge(
+    trials: Trials, start: Inputs, k: int, near: int, far: int, test: Callable[..., int], level: int = 1
+) -> tuple[int, int]:
+    """Two neighbours between `near` and `far`: as input `k`, the first leaves the test at its level, and the other not."""
+    while abs(far - near) > 1:
+        middle = (near + far) // 2
+        near, far = (middle, far) if test(*trials.changed(start, {k: middle})) == level else (near, middle)
+    return near, far
+
+
 def _tightest(trials: Trials, tests: int) -> Iterator[tuple[Inputs, set[int]]]:
     """Allowed inputs on which the two sides of a guard are closest, and the positions that the guard reads."""
     tried = list(itertools.islice(trials.allowed, tests))
@@ -88,14 +98,7 @@ def corners(trials: Trials, start: Inputs, beside: int = 0) -> Iterator[Inputs]:
     for k in trials.data:
         ends.append([])
         for goal in (trials.unknowns[k].low - 1, trials.unknowns[k].high + 1):
-            last, beyond = start[k], goal
-            while abs(beyond - last) > 1:
-                middle = (last + beyond) // 2
-                last, beyond = (
-                    (middle, beyond)
-                    if trials.is_allowed(*trials.changed(start, {k: middle}))
-                    else (last, middle)
-                )
+            last, _ = _edge(trials, start, k, start[k], goal, trials.is_allowed)
             ends[-1] += last, last + (1 if goal < last else -1)
             yield from _around(trials, trials.changed(start, {k: last}), {k})
             for number in range(
@@ -122,13 +125,9 @@ def _at_steps(trials: Trials, pool: list[Inputs], count: int) -> Iterator[Inputs
         drawn = rng.getrandbits(bits) >> rng.choice((0, 0, rng.randrange(bits)))
         while drawn and not trials.is_allowed(*trials.changed(start, {k: drawn})):
             drawn >>= 1
-        here, there, level = drawn, drawn - max(drawn >> 4, 1), value(*trials.changed(start, {k: drawn}))
-        while here - there > 1:
-            middle = (here + there) // 2
-            here, there = (
-                (middle, there) if value(*trials.changed(start, {k: middle})) == level else (here, middle)
-            )
-        yield from (trials.changed(start, {k: number}) for number in (here, there))
+        level = value(*trials.changed(start, {k: drawn}))
+        step = _edge(trials, start, k, drawn, drawn - max(drawn >> 4, 1), value, level)
+        yield from (trials.changed(start, {k: number}) for number in step)
 
 
 def _crossings(
@@ -142,12 +141,7 @@ def _crossings(
             if distance(*(moved := trials.changed(here, {k: there[k]}))) < 0:
                 here = moved
                 continue
-            low, high = here[k], there[k]
-            while abs(high - low) > 1:
-                middle = (low + high) // 2
-                low, high = (
-                    (middle, high) if distance(*trials.changed(here, {k: middle})) < 0 else (low, middle)
-                )
+            low, high = _edge(trials, here, k, here[k], there[k], lambda *inputs: distance(*inputs) < 0)
             yield from (trials.changed(here, {k: value}) for value in (low, high, 2 * high - low))
             break
 

@@ -25,12 +25,9 @@ def hard_inputs(trials: Trials, pool: list[Inputs]) -> Iterator[Inputs]:
             yield from _all_but_ties(trials, pool[0], part)
         if name not in ("fdiv", "fsqrt", "fsin", "fcos"):
             continue
-        sources = unknowns_in(part.args[0])
         if name == "fdiv":
             yield from _exact_ties(trials, pool[0], *part.args)
-        places = [
-            k for k in trials.data if trials.unknowns[k] in sources and trials.unknowns[k].high == 2**bits - 1
-        ]
+        places = [k for k in _places(trials, part.args)[0] if trials.unknowns[k].high == 2**bits - 1]
         last = compiled(trials.unknowns, part.args[-1])
         starts = {last(*start) if name == "fdiv" else 0: start for start in pool if trials.is_allowed(*start)}
         for divisor, start in list(starts.items())[: _DIVISORS if places else 0]:

@@ -48,6 +48,9 @@ class Spot(NamedTuple):
             return TRUE
         return some(*(every(cell.spot.present, cell.spot.is_at(self)) for cell in cells))
 
+    def count_among(self, cells: Sequence[Cell]) -> Formula:
+        return total(every(cell.spot.present, cell.spot.is_at(self)) for cell in cells)
+
 
 def where(title: str, spot: Spot) -> list[tuple[str, Shown]]:
     """For a counterexample."""

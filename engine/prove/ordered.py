@@ -10,7 +10,7 @@ from itertools import combinations
 
 from nirsat.engine.ir import flags
 from nirsat.engine.prove.arithmetic import minimum
-from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, total
+from nirsat.engine.prove.formulas import FALSE, TRUE, Formula
 from nirsat.engine.prove.logic import at_most, differs, equal, every, implies, less, negated, select, some
 from nirsat.engine.prove.memory import ACCESS, ATOMIC_SIZE, HARMLESS, NEVER_CHANGES, Cell, Spot, Trace, where
 
@@ -96,10 +96,6 @@ def _by_access(cells: Sequence[Cell]) -> list[list[Cell]]:
     return list(found.values())
 
 
-def _times(spot: Spot, cells: Sequence[Cell]) -> Formula:
-    return total(every(cell.spot.present, cell.spot.is_at(spot)) for cell in cells)
-
-
 def _repeats(trace: Trace, cells: Sequence[Cell]) -> bool:
     """Whether two of these accesses can run one after the other."""
     paths = [trace.paths[turn] for turn in dict.fromkeys(cell.scalar.turn for cell in cells)]
@@ -113,7 +109,7 @@ def _compare_numbers(left: Trace, right: Trace, granule: int) -> None:
         if bool(ours) == bool(theirs) and not _repeats(left, ours) and not _repeats(right, theirs):
             continue
         for cell in _plain([*left.own_reads, *left.writes]) if theirs else ():
-            counts = _times(cell.spot, _plain(ours)), _times(cell.spot, theirs)
+            counts = cell.spot.count_among(_plain(ours)), cell.spot.count_among(theirs)
             is_ordered = every(cell.spot.present, _is(cell, flags.VOLATILE | flags.ATOMIC, granule))
             may_go = every(verb == "read", negated(cell.labels[ACCESS] & flags.VOLATILE), negated(counts[1]))
             left.case.oblige(

@@ -195,10 +195,7 @@ def _compare_atomics(left: Trace, right: Trace) -> None:
     """Unless no other invocation can see the memory, an atomic stays one access, and is not cut up."""
     for cell in left.writes:
         if cell.before is not None:
-            reads, writes = (
-                total(every(c.spot.present, c.spot.is_at(cell.spot)) for c in cells)
-                for cells in (right.reads, right.writes)
-            )
+            reads, writes = map(cell.spot.count_among, (right.reads, right.writes))
             whole = [c for c in right.writes if c.labels.get(ATOMIC_SIZE) is cell.labels[ATOMIC_SIZE]]
             is_shared = every(cell.spot.present, differs(cell.spot.memory, flags.TEMP))
             is_one = every(equal(reads, 1), equal(writes, 1), cell.spot.is_among(whole))

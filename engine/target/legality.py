@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 
-from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.contents import asks_for_address
 from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.ir.flags import MODES, mode_names
@@ -33,9 +32,7 @@ class Prices:
 
     def of_node(self, node: ENode, first_operand: ENode | None) -> float | None:
         name = node.op
-        if name in self.target.immediates and self.target.misfit(
-            name, dict(zip(self.ops[name].indices, map(schema.decode, node.indices), strict=True))
-        ):
+        if name in self.target.immediates and self.target.misfit(name, node.named_indices(self.ops[name])):
             return None
         if first_operand is None:
             return self._of_shape(name, node.bits, node.components, 0, 0)
