@@ -29,8 +29,8 @@ def _operands(e: Expressions, node: Node) -> tuple[Term, Term]:
     return node.args[0], node.args[1]
 
 
-def _against(number: Callable[[int], int], operand: int = 0) -> _Sides:
-    return lambda e, node: (node.args[operand], number(node.bits))
+def _against(number: Callable[[int], int]) -> _Sides:
+    return lambda e, node: (node.args[0], number(node.bits))
 
 
 def _against_real(real: float) -> _Sides:

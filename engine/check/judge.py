@@ -76,7 +76,7 @@ class _Side:
             for whole in self.plain.blocks[block].instrs
             for instr in unfolded(whole, self.plain.library)
             if instr.kind is Kind.ALU and instr.op not in _EXACT
-            if (op := ops.get(instr.op)) and op.result and op.result.is_float
+            if (op := ops.get(instr.op)) and op.gives_float
         }
 
     def doubts(self, outcome: Outcome) -> Callable[[Invention], bool]:

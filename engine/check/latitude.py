@@ -59,7 +59,7 @@ class Latitude:
         self.interpreter, program = interpreter, interpreter.program
         self.float_widths = {
             instr.bits for instr in program.instrs()
-            if (op := library.ops.get(instr.op)) and op.result and op.result.is_float
+            if (op := library.ops.get(instr.op)) and op.gives_float
         }  # fmt: skip
         self._dependence = Dependence()
         self._dependence.unset = SHARED

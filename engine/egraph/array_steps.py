@@ -10,10 +10,8 @@ from typing import Any, NamedTuple
 from nirsat.engine.egraph.contents import Contents
 from nirsat.engine.ir.program import CONST, Instr, Program, Variable
 from nirsat.engine.ir.types import Type
-from nirsat.engine.language import vocabulary
-from nirsat.engine.language.terms import Node, Query, Static, Term, subterms
-
-_TABLES = {"type": vocabulary.TYPE, "var": vocabulary.VARIABLE}
+from nirsat.engine.language.terms import Node, Query, Static, Term, nodes_in
+from nirsat.engine.language.vocabulary import DEREF, TABLES, TYPE, VARIABLE
 
 
 class Step(NamedTuple):
@@ -27,7 +25,7 @@ class Step(NamedTuple):
 
 
 def steps_in_pattern(pattern: Term) -> list[Node]:
-    return [term for term in subterms(pattern) if isinstance(term, Node) and term.op == "deref_array"]
+    return [node for node in nodes_in(pattern) if node.op == "deref_array"]
 
 
 def attribute_of(step: Node, part: Static | Term) -> str | None:
@@ -45,9 +43,9 @@ def _path(step: Node, part: Static | Term) -> tuple[str, str | None]:
     if part.name == "is_constant" and subject == index:
         return "step.is_constant", "number"
     if table == "deref" and subject == parent and name in Step._fields:
-        return f"step.{name}", vocabulary.DEREF[name]
+        return f"step.{name}", DEREF[name]
     path, sort = _path(step, subject)
-    return (f"{path}.{name}", _TABLES[table][name].sort) if sort == table else ("", None)
+    return (f"{path}.{name}", TABLES[table][name].sort) if sort == table else ("", None)
 
 
 def steps_in_function(contents: Contents) -> set[Step]:
@@ -72,8 +70,5 @@ def read(path: str, program: Program, step: Step) -> Any:
     for name in rest:
         if value is None:
             break
-        is_variable = isinstance(value, Variable)
-        value = (
-            _TABLES["var"][name].read(program, value) if is_variable else _TABLES["type"][name].read(value)
-        )
+        value = VARIABLE[name].read(program, value) if isinstance(value, Variable) else TYPE[name].read(value)
     return value

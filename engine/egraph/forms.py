@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from nirsat.engine.ir.ops import CASTS, STEPS
 from nirsat.engine.language.instances import Instance
-from nirsat.engine.language.terms import Arith, Node, Query, Term, before_steps, subterms
+from nirsat.engine.language.terms import Arith, Node, Query, Term, before_steps, nodes_in
 
 # An operation, its width and component count, and the modes of the deref that it is or takes first.
 # None stands for any.
@@ -15,12 +15,9 @@ Form: TypeAlias = tuple[str, int | None, int | None, int | None]
 
 
 def needs_and_makes(instance: Instance) -> tuple[frozenset[Form], frozenset[Form]]:
-    matched = [part for term in (instance.pattern, *instance.wanted) for part in subterms(term)]
+    matched = [node for term in (instance.pattern, *instance.wanted) for node in nodes_in(term)]
     modes = {} if instance.rule.kind == "fact" else _required_modes(instance)
-    needs, makes = (
-        frozenset(_form(term, modes) for term in terms if isinstance(term, Node))
-        for terms in (matched, instance.built)
-    )
+    needs, makes = (frozenset(_form(node, modes) for node in nodes) for nodes in (matched, instance.built))
     return needs, makes
 
 

@@ -198,7 +198,7 @@ class Rebuilder:
         instr = self._instr(node, srcs)
         if source:
             instr.line = source.line
-        if op.float_sources or (op.result and op.result.is_float):
+        if op.float_sources or op.gives_float:
             is_known = node.eclass in self.spelt_out or (source and source.op == op.name)
             instr.flags = self.flags[node.eclass] if is_known else self.strictest
         return instr

@@ -49,20 +49,19 @@ class AtMatch(State):
 
     def _attribute(self, table: str, name: str, numbers: list[int]) -> Index:
         """`numbers` say which variable, type or field is meant."""
-        contents = self.graph.loaded.contents
+        contents, attribute = self.graph.loaded.contents, vocabulary.TABLES[table][name]
         subject: tuple[object, ...]
         if table == "shader":
-            attribute, subject = vocabulary.SHADER[name], (contents.program, contents.ops)
+            subject = contents.program, contents.ops
         elif table == "var":
-            variable = list(contents.variables)[numbers[0]]
-            attribute, subject = vocabulary.VARIABLE[name], (contents.program, variable)
+            subject = contents.program, list(contents.variables)[numbers[0]]
         elif table == "type":
-            attribute, subject = vocabulary.TYPE[name], (list(contents.types)[numbers[0]],)
+            subject = (list(contents.types)[numbers[0]],)
         else:
             struct = list(contents.types)[numbers[0]]
             if not isinstance(struct, types.Struct) or not 0 <= numbers[1] < len(struct.fields):
                 raise Clash(f"the type has no field {numbers[1]}")
-            attribute, subject = vocabulary.FIELD[name], (struct, numbers[1])
+            subject = struct, numbers[1]
         value = attribute.read(*subject)
         if value is None:
             raise Clash(f"there is no {name} here")

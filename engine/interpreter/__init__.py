@@ -1,4 +1,4 @@
-"""Runs programs, in deref form or lowered. It shares no code with the rules.
+"""Runs programs, in deref form or lowered. It runs no rewrite rule.
 
 outcome = Interpreter(program, library).run(read_cases(path)[0])
 outcome.stop, outcome.misses(), outcome.instructions

@@ -22,8 +22,8 @@ def evaluate(library: Library, instr: Instr, operands: Sequence[Lanes]) -> Lanes
     function = _function(library, instr.op, widths, tuple(instr.indices.items()))
     if function is None or "sat" in instr.flags:
         return None
-    result, shape = function(*operands), library.ops[instr.op].result
-    if shape and shape.is_float and any(math.isnan(decoder(instr.bits)(lane)) for lane in result):
+    result = function(*operands)
+    if library.ops[instr.op].gives_float and any(math.isnan(decoder(instr.bits)(lane)) for lane in result):
         return None
     is_field = may_be_open(instr) and not promises(instr)
     if is_field and any(is_open(instr, lane, 0, _on_words) for lane in zip(*operands, strict=True)):

@@ -239,7 +239,7 @@ class Operations(Code):
     def _unmodelled(self, site: Site) -> Callable[..., Lanes]:
         """Its result is invented, unless it is a system value. If it may have an effect, it is an event."""
         machine, op = self.machine, self.library.ops.get(site.op)
-        is_float = bool(op and op.result and op.result.is_float)
+        is_float = bool(op and op.gives_float)
         is_shipped = op is not None and op.place.source.shipped
         result = invent(machine, site, is_float, Origin.UNMODELLED if is_shipped else Origin.UNKNOWN)
         if op and op.float_sources == (0,) and len(op.operands) == 1:

@@ -10,26 +10,20 @@ from collections import defaultdict
 from nirsat.engine.interpreter.subgroups import COLLECTIVES
 from nirsat.engine.ir.cfg import FlowGraph
 from nirsat.engine.ir.closure import closure
-from nirsat.engine.ir.flags import VOLATILE
 from nirsat.engine.ir.ops import Effect, OpTable
 from nirsat.engine.ir.program import Instr, Kind
+from nirsat.engine.passes.effects import effect_of
 
 
 def unused_subgroup_work(graph: FlowGraph, ops: OpTable) -> set[Instr]:
     """Those operations, and the loads that depend on them, whose addresses would be made up."""
     instrs = [instr for block in graph.blocks for instr in block.instrs]
     conditions = [branch.condition for branch in graph.branch.values()]
-    needed = closure([*conditions, *(i for i in instrs if _must_run(i, ops))], lambda instr: instr.srcs)
+    effects = [i for i in instrs if i.kind is Kind.INTRINSIC and effect_of(i, ops) is Effect.WRITES]
+    needed = closure([*conditions, *effects], lambda instr: instr.srcs)
     users = defaultdict(list)
     for instr in instrs:
         for source in instr.srcs:
             users[source].append(instr)
     unused = [instr for instr in instrs if instr.op in COLLECTIVES and instr not in needed]
     return {instr for instr in closure(unused, users.__getitem__) if instr.kind in (Kind.INTRINSIC, Kind.TEX)}
-
-
-def _must_run(instr: Instr, ops: OpTable) -> bool:
-    if instr.kind is not Kind.INTRINSIC:
-        return False
-    op = ops.get(instr.op)
-    return op is None or op.effect is Effect.WRITES or bool(instr.number("access") & VOLATILE)

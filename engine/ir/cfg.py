@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import zip_longest
 
 from nirsat.engine.ir.dominators import Dominators, Flow
-from nirsat.engine.ir.program import Block, Body, If, Kind, Loop
+from nirsat.engine.ir.program import Block, Body, If, Instr, Kind, Loop
 
 
 def first_block(body: Body) -> Block:
@@ -73,3 +73,10 @@ class Edges(Flow):
 
 class FlowGraph(Edges, Dominators):
     """The edges of a body, with its dominators."""
+
+    def test_before(self, block: Block) -> tuple[Instr, bool] | None:
+        """If the block starts an arm: the branch's condition, and whether it holds there."""
+        parent = self.idom[block]
+        if (branch := self.branch.get(parent)) and self.preds[block] == [parent]:
+            return branch.condition, block is first_block(branch.then)
+        return None

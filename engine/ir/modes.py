@@ -22,7 +22,7 @@ def float_widths(instr: Instr, ops: OpTable) -> set[int]:
     if (op := ops.get(instr.op)) is None:
         return set()
     widths = {src.bits for k, src in enumerate(instr.srcs) if k in op.float_sources}
-    if op.result and op.result.is_float:
+    if op.gives_float:
         widths.add(instr.bits)
     return widths | {16} if "_half" in instr.op else widths
 

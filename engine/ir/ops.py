@@ -85,6 +85,10 @@ class Op:
         """Whether it belongs to an instruction set other than NIR's, as `cl::atan2` does."""
         return NAMESPACE in self.name
 
+    @property
+    def gives_float(self) -> bool:
+        return bool(self.result and self.result.is_float)
+
     @cached_property
     def lanewise(self) -> bool:
         shapes = [self.result, *(operand.shape for operand in self.operands)]

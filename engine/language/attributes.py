@@ -32,7 +32,7 @@ def attribute(subject: Value, name: str, state: State, declarations: Declaration
         return found
     if subject.sort == "shader" and name in ("stage", "images"):
         return state.concrete(Query(name, ()), place)
-    table = {"type": vocabulary.TYPE, "var": vocabulary.VARIABLE, "shader": vocabulary.SHADER}[subject.sort]
+    table = vocabulary.TABLES[subject.sort]
     if name not in table:
         raise unknown(f"attribute of a {subject.sort}:", name, table, place)
     arguments = () if subject.sort == "shader" else (subject.static,)

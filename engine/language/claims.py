@@ -13,7 +13,7 @@ from nirsat.engine.language.declarations import Declarations, Rule
 from nirsat.engine.language.declare import declare
 from nirsat.engine.language.meanings import any_meaning, every_meaning
 from nirsat.engine.language.summaries import summary_of
-from nirsat.engine.language.terms import Node, Term, Var, subterms, terms_in
+from nirsat.engine.language.terms import Node, Term, Var, nodes_in, subterms
 from nirsat.engine.support.errors import NirsatError, Source
 
 _ALWAYS_THERE = (flags.PUSH_CONST, flags.UNIFORM)  # no branch can be what makes a fixed place in these exist
@@ -42,7 +42,7 @@ def check_effect(op: Op, declarations: Declarations) -> None:
             f"{claim}, which cannot be checked: its meaning takes another form for each index", place
         ) from None
     for meaning in meanings:
-        for node in (term for term in terms_in(meaning) if isinstance(term, Node)):
+        for node in nodes_in(meaning):
             if reason := _objection(op, node, declarations.ops):
                 raise NirsatError(f"{claim}, but {node.op} in its meaning {reason}", place)
     if op.summary.flags & flags.VOLATILE:

@@ -9,7 +9,7 @@ from operator import or_
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.ops import Effect, Op, OpTable
 from nirsat.engine.language.statics import arith
-from nirsat.engine.language.terms import Node, Sequence, Static, Term, subterms, terms_in
+from nirsat.engine.language.terms import Node, Sequence, Static, Term, nodes_in
 
 _OF_DEVICE = flags.SSBO | flags.GLOBAL | flags.IMAGE
 # The access flags that an access must keep, and the memories in which they matter.
@@ -23,14 +23,14 @@ _SAYS_WHERE_A_SLOT_GOES = ("gs_streams", "io_flags", "xfb")
 
 def of_pattern(pattern: Term, ops: OpTable) -> Iterator[Static]:
     """A negative base would let an offset wrap and still be in bounds."""
-    for node in subterms(pattern):
-        if isinstance(node, Node) and ops[node.op].has_unsigned_base:
+    for node in nodes_in(pattern):
+        if ops[node.op].has_unsigned_base:
             yield arith("==", arith(">>", dict(node.indices)["base"], 32), 0)
 
 
 def of_replacement(pattern: Node, result: Sequence, ops: OpTable) -> Iterator[Static]:
     """A statement stays as it is if what would replace it has no index for something that it says."""
-    made = [ops[term.op] for term in terms_in(result) if isinstance(term, Node)]
+    made = [ops[node.op] for node in nodes_in(result)]
     for name, value in pattern.indices:
         if name in ("access", "src_access", "dst_access") and (
             lost := reduce(or_, map(_lost_flags, made), 0)

@@ -26,8 +26,7 @@ from nirsat.engine.language.terms import (
     Term,
     Var,
     is_term,
-    subterms,
-    terms_in,
+    nodes_in,
 )
 from nirsat.engine.language.values import Scope, as_static, describe, is_deref, shape_of
 from nirsat.engine.language.vocabulary import ANALYSES, CONSTANTS
@@ -55,13 +54,7 @@ class Instance:
     @cached_property
     def built(self) -> list[Node]:
         """The operations of the result."""
-        if isinstance(self.result, Sequence):
-            terms = terms_in(self.result)
-        elif is_term(self.result):
-            terms = subterms(self.result)
-        else:
-            return []
-        return [term for term in terms if isinstance(term, Node)]
+        return nodes_in(self.result) if isinstance(self.result, Sequence) or is_term(self.result) else []
 
     @cached_property
     def makes(self) -> frozenset[str]:
@@ -126,7 +119,7 @@ def _instantiate(rule: Rule, declarations: Declarations, state: State) -> Instan
 
 def _refuse_engines_own(rule: Rule, pattern: Term, declarations: Declarations) -> None:
     is_statement = isinstance(pattern, Node) and declarations.ops[pattern.op].effect is not Effect.PURE
-    for node in (term for term in subterms(pattern) if isinstance(term, Node)):
+    for node in nodes_in(pattern):
         if node.op in PHI_NOTES and not (rule.analysis and node is pattern):
             # Its operands may stem from an earlier trip of a loop than the values round it.
             raise NirsatError("only a fact can be about a phi, and only as its pattern's root", rule.place)

@@ -21,7 +21,7 @@ _VECTORS = frozenset(f"vec{count}" for count in COUNTS[1:])
 
 def mergeable(rule: Rule, root: Op, result: Term, declarations: Declarations) -> Term:
     """What may join the class of a pattern whose root is this operation."""
-    ops, is_float = declarations.ops, bool(root.result and root.result.is_float)
+    ops, is_float = declarations.ops, root.gives_float
     if root.kind is Kind.DEREF:  # the shipped rules are proved to keep every promise, in both directions
         return result if rule.context.source.shipped else Node(ONE_WAY_DEREF, (result,), (), None)
     if root.summary.is_partial or (is_float and declarations.own_helper(TOLERANCE, rule.context)):
@@ -44,8 +44,7 @@ def _gives_any_nan(term: Term, ops: OpTable) -> bool:
         return False
     if term.op in ("bcsel", "lane"):
         return all(_gives_any_nan(operand, ops) for operand in term.operands[term.op == "bcsel" :])
-    result = ops[term.op].result
-    return bool(result and result.is_float)
+    return ops[term.op].gives_float
 
 
 def _with_one_nan(constant: Const) -> Const:

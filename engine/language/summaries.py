@@ -13,7 +13,17 @@ from nirsat.engine.language.built_in import built_in_summary
 from nirsat.engine.language.declarations import Declarations
 from nirsat.engine.language.meanings import every_meaning
 from nirsat.engine.language.statics import evaluate, unknowns
-from nirsat.engine.language.terms import Branch, Node, Sequence, Static, Sym, Term, Var, subterms, terms_in
+from nirsat.engine.language.terms import (
+    Branch,
+    Node,
+    Sequence,
+    Static,
+    Sym,
+    Term,
+    Var,
+    nodes_in,
+    subterms,
+)
 from nirsat.engine.support.errors import NirsatError
 
 _QUALITIES = ("may_end", "convergent", "acts", "changes", "varies", "is_partial")
@@ -31,7 +41,7 @@ def summary_of(declarations: Declarations, op: Op) -> Summary:
     used: list[Summary] = []
     for meaning in meanings:
         operands = _Operands(op, meaning)
-        for node in (term for term in terms_in(meaning) if isinstance(term, Node)):
+        for node in nodes_in(meaning):
             used.append(declarations.ops[node.op].summary)
             touches |= {_seen_from_outside(touch, node, operands): None for touch in used[-1].touches}
     return Summary(tuple(touches), **{name: any(getattr(s, name) for s in used) for name in _QUALITIES})

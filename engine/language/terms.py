@@ -155,3 +155,8 @@ def known(static: Static) -> int:
 
 def known_shape(shape: Shape | None) -> tuple[int, int]:
     return (known(shape.bits), known(shape.components)) if shape else (0, 0)
+
+
+def nodes_in(whole: Sequence | Term) -> list[Node]:
+    terms = terms_in(whole) if isinstance(whole, Sequence) else subterms(whole)
+    return [term for term in terms if isinstance(term, Node)]

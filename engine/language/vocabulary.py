@@ -214,6 +214,8 @@ SHADER = {
     },
 }
 
+TABLES = {"type": TYPE, "field": FIELD, "var": VARIABLE, "shader": SHADER}
+
 # Of a deref; they follow from its chain. `var` is missing where the chain starts at a value.
 DEREF = {
     "modes": "number",

@@ -69,13 +69,11 @@ def _passed_tests(graph: FlowGraph, header: Block, latch: Block) -> list[tuple[I
     tests = []
     block = latch
     while block is not header:
-        parent = graph.idom[block]
-        branch = graph.branch.get(parent)
-        if branch and graph.preds[block] == [parent]:
-            test, holds = branch.condition, block is first_block(branch.then)
+        if passed := graph.test_before(block):
+            test, holds = passed
             while test.kind is ALU and test.op == "inot":
                 test, holds = test.srcs[0], not holds
             if test.kind is ALU and (test.op in _LESS_IF or test.op in _DIFFERS_IF):
                 tests.append((test, holds))
-        block = parent
+        block = graph.idom[block]
     return tests

@@ -29,7 +29,7 @@ def frequencies(body: Body, graph: FlowGraph) -> dict[Block, float]:
     for block in graph.blocks[1:]:
         parent = graph.idom[block]
         chance[block] = chance[parent]
-        if parent in graph.branch and graph.preds[block] == [parent]:
+        if graph.test_before(block):
             # A test that leaves a loop is passed nearly every time, and in the end it is failed.
             stays = len({repeats[successor] for successor in graph.succs[parent]}) == 1
             chance[block] *= 0.5 if stays else 1

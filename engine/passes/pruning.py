@@ -23,9 +23,8 @@ def prune_branches(body: Body) -> dict[Instr, Instr] | bool:
     for block in graph.blocks:
         if parent := graph.idom.get(block):
             known[block] = known[parent]
-            if (above := graph.branch.get(parent)) and graph.preds[block] == [parent]:
-                learnt = _implied(above.condition, block is first_block(above.then), _DEPTH)
-                known[block] = (learnt + known[parent])[:_REMEMBERED]
+            if passed := graph.test_before(block):
+                known[block] = (_implied(*passed, _DEPTH) + known[parent])[:_REMEMBERED]
         branch = graph.branch.get(block)
         if branch and (outcome := _outcome(branch.condition, known[block], _DEPTH)) is not None:
             decided[branch] = branch.then if outcome else branch.otherwise

@@ -70,7 +70,7 @@ def _around(trials: Trials, start: Inputs, fixed: set[int]) -> Iterator[Inputs]:
 def _edge(
     trials: Trials, start: Inputs, k: int, near: int, far: int, test: Callable[..., int], level: int = 1
 ) -> tuple[int, int]:
-    """Two neighbours between `near` and `far`: as input `k`, the first leaves the test at its level, and the other not."""
+    """Bisects input `k`: the last value on the way to `far` that keeps the test at its level, and the next."""
     while abs(far - near) > 1:
         middle = (near + far) // 2
         near, far = (middle, far) if test(*trials.changed(start, {k: middle})) == level else (near, middle)

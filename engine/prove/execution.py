@@ -246,7 +246,7 @@ class Frame:
         if op.name == _FOR_THE_EMITTER:
             self.trace.happen(op.name, {**indices, "bytes": call.value("bytes")})
         result = self._unfold(call) if op.has_meaning else run_builtin(self.world, self.trace, call)
-        if result and op.result and op.result.is_float:
+        if result and op.gives_float:
             if op.effect is Effect.PURE:
                 return as_float(self.case, call, result)
             result.is_float |= not op.has_meaning

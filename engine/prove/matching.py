@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 from nirsat.engine.egraph.schema import encode
 from nirsat.engine.ir.ops import COUNTS, Effect
 from nirsat.engine.language.instances import Instance
-from nirsat.engine.language.terms import Arith, Const, Node, Query, Sym, Term, Var, subterms
+from nirsat.engine.language.terms import Arith, Const, Node, Query, Sym, Term, Var, nodes_in, subterms
 from nirsat.engine.prove import analyses
 from nirsat.engine.prove.attributes import attribute
 from nirsat.engine.prove.case import Case, Choices, FormatOf, Open, vector_of
@@ -110,9 +110,7 @@ def _run_nested_loads(frame: Frame, pattern: Term) -> None:
     class is everyone's.
     """
     world = frame.world
-    loads = [
-        t for t in subterms(pattern) if isinstance(t, Node) and world.ops[t.op].effect is not Effect.PURE
-    ]
+    loads = [node for node in nodes_in(pattern) if world.ops[node.op].effect is not Effect.PURE]
     needed = [pattern] if loads[:1] == [pattern] else []
     for term in needed:  # it grows
         if isinstance(term, Node) and (term in loads or term.op in _KEEPS_ITS_OPERANDS):

@@ -107,7 +107,7 @@ def _same_value(world: World, left: Vector, right: Vector, pattern: Term) -> Non
     """A value rule gets the latitude of its root operation alone. language/markers.py is the engine's side of that."""
     case, root = world.case, world.ops[pattern.op] if isinstance(pattern, Node) else None
     is_shared = root is None or root.effect is Effect.PURE
-    is_float = left.is_float and (not is_shared or bool(root and root.result and root.result.is_float))
+    is_float = left.is_float and (not is_shared or bool(root and root.gives_float))
     world.tolerance *= is_float
 
     def same(lane: Formula) -> Formula:

@@ -14,7 +14,7 @@ from nirsat.engine.language.instances import Instance
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.places import ADDRESS_LIMIT, COMPONENT, SLOT_NUMBER, SlotPlace
 from nirsat.engine.language.statics import evaluate, unknowns
-from nirsat.engine.language.terms import Arith, Const, Node, Sequence, Static, Term, subterms, terms_in
+from nirsat.engine.language.terms import Arith, Const, Sequence, Static, Term, subterms
 from nirsat.engine.prove.arithmetic import builtin
 from nirsat.engine.prove.case import WORD, Vector, vector_of
 from nirsat.engine.prove.formulas import FALSE, Formula, below, lift, unknown, wrap
@@ -63,7 +63,7 @@ def leaves_slots(instance: Instance, library: Library) -> bool:
     """Whether places matter. A rule that turns slot accesses into others holds wherever the slots lie."""
     if not library.declarations.places or not isinstance(instance.result, Sequence):
         return False
-    ops = [library.ops[term.op] for term in terms_in(instance.result) if isinstance(term, Node)]
+    ops = [library.ops[node.op] for node in instance.built]
     moving = [op for op in ops if op.effect is not Effect.PURE]
     return not moving or not all(op.deref_sources or _is_of_slots(op) for op in moving)
 
