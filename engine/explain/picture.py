@@ -102,9 +102,8 @@ class _Picture:
         """Longest paths, leaving out the edges that close a cycle."""
         shown = [root for root in roots if root in self.rows]
         # -1 stands above the roots.
-        finished = reverse_postorder(-1, lambda eclass: (shown if eclass < 0 else self._below(eclass))[::-1])[
-            :0:-1
-        ]
+        order = reverse_postorder(-1, lambda eclass: (shown if eclass < 0 else self._below(eclass))[::-1])
+        finished = order[1:][::-1]
         depth = dict.fromkeys(self.rows, 0)
         for position, eclass in reversed(list(enumerate(finished))):
             for child in set(self._below(eclass)) & set(finished[:position]):

@@ -63,11 +63,9 @@ class _Timed(Egglog):
 
 
 def _sorts(head: str, ops: OpTable) -> Sequence[str]:
-    return (
-        schema.BUILT_IN[head][0]
-        if head in schema.BUILT_IN
-        else schema.column_sorts(ops[head.removeprefix("nir.")])
-    )
+    if head in schema.BUILT_IN:
+        return schema.BUILT_IN[head][0]
+    return schema.column_sorts(ops[head.removeprefix("nir.")])
 
 
 class _Logging(Rulebook):
