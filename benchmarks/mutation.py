@@ -84,7 +84,9 @@ def proof_and_doubts(task: Task) -> tuple[Proof, set[tuple[frozenset[int], int]]
     with patch.object(sampling, "sample", wraps=sampling.sample) as spy:
         proof = prove_rule(task)
     calls = (call.args for call in spy.call_args_list)
-    return proof, {(frozenset(map(number_of, assumed)), number_of(claim)) for assumed, claim, _ in calls}
+    return proof, {
+        (frozenset(map(number_of, case.assumptions)), number_of(claim)) for case, claim, _ in calls
+    }
 
 
 def verdict(task: Task, mutant: Mutant) -> str:

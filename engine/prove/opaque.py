@@ -12,8 +12,10 @@ from nirsat.engine.prove.call import Call
 from nirsat.engine.prove.case import Vector, name, vector_of
 from nirsat.engine.prove.derefs import Deref
 from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, Unknown, lift, total, unknown, wrap
-from nirsat.engine.prove.logic import differs, equal, every, less, select, some
+from nirsat.engine.prove.logic import differs, equal, every, implies, less, select, some
 from nirsat.engine.prove.memory import NEVER_CHANGES, Event, Trace
+
+PRIVATE = (flags.FUNCTION_TEMP, flags.SHADER_TEMP, flags.TEMP)
 
 
 def any_operation(trace: Trace, call: Call) -> Vector | None:
@@ -124,6 +126,9 @@ def through_any_deref(trace: Trace, call: Call) -> Vector | None:
         return any_operation(trace, call)
     bits, count = (stored.bits, stored.count) if isinstance(stored, Vector) else call.result
     accesses.require_fitting_type(trace, deref, bits, count, or_opaque=True)
+    is_private = deref.modes.value in PRIVATE
+    if trace.is_left and is_private:  # in every format, an index there keeps to its array
+        trace.given(implies(call.indices.get("wrmask", TRUE), deref.inside))
     if count.op != "const":
         return any_operation(trace, call)
     deref, first = accesses.as_lanes(trace, deref, bits, count)

@@ -17,7 +17,7 @@ from nirsat.engine.language.library import Library
 from nirsat.engine.language.questions import Fork, leaves
 from nirsat.engine.language.state import Answers, Clash
 from nirsat.engine.language.statics import unknowns
-from nirsat.engine.language.terms import Node, Query, Sequence, Static
+from nirsat.engine.language.terms import Arith, Node, Query, Sequence, Static
 from nirsat.engine.prove import counterexample, formulas
 from nirsat.engine.prove.case import Choices, FormatOf, Impossible, Obligation, Open, Unsupported, each_case
 from nirsat.engine.prove.deciding import Decider
@@ -29,6 +29,7 @@ from nirsat.engine.prove.logic import conjuncts, equal, every, negated
 from nirsat.engine.prove.matching import answered
 from nirsat.engine.prove.memory import UNPAIRED
 from nirsat.engine.prove.obligations import obligations
+from nirsat.engine.prove.opaque import PRIVATE
 from nirsat.engine.prove.placed import PLACED, leaves_slots
 from nirsat.engine.prove.report import Proof
 from nirsat.engine.prove.solver import Answer, Solver
@@ -36,6 +37,7 @@ from nirsat.engine.prove.task import Task
 from nirsat.engine.prove.theory import Theory
 
 MAX_CASES = 50_000
+MAX_STEPS = 1_000_000_000  # of the solver, for one rule: about six minutes, and four seconds for `lower`
 _LEAST_SAMPLES = 10  # inputs that must meet the guards for a case to count as tested
 _THOROUGH_WIDTHS = 8  # combinations of widths on which a rule gets the longer tests
 _LOOK_INTO_DEREFS = frozenset({"addr", "origin", "io_offset"})
@@ -199,6 +201,10 @@ class _Prover:
                 raise _NeedsMemory
             if self.cases >= (most := round(MAX_CASES * min(max(self.task.effort, 0.1), 1))):
                 raise Unsupported(f"it has more than {most:,} cases")
+            if self.solver.steps > MAX_STEPS * self.task.effort * min(self.task.effort, 1):
+                raise Unsupported(
+                    "its cases take the solver too many steps in all; a higher --effort allows more"
+                )
             self._settle(obligations(theory, instance, choices))
 
         with suppress(Impossible):
@@ -311,4 +317,6 @@ class _Prover:
 
 
 def _is_about_modes(guard: Static) -> bool:
-    return all(part.name == "deref.modes" for part in unknowns(guard))
+    """But for one that says that the memory is private, which tells the proof something in any format."""
+    is_private = isinstance(guard, Arith) and guard.op == "==" and guard.args[1] in PRIVATE
+    return not is_private and all(part.name == "deref.modes" for part in unknowns(guard))

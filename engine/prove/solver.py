@@ -55,6 +55,7 @@ class Solver:
         self._answers: dict[tuple[Formula, bool], Answer] = {}
         self._last_way: _Way | None = None
         self._ran_out = 0  # queries; if the others only had false models, more steps will not help
+        self.steps = 0  # that z3 has taken for this rule so far
         self._thread = ThreadPoolExecutor(1)
 
     @cached_property
@@ -162,6 +163,7 @@ class Solver:
         finally:
             while not running.done():
                 self._context.interrupt()
+        self.steps = solver.statistics().get_key_value("rlimit count")
         if verdict == z3.unsat:
             _impossible.add(digest)
             return "impossible"

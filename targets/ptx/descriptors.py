@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from nirsat.engine.ir.program import Instr
+from nirsat.targets.origins import PLAIN_NUMBER, stems_from
 from nirsat.targets.ptx.code import Code, Lane, braced
 from nirsat.targets.ptx.interface import DESCRIPTOR_SIZE, DESCRIPTORS, Interface
+
+_GIVE_ENTRIES = ("vulkan_resource_index", "ptx_ld_local", "ptx_ld_shared")
 
 
 class Descriptors:
@@ -36,8 +39,8 @@ class Descriptors:
 
     def _entry(self, instr: Instr) -> str:
         entry = self.code.values[instr.srcs[0]][0]
-        if isinstance(entry, int) or not self._has_resources:
-            raise self.code.refusal(instr, "a buffer that does not come from vulkan_resource_index")
+        if isinstance(entry, int) or not self._has_resources or not stems_from(instr.srcs[0], _GIVE_ENTRIES):
+            raise self.code.refusal(instr, PLAIN_NUMBER)
         return entry
 
     def _entry_after(self, entry: str, count: Instr, components: int) -> list[Lane]:

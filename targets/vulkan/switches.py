@@ -8,6 +8,8 @@ from dataclasses import replace
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.flags import descriptor_memory
 from nirsat.engine.ir.program import Instr, Kind, Program
+from nirsat.targets.declared import Unencodable
+from nirsat.targets.origins import PLAIN_NUMBER, stems_from
 from nirsat.targets.vulkan.arithmetic import plain
 from nirsat.targets.vulkan.buffers import is_declared
 from nirsat.targets.vulkan.values import Encoder, Typed, Values
@@ -42,6 +44,8 @@ class Switches:
     def _switch(self, instr: Instr) -> Typed | None:
         module, values, at = self.module, self.values, int("store" in instr.op)
         number, memory = instr.srcs[at], flags.UBO if instr.op.endswith("ubo") else flags.SSBO
+        if not self.bindings or not stems_from(number, ("spv_buffer", "spv_load_scratch", "spv_load_shared")):
+            raise Unencodable(f"it takes {PLAIN_NUMBER}")
         element = Instr(Kind.ALU, "iand", [], 32, 1)
         low_bits = module.number((1 << self.element_bits) - 1)
         values.defined[element] = Typed(plain(module, "iand", number, values.get(number), low_bits))

@@ -80,3 +80,8 @@ def test_a_lowering_that_counts_on_its_targets_limit_says_so_and_does_not_run_pa
     assert "umin" not in lowered
     with pytest.raises(nirsat.NirsatError, match="at most 1024 invocations"):
         nirsat.run(nirsat.parse(lowered), WIDE)
+
+
+def test_a_dot_product_adds_from_first_to_last():
+    line = "32x4 %ones = load_const (0x3f800000, 0x3f800000, 0x3f800000, 0x3f800000)\n32 %x = fdot4 %v, %ones"
+    assert computed(line, 0x3F800000, 0, 0x4CBEBC20, 0xCCBEBC20) == 0  # 1 is lost beside 1e8

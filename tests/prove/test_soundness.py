@@ -93,6 +93,10 @@ RIGHT = [
     "lower r: load_deref(deref_array(d, i: 32), ...): 32x1 =>"
     " if ieq(i, 0) { load_deref(d[0], ...) } else { load_deref(d[1], ...) }"
     " where d.modes == function_temp, d.type.length == 2, d.format.components == 1, d.format.bits == 32",
+    "def pick(d, i, low, high, a) = if high - low <= 1 { load_deref(d[low], access=a) } else {"
+    " let half = (low + high) / 2; if ilt(i, half) { pick(d, i, low, half, a) } else { pick(d, i, half, high, a) } }\n"
+    "lower r: load_deref(deref_array(d, i), access=a) => pick(d, i, 0, d.type.length, a)"
+    " where varies(i), d.modes == function_temp, d.type.length <= 8, d.type.length > 0",
     # Other ways to say the same.
     "lower r: demote_if(ior(a, b)) => { demote_if(a); demote_if(b) }",
     UNIFORM + " where highest(i) == 0",
@@ -133,6 +137,11 @@ WRONG = [
         WORD + "lower r: load_global(p: 64, access=0, align_mul=4, align_offset=0): 32x1 =>"
         " { let x = load_global(iadd(p, 1)): 32x1; load_global(p) }",
         "reads bytes",
+    ),
+    (
+        "lower r: load_deref(deref_array(d, i: 32), ...): 32x1 => load_deref(d[0], ...)"
+        " where d.modes == function_temp, d.type.length == 2",
+        "the right side",
     ),
     # Claims.
     ("alu rsub(a: I, b: I) -> I commutative = isub(b, a)\nlower r: isub(a, b) => rsub(b, a)", "commutative"),

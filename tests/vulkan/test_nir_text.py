@@ -77,3 +77,23 @@ def test_a_format_that_needs_pointers_into_shared_memory_is_refused(tmp_path):
     )
     with pytest.raises(nirsat.NirsatError, match="no rule covers mode shared with format 64bit_global"):
         nirsat.lower(tmp_path / "s.comp", target="vulkan", formats="shared=64bit_global")
+
+
+@pytest.mark.parametrize("target", ["vulkan", "ptx"])
+@pytest.mark.parametrize("buffer", ["%zero", "%id", "%either"])
+def test_a_buffer_that_is_a_plain_number_is_refused(target, buffer):
+    text = f"""shader: MESA_SHADER_COMPUTE
+    workgroup_size: 2, 1, 1
+    impl main {{
+        32 %zero = load_const (0x0)
+        32 %id = @load_local_invocation_index
+        32x2 %index = @vulkan_resource_index (%zero) (desc_set=0, binding=1, desc_type=SSBO)
+        32x2 %pointer = @load_vulkan_descriptor (%index) (desc_type=SSBO)
+        32 %real = mov %pointer.x
+        1 %is_first = ieq %id, %zero
+        32 %either = bcsel %is_first, %real, %zero
+        @store_ssbo (%id, %real, %zero) (wrmask=x, align_mul=4)
+        @store_ssbo (%id, {buffer}, %zero) (wrmask=x, align_mul=4)
+    }}"""
+    with pytest.raises(nirsat.NirsatError, match="vulkan_resource_index"):
+        bytes(nirsat.lower(nirsat.parse(text), target=target))
