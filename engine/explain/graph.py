@@ -12,6 +12,7 @@ from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.contents import op_name
 from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.explain.recorder import Firing, Recording
+from nirsat.engine.ir.closure import leaves_first
 from nirsat.engine.ir.program import Instr, Kind
 from nirsat.engine.lower.rounds import Round
 
@@ -57,20 +58,15 @@ class Graph:
 
     def reached(self, overrides: Mapping[int, ENode] = MappingProxyType({})) -> dict[int, ENode] | None:
         """The node of each class that the program needs. None if the overrides close a cycle."""
+
+        def node_of(eclass: int) -> ENode:
+            return overrides.get(eclass) or self.chosen(eclass)
+
         done: dict[int, ENode] = {}
-        path: set[int] = set()
-        pending = [(eclass, False) for eclass in reversed(self.recording.roots)]
-        while pending:
-            eclass, is_leaving = pending.pop()
-            node = overrides.get(eclass) or self.chosen(eclass)
-            if is_leaving:
-                path.remove(eclass)
-                done[eclass] = node
-            elif eclass in path:
+        for eclass in leaves_first(self.recording.roots, lambda eclass: node_of(eclass).children):
+            if any(child not in done for child in node_of(eclass).children):
                 return None
-            elif eclass not in done:
-                path.add(eclass)
-                pending += [(eclass, True), *((child, False) for child in reversed(node.children))]
+            done[eclass] = node_of(eclass)
         return done
 
     @cached_property
@@ -107,8 +103,7 @@ class Graph:
 
     def _is_incidental(self, node: ENode) -> bool:
         """A constant, or a value such as addr(d): many rules build them, so the first one means little."""
-        operands = self.ops[node.op].operands if node.op in self.ops else ()
-        takes_deref = any(operand.shape.is_deref for operand in operands)
+        takes_deref = node.op in self.ops and self.ops[node.op].deref_sources
         return node.op == "Const" or bool(takes_deref and node.bits and node.site is None)
 
     def _loaded_nodes(self) -> Iterator[tuple[ENode, Instr]]:

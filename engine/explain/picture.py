@@ -12,7 +12,7 @@ from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.history import History
 from nirsat.engine.explain.notation import Notation
-from nirsat.engine.ir.graph import reverse_postorder
+from nirsat.engine.ir.closure import leaves_first
 from nirsat.engine.support.errors import NirsatError, unknown
 
 MAX_CLASSES = 48
@@ -100,10 +100,7 @@ class _Picture:
 
     def _columns(self, roots: list[int]) -> list[list[int]]:
         """Longest paths, leaving out the edges that close a cycle."""
-        shown = [root for root in roots if root in self.rows]
-        # -1 stands above the roots.
-        order = reverse_postorder(-1, lambda eclass: (shown if eclass < 0 else self._below(eclass))[::-1])
-        finished = order[1:][::-1]
+        finished = leaves_first((root for root in roots if root in self.rows), self._below)
         depth = dict.fromkeys(self.rows, 0)
         for position, eclass in reversed(list(enumerate(finished))):
             for child in set(self._below(eclass)) & set(finished[:position]):

@@ -20,3 +20,21 @@ def walk(first: Iterable[T], further: Callable[[T], Iterable[T]]) -> Iterator[T]
 
 def closure(first: Iterable[T], further: Callable[[T], Iterable[T]]) -> set[T]:
     return set(walk(first, further))
+
+
+def leaves_first(first: Iterable[T], further: Callable[[T], Iterable[T]]) -> list[T]:
+    """The same, depth first and in the order given. Each follows all that it leads to, except round a cycle."""
+    seen, order, path = set[T](), list[T](), list[T]()
+    waiting = [iter(first)]
+    while waiting:
+        for node in waiting[-1]:
+            if node not in seen:
+                seen.add(node)
+                path.append(node)
+                waiting.append(iter(further(node)))
+                break
+        else:
+            waiting.pop()
+            if path:
+                order.append(path.pop())
+    return order

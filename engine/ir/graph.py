@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from nirsat.engine.ir.closure import leaves_first
 from nirsat.engine.ir.dominators import Dominators
 from nirsat.engine.ir.program import Block
 
@@ -41,13 +42,4 @@ class Graph:
 
 def reverse_postorder(entry: Node, successors: Callable[[Node], Iterable[Node]]) -> list[Node]:
     """The nodes that can be reached. A first successor comes before a second where edges allow."""
-    seen, order = {entry}, []
-    stack = [(entry, list(successors(entry)))]
-    while stack:
-        waiting = stack[-1][1]
-        if not waiting:
-            order.append(stack.pop()[0])
-        elif (successor := waiting.pop()) not in seen:
-            seen.add(successor)
-            stack.append((successor, list(successors(successor))))
-    return order[::-1]
+    return leaves_first([entry], lambda node: reversed([*successors(node)]))[::-1]

@@ -6,7 +6,8 @@ from collections.abc import Container, Iterator
 from itertools import filterfalse
 from typing import cast
 
-from nirsat.engine.ir.program import Block, Body, If, Instr, Loop, blocks, nodes
+from nirsat.engine.ir.closure import leaves_first
+from nirsat.engine.ir.program import ALU, Block, Body, If, Instr, Loop, blocks, nodes
 
 
 def postorder(root: Instr, done: Container[Instr]) -> Iterator[Instr]:
@@ -19,6 +20,11 @@ def postorder(root: Instr, done: Container[Instr]) -> Iterator[Instr]:
                 break
         else:
             yield path.pop()
+
+
+def arithmetic_of(value: Instr) -> list[Instr]:
+    """The ALU instructions that compute it, and the values that they start from. Operands come first."""
+    return leaves_first([value], lambda instr: reversed(instr.srcs) if instr.kind is ALU else ())
 
 
 def pairs(body: Body) -> Iterator[tuple[If | Loop, Block]]:

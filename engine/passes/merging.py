@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from nirsat.engine.ir.cfg import first_block, last_block, splice
+from nirsat.engine.ir.closure import walk
 from nirsat.engine.ir.counting import is_counted
 from nirsat.engine.ir.flags import ACCESS
 from nirsat.engine.ir.ops import READS, WRITES, OpTable
@@ -106,18 +107,16 @@ class _Merger:
     def _dependents(self, second: _Diamond, results: set[Instr], late: set[Instr]) -> list[Instr] | None:
         """The moves and swizzles of `results` that the branch uses, or None if it cannot do without `late`."""
         branch = second.branch
-        pending = list(operands_of_skeleton([*branch.then, *branch.otherwise, Block(second.phis)]))
+        used = operands_of_skeleton([*branch.then, *branch.otherwise, Block(second.phis)])
         floating: dict[Instr, None] = {}
         done = set[Instr]()
-        while pending:
-            instr = pending.pop()
+        for instr in walk(used, lambda instr: () if instr in self.fixed else instr.srcs):
             if instr in late and instr not in results:
                 return None
             if instr in self.fixed:
                 done.add(instr)
-            elif instr not in floating:
+            else:
                 floating[instr] = None
-                pending += instr.srcs
                 if len(floating) > _MOST_VALUES:
                     return None
         dependent: dict[Instr, None] = {}

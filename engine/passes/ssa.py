@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 
 from nirsat.engine.ir.builder import FLEETING, Builder
 from nirsat.engine.ir.cfg import FlowGraph
+from nirsat.engine.ir.closure import walk
 from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import PHI, Block, Body, Instr, undefined
 from nirsat.engine.passes.floating import everything, pinned
@@ -86,12 +87,7 @@ def _place_phis(graph: FlowGraph, accessed: dict[Instr, Instr]) -> dict[Block, d
     frontiers = graph.frontiers()
     phis: dict[Block, dict[Instr, Instr]] = defaultdict(dict)
     for register, like in crossing.items():
-        pending = list(writers[register])
-        while pending:
-            for join in frontiers[pending.pop()]:
-                if register not in phis[join]:
-                    phis[join][register] = Instr(
-                        PHI, "phi", [], like.bits, like.components, line=register.line
-                    )
-                    pending.append(join)
+        joins = (join for writer in writers[register] for join in frontiers[writer])
+        for join in walk(joins, frontiers.__getitem__):
+            phis[join][register] = Instr(PHI, "phi", [], like.bits, like.components, line=register.line)
     return phis

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from nirsat.engine.ir.program import Instr, Kind, Program
+from nirsat.engine.passes.floating import arithmetic_of
 from nirsat.targets.declared import Unencodable
 from nirsat.targets.vulkan.arithmetic import ON_BOOLEANS, ON_INTEGERS
 from nirsat.targets.vulkan.module import Module
@@ -25,13 +26,8 @@ def grown_length(module: Module, program: Program, memory: int, words: int, word
 
 def _expression(module: Module, value: Instr) -> int:
     ids: dict[Instr, int] = {}
-    pending = [value]
-    while pending:
-        top = pending[-1]
-        if missing := [src for src in top.srcs if src not in ids and top.kind is Kind.ALU]:
-            pending += missing
-        else:
-            ids[pending.pop()] = _constant(module, top, [ids.get(src, 0) for src in top.srcs])
+    for part in arithmetic_of(value):
+        ids[part] = _constant(module, part, [ids.get(src, 0) for src in part.srcs])
     return ids[value]
 
 

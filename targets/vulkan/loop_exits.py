@@ -11,7 +11,8 @@ from collections.abc import Iterator
 
 from nirsat.engine.ir.cfg import FlowGraph, first_block, jump_of
 from nirsat.engine.ir.closure import walk
-from nirsat.engine.ir.program import Block, Body, If, Instr, Kind, Loop, blocks, nodes
+from nirsat.engine.ir.program import Block, Body, If, Instr, Kind, Loop, nodes
+from nirsat.engine.passes.floating import pairs, pinned
 
 # Intrinsics that give a whole workgroup the same value for the same operands.
 _UNIFORM = {
@@ -34,9 +35,7 @@ def fragile_loops(body: Body, graph: FlowGraph) -> dict[Loop, list[Instr]]:
         values = list(escaping.get(loop, ()))
         hands_on = values or any(instr.kind is Kind.PHI for instr in after.instrs)
         repeats = sum(pred in graph.reachable for pred in graph.preds[first_block(loop.body)]) > 1
-        loads = any(
-            i.bits and i.kind in (Kind.INTRINSIC, Kind.TEX) for b in blocks(loop.body) for i in b.instrs
-        )
+        loads = any(i.bits and i.kind in (Kind.INTRINSIC, Kind.TEX) for i in pinned(loop.body))
         if hands_on and repeats and loads and not loop.continuing and not _is_uniform(loop, graph, homes):
             found[loop] = values
     return found
@@ -50,10 +49,7 @@ def _loops(body: Body) -> Iterator[tuple[Loop, Block]]:
             bodies += node.then, node.otherwise
         elif isinstance(node, Loop):
             bodies.append(node.body)
-    for each in bodies:
-        yield from (
-            (node, first_block(each[k + 1 : k + 2])) for k, node in enumerate(each) if isinstance(node, Loop)
-        )
+    return ((node, after) for each in bodies for node, after in pairs(each) if isinstance(node, Loop))
 
 
 def _uses(graph: FlowGraph) -> Iterator[tuple[Instr, Block]]:

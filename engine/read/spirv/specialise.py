@@ -10,6 +10,7 @@ from nirsat.engine.ir.builder import Builder, float_bits
 from nirsat.engine.ir.floats import decoder
 from nirsat.engine.ir.program import Instr, Kind
 from nirsat.engine.ir.refusal import Refusal
+from nirsat.engine.passes.floating import arithmetic_of
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.module import Module, literal
 from nirsat.engine.support.errors import NirsatError
@@ -41,20 +42,13 @@ class OpenConstants:
     def assume(self, builder: Builder, value: Instr) -> Instr:
         """The value, folded with the defaults."""
         folded: dict[Instr, Instr] = {}
-        pending = [value] if self.ids else []
-        while pending:
+        for part in arithmetic_of(value) if self.ids else ():
             builder.spend(1)
-            if (top := pending[-1]).op == OPEN_CONSTANT:
-                self.assumed.add(top.number("spec_id"))
-                folded[top] = top.srcs[0]
-            elif top.kind is not Kind.ALU:
-                folded[top] = top
-            elif missing := [src for src in top.srcs if src not in folded]:
-                pending += missing
-                continue
-            elif top not in folded:
-                folded[top] = builder.emit(replace(top, srcs=[folded[src] for src in top.srcs]))
-            pending.pop()
+            if part.op == OPEN_CONSTANT:
+                self.assumed.add(part.number("spec_id"))
+                folded[part] = part.srcs[0]
+            elif part.kind is Kind.ALU:
+                folded[part] = builder.emit(replace(part, srcs=[folded.get(src, src) for src in part.srcs]))
         return folded.get(value, value)
 
     @contextmanager
