@@ -9,6 +9,7 @@ from nirsat.engine.generate.declarations import Declarations
 from nirsat.engine.generate.types import chance
 from nirsat.engine.generate.values import ValueBuilder
 from nirsat.engine.ir import flags
+from nirsat.engine.ir.derefs import cast
 from nirsat.engine.ir.flags import ACCESS, GENERIC, GLOBAL, SHADER_IN, SHADER_OUT, SHARED, SSBO, TEMP
 from nirsat.engine.ir.program import Instr
 from nirsat.engine.ir.types import Array, Opaque, Struct, Type, Vector, image_dim, length_of, same_shape
@@ -38,12 +39,12 @@ class Accesses:
     def observe(self, value: Instr) -> None:
         self.builder.values.append(value)
         if value.bits == 1:
-            value = self.builder.alu("b2i32", value, bits=32)
+            value = self.builder.alu("b2i32", value)
         self.builder.store(self._next_result(Vector("uint", value.bits, value.components)), value)
 
     def _next_result(self, type_: Vector) -> Instr:
         builder, results = self.builder, self.declared.results
-        slots = builder.cast(results, results.number("modes"), type_, _RESULT_SIZE)
+        slots = cast(builder, results, results.number("modes"), type_, _RESULT_SIZE)
         slot = builder.step("deref_ptr_as_array", slots, builder.constant(slots.bits, self._results))
         self._results += 1
         return slot
@@ -65,7 +66,7 @@ class Accesses:
         """The deref as a generic one, where the formats allow that."""
         if not self.declared.has_generic or deref.number("modes") & ~GENERIC or deref.type is None:
             return deref
-        return self.builder.cast(deref, GENERIC, deref.type)
+        return cast(self.builder, deref, GENERIC, deref.type)
 
     def deeper(self, deref: Instr) -> Instr:
         builder, type_ = self.builder, deref.type
@@ -148,7 +149,7 @@ class Accesses:
         else:
             loaded = builder.load(holder)
             type_ = self.declared.types.in_memory(self.declared.types.layout(), 1)
-            builder.pointers.append(builder.cast(loaded, modes, type_, align_mul=16))
+            builder.pointers.append(cast(builder, loaded, modes, type_, alignment=16))
 
     def query(self) -> None:
         """An array's length, or the memory that a generic pointer lies in."""

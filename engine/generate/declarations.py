@@ -10,9 +10,11 @@ from nirsat.engine.generate.types import Types, chance, counting
 from nirsat.engine.generate.values import ValueBuilder
 from nirsat.engine.generate.varyings import VERTICES, Varyings
 from nirsat.engine.ir import flags
+from nirsat.engine.ir.derefs import cast
 from nirsat.engine.ir.flags import CONSTANT, GENERIC, GLOBAL, SHARED, SSBO, UBO, UNIFORM
 from nirsat.engine.ir.header import Workgroup
 from nirsat.engine.ir.integers import round_up
+from nirsat.engine.ir.interface import WORKGROUP_STAGES
 from nirsat.engine.ir.layout import size_and_alignment, with_layout
 from nirsat.engine.ir.program import Instr, Variable
 from nirsat.engine.ir.types import Array, Opaque, Type, Vector
@@ -68,7 +70,7 @@ class Declarations:
     def _own_memory(self) -> None:
         stage = self.program.stage
         modes = [flags.FUNCTION_TEMP, self.random.choice((flags.FUNCTION_TEMP, flags.SHADER_TEMP))]
-        if stage in ("COMPUTE", "KERNEL", "MESH", "TASK"):
+        if stage in WORKGROUP_STAGES:
             modes += [SHARED, SHARED]
         if stage in ("MESH", "TASK"):
             modes.append(flags.TASK_PAYLOAD)
@@ -85,7 +87,7 @@ class Declarations:
         size, alignment = size_and_alignment(type_, layout)
         stated = alignment if alignment < 8 or chance(self.random, 70) else 0
         stride = round_up(size, alignment)
-        self.roots.append(Root(modes, partial(self.builder.cast, address, modes, type_, stride, stated)))
+        self.roots.append(Root(modes, partial(cast, self.builder, address, modes, type_, stride, stated)))
 
     def _parameter(self, type_: Vector) -> Instr:
         variable = self._declare(UNIFORM, type_, is_root=False)
@@ -94,7 +96,7 @@ class Declarations:
 
     def _kernel_interface(self) -> Instr:
         builder = self.builder
-        results = builder.cast(self._parameter(self.address_type), GLOBAL, Vector("uint", 8), align_mul=128)
+        results = cast(builder, self._parameter(self.address_type), GLOBAL, Vector("uint", 8), alignment=128)
         builder.values += [
             self._parameter(Vector("uint", bits)) for bits in (32, self.random.choice((32, 64, 16)))
         ]
@@ -115,7 +117,7 @@ class Declarations:
             "vulkan_resource_index", index, shape=shape, binding=binding, desc_type=kind
         )
         descriptor = builder.intrinsic("load_vulkan_descriptor", index, shape=shape, desc_type=kind)
-        return builder.cast(descriptor, mode, type_, align_mul=16)
+        return cast(builder, descriptor, mode, type_, alignment=16)
 
     def _shader_interface(self) -> Instr:
         builder, random, types = self.builder, self.random, self.types

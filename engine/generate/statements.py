@@ -11,6 +11,7 @@ from nirsat.engine.generate.declarations import Declarations
 from nirsat.engine.generate.types import chance
 from nirsat.engine.generate.values import ValueBuilder
 from nirsat.engine.ir.cfg import last_block
+from nirsat.engine.ir.derefs import cast
 from nirsat.engine.ir.flags import GENERIC, GLOBAL, SHARED, SSBO
 from nirsat.engine.ir.memories import place_variables
 from nirsat.engine.ir.program import Block, Function, If, Instr, Kind, Loop, Program
@@ -76,7 +77,7 @@ class _Statements:
     def _jump_if(self, condition: Instr, op: str, holds: bool = True) -> None:
         leave = Block([Instr(Kind.JUMP, op, [])])
         then, otherwise = (leave, Block()) if holds else (Block(), leave)
-        self.builder.body += [If(condition, [then], [otherwise]), Block()]
+        self.builder.add_construct(If(condition, [then], [otherwise]))
         if op == "continue":
             self._go_round(leave)
 
@@ -106,20 +107,22 @@ class _Statements:
 
     def _follow(self, merged: Instr, like: Instr) -> Instr:
         assert isinstance(like.type, Vector)
-        deref = self.builder.cast(merged, like.number("modes"), like.type, like.type.scalar_size, align_mul=1)
+        deref = cast(
+            self.builder, merged, like.number("modes"), like.type, like.type.scalar_size, alignment=1
+        )
         self.builder.pointers.append(deref)
         self.accesses.observe(self.builder.load(deref))
         return deref
 
     def _phi(self, sources: list[Instr], preds: list[Block]) -> Instr:
-        return self.builder.add(
+        return self.builder.emit(
             Instr(Kind.PHI, "phi", sources, sources[0].bits, sources[0].components, preds=preds)
         )
 
     def select(self) -> None:
         if (first := self._pointer()) and (second := self._pointer(first)):
             condition = self.builder.vector([self.builder.condition()] * first.components)
-            self._follow(self.builder.alu("bcsel", condition, first, second, bits=first.bits), first)
+            self._follow(self.builder.alu("bcsel", condition, first, second), first)
 
     def branch(self, depth: int) -> None:
         builder = self.builder
@@ -132,7 +135,7 @@ class _Statements:
                     self.sequence(depth)
                 numbers.append(builder.number(32))
                 pointers += [self._pointer(first) or first] if first else []
-        builder.body += [node, Block()]
+        builder.add_construct(node)
         preds = [last_block(node.then), last_block(node.otherwise)]
         builder.values.append(self._phi(numbers, preds))
         if first:
@@ -141,9 +144,9 @@ class _Statements:
     def _leave_unless_below(self, value: Instr, limit: Instr) -> None:
         op = self.random.choice(("ult", "ilt", "uge", "ige"))
         if chance(self.random, 25):  # go on while value <= limit
-            self._jump_if(self.builder.alu(op, limit, value, bits=1), "break", op.endswith("lt"))
+            self._jump_if(self.builder.alu(op, limit, value), "break", op.endswith("lt"))
         else:
-            self._jump_if(self.builder.alu(op, value, limit, bits=1), "break", op.endswith("ge"))
+            self._jump_if(self.builder.alu(op, value, limit), "break", op.endswith("ge"))
 
     def loop(self, depth: int) -> None:
         builder, random = self.builder, self.random
@@ -171,5 +174,5 @@ class _Statements:
             self.sequence(depth)
             self._go_round(builder.block)
             self.loops.pop()
-        builder.body += [node, Block()]
+        builder.add_construct(node)
         builder.values.append(lasting)

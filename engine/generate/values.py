@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from nirsat.engine.generate.builder import Builder
+from nirsat.engine.generate.builder import ScopedBuilder
 from nirsat.engine.generate.types import chance
-from nirsat.engine.ir.floats import encoder
 from nirsat.engine.ir.program import Instr, swizzle
 
 _USUAL_NUMBERS = (1, 0, 2, 3, 4, 8, 12)
@@ -23,22 +22,22 @@ _REALS = (1.0, 0.0, 2.0, -1.0, 0.5, -0.0, 3.0)
 _COMPARISONS = ("ult", "ieq", "ilt", "ine", "uge", "ige")
 
 
-class ValueBuilder(Builder):
+class ValueBuilder(ScopedBuilder):
     def resized(self, value: Instr, bits: int) -> Instr:
         if value.bits == bits:
             return value
         if bits == 1:
-            return self.alu("ine", value, self.constant(value.bits, 0), bits=1)
+            return self.alu("ine", value, self.constant(value.bits, 0))
         if value.bits == 1:
-            return self.alu(f"b2i{bits}", value, bits=bits)
-        return self.alu(f"{self.random.choice(('u2u', 'i2i'))}{bits}", value, bits=bits)
+            return self.alu(f"b2i{bits}", value)
+        return self.alu(f"{self.random.choice(('u2u', 'i2i'))}{bits}", value)
 
     def known(self, bits: int) -> Instr:
         """One lane of a value in scope, most likely a recent one."""
         age = min(self.random.randrange(len(self.values)), self.random.randrange(len(self.values)))
         value = self.values[-1 - age]
         if value.components > 1:
-            value = self.add(swizzle(value, self.random.randrange(value.components)))
+            value = self.emit(swizzle(value, self.random.randrange(value.components)))
         return self.resized(value, bits)
 
     def fixed(self, bits: int) -> Instr:
@@ -68,18 +67,18 @@ class ValueBuilder(Builder):
         if form in ("ineg", "inot"):
             return self.alu(form, value)
         if form == "bcsel":
-            return self.alu(form, self.condition(0), value, self.fixed(bits), bits=bits)
+            return self.alu(form, self.condition(0), value, self.fixed(bits))
         if form == "flag":
             return self.alu("iadd", value, self.resized(self.condition(0), bits))
         if form == "lanes":
             op, pair = self.random.choice(("iadd", "imul", "iand")), self.vector([value, self.known(bits)])
             steps = self.constant(bits, *(self.random.choice(_NUMBERS) for _ in range(2)))
-            return self.add(swizzle(self.alu(op, pair, steps), self.random.randrange(2)))
+            return self.emit(swizzle(self.alu(op, pair, steps), self.random.randrange(2)))
         if form == "float" and bits > 8:
             return self._through_floats(value)
         if bits == 64:
-            half = self.alu(f"unpack_64_2x32_split_{self.random.choice('xy')}", value, bits=32)
-            return self.alu("pack_64_2x32_split", half, self.number(32, 0), bits=64)
+            half = self.alu(f"unpack_64_2x32_split_{self.random.choice('xy')}", value)
+            return self.alu("pack_64_2x32_split", half, self.number(32, 0))
         part = self.constant(bits, self.random.randrange(bits // 8))
         return self.alu(self.random.choice(("extract_u8", "extract_i8")), value, part)
 
@@ -89,7 +88,7 @@ class ValueBuilder(Builder):
         for _ in range(random.randint(1, 2)):
             op = random.choice(_FLOAT_OPERATORS)
             others = (
-                self.constant(bits, encoder(bits)(random.choice(_REALS)))
+                self.constant(bits, random.choice(_REALS))
                 if chance(random, 50)
                 else self.alu(f"i2f{bits}", self.known(bits))
                 for _ in self.library.ops[op].operands[1:]
@@ -101,7 +100,7 @@ class ValueBuilder(Builder):
         left = self.number(32, depth)
         right = self.known(32) if chance(self.random, 30) else self.fixed(32)
         sides = (right, left) if chance(self.random, 25) else (left, right)
-        test = self.alu(self.random.choice(_COMPARISONS), *sides, bits=1)
+        test = self.alu(self.random.choice(_COMPARISONS), *sides)
         if not chance(self.random, 15):
             return test
         op = self.random.choice(("inot", "iand", "ior"))
@@ -114,7 +113,7 @@ class ValueBuilder(Builder):
         first = self.number(bits, 1)
         if bits == 1 or components == 1:
             return self.vector([first, *(self.known(bits) for _ in range(components - 1))])
-        spread = self.add(swizzle(first, *[0] * components))
+        spread = self.emit(swizzle(first, *[0] * components))
         return self.alu("iadd", spread, self.constant(bits, *range(components)))
 
     def index(self, length: int, bits: int) -> Instr:
