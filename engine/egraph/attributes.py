@@ -22,7 +22,7 @@ def attribute_rows(contents: Contents, asks: Collection[str]) -> dict[str, Rows]
         if not asked:
             continue
         rows = relations[table.relation] = []
-        for keys, subject in _subjects(name, contents):
+        for keys, subject in subjects(name, contents):
             row = [0] * len(table.columns)
             for position, attribute in asked:
                 value = attribute.read(*subject)
@@ -37,7 +37,7 @@ def attribute_rows(contents: Contents, asks: Collection[str]) -> dict[str, Rows]
     return relations
 
 
-def _subjects(table: str, contents: Contents) -> Iterator[tuple[tuple[int, ...], tuple[object, ...]]]:
+def subjects(table: str, contents: Contents) -> Iterator[tuple[tuple[int, ...], tuple[object, ...]]]:
     """Each row's keys, and what its attributes are read from."""
     if table == "shader":
         yield (), (contents.program, contents.ops)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from nirsat.engine.egraph.answers import option
+from nirsat.engine.egraph.attributes import subjects
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.matching import Match
 from nirsat.engine.explain.notation import Notation
-from nirsat.engine.ir import types
 from nirsat.engine.ir.program import Index
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.library import Library
@@ -50,18 +50,9 @@ class AtMatch(State):
     def _attribute(self, table: str, name: str, numbers: list[int]) -> Index:
         """`numbers` say which variable, type or field is meant."""
         contents, attribute = self.graph.loaded.contents, vocabulary.TABLES[table][name]
-        subject: tuple[object, ...]
-        if table == "shader":
-            subject = contents.program, contents.ops
-        elif table == "var":
-            subject = contents.program, list(contents.variables)[numbers[0]]
-        elif table == "type":
-            subject = (list(contents.types)[numbers[0]],)
-        else:
-            struct = list(contents.types)[numbers[0]]
-            if not isinstance(struct, types.Struct) or not 0 <= numbers[1] < len(struct.fields):
-                raise Clash(f"the type has no field {numbers[1]}")
-            subject = struct, numbers[1]
+        subject = dict(subjects(table, contents)).get(tuple(numbers))
+        if subject is None:
+            raise Clash(f"the type has no field {numbers[-1]}")
         value = attribute.read(*subject)
         if value is None:
             raise Clash(f"there is no {name} here")

@@ -18,6 +18,7 @@ from nirsat.engine.lower.rounds import Lowering
 from nirsat.engine.passes.copying import copy_program
 from nirsat.engine.passes.fingerprint import fingerprint
 from nirsat.engine.read.text import print_nir
+from nirsat.engine.support import cache
 from nirsat.engine.support.errors import NirsatError
 
 _KEPT = 512  # intermediate programs; one that has been dropped is made again
@@ -173,7 +174,7 @@ class Lab:
 
 
 def digest_of(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return cache.digest(text)[:16]
 
 
 def _key(lowering: Lowering) -> bytes:

@@ -11,7 +11,7 @@ from nirsat.engine.ir.derefs import chain_of
 from nirsat.engine.ir.flags import SHADER_IN, SHADER_OUT
 from nirsat.engine.ir.ops import Op, OpTable
 from nirsat.engine.ir.program import Instr, Kind, Program
-from nirsat.engine.ir.slots import PATCH0, slot_count
+from nirsat.engine.ir.slots import PATCH0, per_vertex_type, slot_count
 from nirsat.engine.ir.types import Struct, Vector, length_of, slots_of
 
 MAX_SLOT = 128
@@ -85,7 +85,7 @@ def _through_deref(instr: Instr, deref: Instr, writes: bool, program: Program) -
         return None
     arrayed = None
     if program.is_arrayed(variable):
-        type_ = getattr(type_, "element", type_)
+        type_ = per_vertex_type(program, variable)
         arrayed = chain.pop(0).srcs[-1] if chain else root
     compact = "compact" in variable.qualifiers
     first = variable.location

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from nirsat.engine.ir import flags
-from nirsat.engine.ir.integers import round_up
+from nirsat.engine.ir.integers import divide_up
 from nirsat.engine.ir.interface import footprint, variables_in
 from nirsat.engine.ir.program import Instr, Kind, Program, Variable
 from nirsat.engine.ir.types import count_of, flat_count, without_arrays
@@ -126,4 +126,4 @@ def _storage(is_uniform: bool) -> str:
 
 def _rows(declared: list[Variable], unstated_bytes: int) -> int:
     sizes = [footprint(without_arrays(each.type)) if count_of(each.type) else 0 for each in declared]
-    return round_up(max(sizes) if sizes and all(sizes) else unstated_bytes, _ROW_BYTES) // _ROW_BYTES
+    return divide_up(max(sizes) if sizes and all(sizes) else unstated_bytes, _ROW_BYTES)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from nirsat.engine.ir.integers import round_up
+from nirsat.engine.ir.integers import divide_up
 from nirsat.targets.declared import Unencodable
 
 KERNEL_ENTRY = "main"
@@ -78,7 +78,7 @@ class Shared:
 
     def words_for(self, size: int) -> int:
         """An array cannot be empty."""
-        return max(1, round_up(size, self.word) // self.word)
+        return max(1, divide_up(size, self.word))
 
 
 @dataclass

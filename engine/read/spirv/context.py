@@ -179,6 +179,10 @@ class Context:
     def decorations(self, instruction: Instruction) -> Decorations:
         return self.module.decorations.get(instruction.result, {})
 
+    def member_decorations(self, type_: SpirvType) -> list[Decorations]:
+        count = type_.length if type_.kind == "Struct" else 0
+        return [self.module.member_decorations[type_.id, index] for index in range(count)]
+
     def name_of(self, instruction: Instruction) -> str:
         return self.module.names.get(instruction.result, "")
 

@@ -154,8 +154,7 @@ def record_interface(context: Context, entry_point: Instruction) -> None:
         if declared is None or declared[1].storage != "Input":
             continue
         inner = context.types.pointee(declared[1]).without_arrays()
-        members = (module.member_decorations.get((inner.id, k), {}) for k in range(len(inner.members)))
-        for decorations in (module.decorations.get(id_, {}), *members):
+        for decorations in (module.decorations.get(id_, {}), *context.member_decorations(inner)):
             if "Sample" in decorations or built_in_of(decorations) in PER_SAMPLE:
                 program.header.uses_sample_shading = True
             if built_in_of(decorations) == "SampleMask":

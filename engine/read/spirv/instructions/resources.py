@@ -53,7 +53,7 @@ def buffer(context: Context, name: str, type_: SpirvType, mode: int, decorations
     for length in reversed(lengths):
         declared = Array(declared, length)
     variable = context.declare(_bound(Variable(name, mode, declared), decorations))
-    members = [access_of(context.module.member_decorations[block.id, k]) for k in range(block.length)]
+    members = list(map(access_of, context.member_decorations(block)))
     variable.access |= reduce(and_, members or [0])  # a flag that every member has belongs to the buffer
     context.may_need(mode, reduce(or_, members, variable.access))
     kind = "SSBO" if mode == flags.SSBO else "UBO"

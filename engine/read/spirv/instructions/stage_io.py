@@ -62,7 +62,7 @@ def declare(context: Context, instruction: Instruction, type_: SpirvType, mode: 
         decorations = {key: value for key, value in decorations.items() if key != "XfbBuffer"}
     is_array = type_.kind == "Array"
     inner = type_.members[0] if is_array else type_
-    members = _member_decorations(context, inner)
+    members = context.member_decorations(inner)
     is_patch = any("Patch" in each for each in (decorations, *members))
     is_arrayed = not is_patch and (stage in ARRAYED_STAGES[mode] or "PerVertexKHR" in decorations)
     if members and "Block" in context.module.decorations[inner.id] and (is_arrayed or not is_array):
@@ -70,17 +70,12 @@ def declare(context: Context, instruction: Instruction, type_: SpirvType, mode: 
     return _unsplit(context, name, type_, mode, decorations)
 
 
-def _member_decorations(context: Context, type_: SpirvType) -> list[Decorations]:
-    count = type_.length if type_.kind == "Struct" else 0
-    return [context.module.member_decorations[type_.id, index] for index in range(count)]
-
-
 def _split(context: Context, name: str, type_: SpirvType, mode: int, decorations: Decorations) -> Root:
     """One variable for each member of a block. An array of vertices moves inside, onto each member."""
     block, depth = type_.without_arrays(), len(type_.array_lengths)
     fields: list[Variable | Refusal] = []
     location = decorations.get("Location")
-    for index, own in enumerate(_member_decorations(context, block)):
+    for index, own in enumerate(context.member_decorations(block)):
         check_decorations(own)
         member, merged = context.types.nir(block.members[index], BARE), decorations | own
         if location := own.get("Location", location):
@@ -102,7 +97,7 @@ def _split(context: Context, name: str, type_: SpirvType, mode: int, decorations
 def _unsplit(context: Context, name: str, type_: SpirvType, mode: int, decorations: Decorations) -> Root:
     """One variable, or one for each way in which the members of an array of blocks are interpolated."""
     struct, depth = type_.without_arrays(), len(type_.array_lengths)
-    members = _member_decorations(context, struct) or [{}]
+    members = context.member_decorations(struct) or [{}]
     shared = {key: value for key, value in members[0].items() if key in OF_WHOLE_BLOCKS} | decorations
     if any("Invariant" in own for own in members):
         shared["Invariant"] = ()
@@ -127,7 +122,7 @@ def _require_members_in_order(context: Context, struct: SpirvType, decorations: 
     """A NIR variable has one place, so its members cannot have their own."""
     location = literal(decorations, "Location")
     is_captured_by_member = "XfbBuffer" in decorations and "Offset" not in decorations
-    for member, own in zip(struct.members, _member_decorations(context, struct), strict=True):
+    for member, own in zip(struct.members, context.member_decorations(struct), strict=True):
         if literal(own, "Location", location) != location or literal(own, "Component"):
             raise unsupported("a Location or Component on a member of a struct or of an array of blocks")
         if is_captured_by_member and "Offset" in own:
