@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from types import MappingProxyType
 
 from nirsat.engine.ir.flags import ADDRESSED_MODES, GENERIC, UNIFORM, mode_names
 from nirsat.engine.ir.ops import Format
 from nirsat.engine.ir.program import Instr, Kind, Program
 from nirsat.engine.ir.types import Opaque, Type, without_arrays
-from nirsat.engine.support.errors import NirsatError, unknown
+from nirsat.engine.support.errors import NirsatError, Place, unknown
 
 IMAGE_FORMATS = ("index", "bindless")
 GENERIC_FORMATS = {32: "30bit_generic", 64: "62bit_generic"}  # by the width of a pointer
@@ -81,14 +81,15 @@ def choose_formats(
     defaults = default_formats(program.stage, pointer_bits(program), has_generic)
     program.formats = {**defaults, **preferred, **program.formats, **requested}
     for mode, name in program.formats.items():
-        known = RESOURCE_FORMATS.get(mode, formats)
-        if name not in known:
-            raise unknown(
-                f"format for {mode}", name, known, None if mode in requested else program.source.at(0)
-            )
+        require_known_format(mode, name, formats, None if mode in requested else program.source.at(0))
     for deref in derefs:
         if problem := _misfit(program, deref, formats):
             raise NirsatError(problem, program.place(deref))
+
+
+def require_known_format(mode: str, name: str, formats: Collection[str], place: Place | None = None) -> None:
+    if name not in (known := RESOURCE_FORMATS.get(mode, formats)):
+        raise unknown(f"format for {mode}", name, known, place)
 
 
 def pointer_bits(program: Program) -> int:

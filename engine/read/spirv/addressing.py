@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from nirsat.engine.ir.formats import RESOURCE_FORMATS, default_formats
+from nirsat.engine.ir.formats import RESOURCE_FORMATS, default_formats, require_known_format
 from nirsat.engine.ir.ops import Format
 from nirsat.engine.read.spirv.grammar import name_of
 from nirsat.engine.read.spirv.module import Module
-from nirsat.engine.support.errors import NirsatError, unknown
+from nirsat.engine.support.errors import NirsatError
 
 POINTER_BITS = {"Logical": 32, "PhysicalStorageBuffer64": 32, "Physical32": 32, "Physical64": 64}
 GENERIC_MODES = ("global", "shared", "temp")
@@ -53,8 +53,7 @@ def choose(
         **requested,
     }
     for mode, name in chosen.items():
-        if name not in (names := RESOURCE_FORMATS.get(mode, known)):
-            raise unknown(f"format for {mode}", name, names)
+        require_known_format(mode, name, known)
     formats = {mode: known[name] for mode, name in chosen.items() if mode not in RESOURCE_FORMATS}
     kinds = KERNEL_KINDS if stage == "KERNEL" else SHADER_KINDS
     for mode, reason, fits in _requirements(model, stage, storages, formats):
