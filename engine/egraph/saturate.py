@@ -76,6 +76,17 @@ class Saturator:
 
     def saturate(self, contents: Contents, plan: Plan) -> Saturated | None:
         """None if no rule can match."""
+        is_reused = "book" in vars(self)
+        try:
+            return self._saturate(contents, plan)
+        except BaseException as error:
+            if not is_reused or type(error).__name__ != "PanicException":  # pyo3 does not export the class
+                raise
+        # egglog 13.2 can trip over a row that was deleted for an earlier program. A new instance has none.
+        del self.book
+        return self._saturate(contents, plan)
+
+    def _saturate(self, contents: Contents, plan: Plan) -> Saturated | None:
         asks = (*ANALYSES, *schema.ATTRIBUTES) if self.thorough else ()
         chosen = self.selector.select(Request(plan.stages, plan.followers, asks), contents)
         if not chosen.rewrites and not self.thorough:

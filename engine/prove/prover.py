@@ -108,6 +108,7 @@ class _Prover:
         self.tested = self.unchecked = ""  # the reason, if that is the verdict
         self._wants_witness = True
         self._samples: dict[tuple[Formula, Formula], Model | int] = {}
+        self._lead: dict[str, int] = {}  # by name, the inputs of a difference that testing found
         self._sampled = Counter[frozenset[int]]()
         self._guessed: dict[object, Formula] = {}
 
@@ -263,10 +264,15 @@ class _Prover:
             # The cases of one width are much alike, so the first two stand for the rest.
             widths = frozenset(unknown.high for unknown in unknowns_in(claim) if unknown.high > 0xF0)
             self._sampled[widths] += 1
-            is_thorough = self._sampled[widths] <= 2 and len(self._sampled) <= _THOROUGH_WIDTHS
-            found = sample(world.case, claim, self.solver, is_thorough=is_thorough)
+            is_first = self._sampled[widths] <= 2 and len(self._sampled) <= _THOROUGH_WIDTHS
+            found = sample(
+                world.case, claim, self.solver, is_thorough=is_first or bool(self._lead), lead=self._lead
+            )
             self._samples[key] = found
         if isinstance(found, Model):
+            # To be reported, it must be found again with its component count fixed.
+            self._lead = {part.detail.name: found(part) for part in unknowns_in(claim)}
+            self.unchecked = self.unchecked or "testing found a difference that it could not show"
             return found
         if not found and self.decider.witness(world.case) == "impossible":
             return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from hypothesis import HealthCheck, Phase, find, settings
 from hypothesis import strategies as st
@@ -37,7 +37,9 @@ _BRIEFER = 30  # times fewer draws go to a case that is like an earlier one
 _SWEEPS = 8  # times as much work may go into trying every input
 
 
-def sample(case: Case, claim: Formula, solver: Solver, *, is_thorough: bool) -> Model | int:
+def sample(
+    case: Case, claim: Formula, solver: Solver, *, is_thorough: bool, lead: Mapping[str, int]
+) -> Model | int:
     """A counterexample, or else the number of inputs that met the assumptions."""
     trials = Trials(every(*case.assumptions), claim)
     sampler = _Sampler(trials, solver)
@@ -60,7 +62,8 @@ def sample(case: Case, claim: Formula, solver: Solver, *, is_thorough: bool) -> 
                 _many(trials, min(tests, _MOST_DRAWS)),
                 at_edges(trials, solver, tests),
             ]
-        for inputs in itertools.chain(*ways):
+        known = {k: lead[name] for k in trials.data if (name := trials.unknowns[k].detail.name) in lead}
+        for inputs in itertools.chain([trials.changed(next(iter(trials.allowed)), known)], *ways):
             if model := trials.failure(inputs):
                 return model
     return len(trials.allowed)

@@ -6,6 +6,7 @@ import random
 from collections.abc import Callable, Collection, Mapping
 from typing import TypeAlias
 
+from nirsat.engine.prove.arithmetic import minimum
 from nirsat.engine.prove.draws import Draws
 from nirsat.engine.prove.evaluation import Model, compiled
 from nirsat.engine.prove.formulas import Formula, below, unknowns_in
@@ -44,6 +45,13 @@ class Trials:
         for finding, tightest in findings.items():
             if known.issuperset((finding, *unknowns_in(tightest))):
                 self._findings[self.unknowns.index(finding)] = compiled(self.unknowns, tightest)
+        for part in below(self.claim):  # of a lane past the vector's end, any claim holds
+            if part.op == "<" and part.args[0].op == "unknown" and part.args[0].detail.name == "?lane":
+                lane, count = part.args
+                if count.op == "unknown" and count.low > 0:
+                    self._findings[self.unknowns.index(lane)] = compiled(
+                        self.unknowns, minimum(lane, count - 1)
+                    )
         self.data = [k for k in self.data if k not in self._findings]
         self.allowed = {
             tight: None for each in self.allowed if self.is_allowed(*(tight := self.changed(each, {})))

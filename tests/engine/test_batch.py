@@ -128,3 +128,14 @@ def test_a_worker_that_starts_afresh_still_names_the_options_to_replay_with():
     done = subprocess.run([sys.executable, "-m", "nirsat", *words.split()], capture_output=True, text=True)
     assert done.returncode == 1
     assert "nirsat run a.nir --case a.case.json -t nir --rules wrong.rules" in done.stderr
+
+
+def test_a_panic_of_egglog_over_an_earlier_programs_rows_is_survived():
+    """The search for the rule at fault lowers this program many times in one instance, and 13.2 trips."""
+    rules = (
+        "lower careless: ixor(a, b) => ior(a, b) lower hidden: umax(a, a) => 7 lower also: isub(a, a) => 7"
+    )
+    Path("wrong.rules").write_text(rules, encoding="utf-8")
+    assert "the rule at fault: also" in str(
+        nirsat.check(ROOT / "tests/engine/stale_row.nir", rules="wrong.rules")
+    )

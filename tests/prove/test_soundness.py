@@ -440,3 +440,15 @@ def test_an_operation_without_flags_replaces_only_an_access_that_demands_nothing
     }}"""
     lowered = str(nirsat.lower(nirsat.parse(text), rules=tmp_path / "fast.rules"))
     assert ("load_fast" in lowered) == (access in ("none", "restrict"))
+
+
+def test_a_difference_that_testing_finds_in_a_later_case_is_not_lost(prove):
+    """It is found with the component count open, and must be found again once that is fixed."""
+    (proof,) = prove(
+        """lower r: ffma(a: 32, b, c) => {
+            let product = fmul(f2f64(a), f2f64(b)); let sum = fadd(product, f2f64(c)); let share = fsub(sum, product);
+            let lost = fadd(fsub(fsub(sum, share), product), fsub(f2f64(c), share));
+            f2f32(bcsel(flt(0, fabs(lost)), ior(iadd(sum, ishr(ixor(sum, lost), 63)), 1), sum))
+        } where is_strict || shader.fused_ffma"""
+    )
+    assert proof.status == "refuted", str(proof)
