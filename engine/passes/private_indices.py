@@ -23,6 +23,10 @@ def free_stray_indices(body: Body) -> bool:
     # The derefs that are used for more than an access inside them.
     used = (src for i in instrs for src in i.srcs[i.op in _STEPS_INSIDE or i.kind is Kind.INTRINSIC :])
     escapes = closure(used, lambda instr: instr.srcs[: instr.kind is DEREF])
+    # In `a[2][-1]`, the inner index may come back from where the outer one went.
+    escapes |= closure(
+        (s.srcs[0] for s in instrs if _may_stray(s, escapes)), lambda i: i.srcs[: i.kind is DEREF]
+    )
     strays = [step for step in instrs if _may_stray(step, escapes)]
     for step in strays:
         parent, index = step.srcs

@@ -3,6 +3,9 @@
 import pytest
 
 import nirsat
+from nirsat.engine.lower.options import Options
+from nirsat.engine.lower.pipeline import Lowerer
+from nirsat.engine.passes.floating import everything
 
 
 def computed(line, *values, **settings):
@@ -85,3 +88,19 @@ def test_a_lowering_that_counts_on_its_targets_limit_says_so_and_does_not_run_pa
 def test_a_dot_product_adds_from_first_to_last():
     line = "32x4 %ones = load_const (0x3f800000, 0x3f800000, 0x3f800000, 0x3f800000)\n32 %x = fdot4 %v, %ones"
     assert computed(line, 0x3F800000, 0, 0x4CBEBC20, 0xCCBEBC20) == 0  # 1 is lost beside 1e8
+
+
+def test_an_outer_index_that_an_inner_one_undoes_becomes_arithmetic_too():
+    text = """shader: MESA_SHADER_KERNEL
+    impl main {
+        decl_var uint[2][2] a
+        64 %two = load_const (0x2)
+        64 %back = load_const (0xffffffffffffffff)
+        32 %one = load_const (0x1)
+        64 %a = deref_var &a (function_temp uint[2][2])
+        64 %row = deref_array &(*%a)[%two] (function_temp uint[2])
+        64 %cell = deref_array &(*%row)[%back] (function_temp uint)
+        @store_deref (%cell, %one) (wrmask=x)
+    }"""
+    program = Lowerer(Options()).start(nirsat.parse(text)._program).program
+    assert [instr.op for instr in everything(next(iter(program.bodies())))].count("deref_ptr_as_array") == 2
