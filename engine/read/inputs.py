@@ -30,6 +30,7 @@ class Input:
 
     name: str
     data: bytes
+    stand_ins: Mapping[str, Mapping[str, str]] | None = None  # for the structs that a text does not declare
 
     @property
     def is_spirv(self) -> bool:
@@ -104,7 +105,7 @@ def _read_text(
         raise NirsatError(f"{given.name} is NIR text, which has no specialisation constants")
     # Round its shaders, a log holds whatever the application printed, in any encoding.
     data = given.data.decode(errors="replace").encode() if b"MESA_SHADER_" in given.data else given.data
-    program = parse_nir(decode(data, given.name), library.ops, reading.shader)
+    program = parse_nir(decode(data, given.name), library.ops, reading.shader, given.stand_ins)
     validate(program, library.ops)
     target.require_stage(program)
     target.require_address_bits(program)

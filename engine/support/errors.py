@@ -36,14 +36,14 @@ class Place:
         if self.source.text is None:
             origin = next((text for start, text in reversed(self.source.origins) if start <= self.line), "")
             return f"{self.source.name}: word {self.line}" + (f" ({origin})" if origin else "")
-        return f"{self.source.name}:{self.line}:{self._column()}"
+        return f"{self.source.name}:{self.line}:{self.shown_column()}"
 
     def excerpt(self) -> str:
         """The line with a caret under the column, or nothing if there is no line to show."""
         text = self._text()
         if not text.strip():
             return ""
-        column = self._column() - 1
+        column = self.shown_column() - 1
         start = max(min(column - _EXCERPT // 2, len(text) - _EXCERPT), 0)
         before, after = "..." * (start > 0), "..." * (start + _EXCERPT < len(text))
         shown = (c if c.isprintable() or c == "\t" else "?" for c in text[start : start + _EXCERPT])
@@ -55,7 +55,7 @@ class Place:
         lines = (self.source.text or "").split("\n")
         return lines[self.line - 1].rstrip() if 0 < self.line <= len(lines) else ""
 
-    def _column(self) -> int:
+    def shown_column(self) -> int:
         text = self._text()
         return self.column or len(text) - len(text.lstrip()) + 1
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from nirsat._exploring import environment as environment
     from nirsat._exploring import explore as explore
     from nirsat._linking import check_link as check_link
+    from nirsat._log_checks import check_log as check_log
     from nirsat._proving import prove as prove
     from nirsat._running import Run as Run
     from nirsat._running import run as run
@@ -26,6 +27,9 @@ if TYPE_CHECKING:
     from nirsat._shader import lower as lower
     from nirsat._shader import parse as parse
     from nirsat._shader import read as read
+    from nirsat._tool_checks import check_against as check_against
+    from nirsat.engine.check.comparisons import Step as Step
+    from nirsat.engine.check.comparisons import ToolRun as ToolRun
     from nirsat.engine.check.report import Report as Report
     from nirsat.engine.explore.rows import Row as Row
     from nirsat.engine.link.info import Info as Info
@@ -40,9 +44,12 @@ else:
         "_explaining": ["Trace", "catalogue", "trace"],
         "_exploring": ["environment", "explore"],
         "_linking": ["check_link"],
+        "_log_checks": ["check_log"],
         "_proving": ["prove"],
         "_running": ["Run", "run"],
         "_shader": ["Shader", "lower", "parse", "read"],
+        "_tool_checks": ["check_against"],
+        "engine.check.comparisons": ["Step", "ToolRun"],
         "engine.check.report": ["Report"],
         "engine.support.errors": ["NirsatError", "WrongRule"],
         "engine.explore.rows": ["Row"],

@@ -88,12 +88,12 @@ def prepare(shader: ShaderLike, settings: Settings) -> tuple[Setup, Program]:
 
 def read(path: str | os.PathLike[str], **settings: Unpack[Settings]) -> Shader:
     """Reads and validates NIR text, SPIR-V, or GLSL or OpenCL C source."""
-    return _opened(open_input(Path(path)), settings)
+    return opened(open_input(Path(path)), settings)
 
 
 def parse(content: str | bytes, name: str = "<text>", **settings: Unpack[Settings]) -> Shader:
     """As `read`, for NIR text or SPIR-V in memory. `name` appears in messages."""
-    return _opened(Input(name, content.encode() if isinstance(content, str) else content), settings)
+    return opened(Input(name, content.encode() if isinstance(content, str) else content), settings)
 
 
 def lower(shader: ShaderLike, /, *, prove: bool = True, **settings: Unpack[Settings]) -> Shader:
@@ -105,6 +105,6 @@ def lower(shader: ShaderLike, /, *, prove: bool = True, **settings: Unpack[Setti
     return Shader(lowering.program, setup, None)
 
 
-def _opened(given: Input, settings: Settings) -> Shader:
+def opened(given: Input, settings: Settings) -> Shader:
     setup = Setup(**settings)
     return Shader(setup.read(given, addressed=False), setup, given)

@@ -19,7 +19,7 @@ from nirsat.engine.read.text.body import BodyReader
 from nirsat.engine.read.text.gotos import GotoReader, is_unstructured
 from nirsat.engine.read.text.header import read_line
 from nirsat.engine.read.text.syntax import Node, ParsedShader
-from nirsat.engine.read.text.type_names import TypeReader
+from nirsat.engine.read.text.type_names import StandIns, TypeReader
 from nirsat.engine.read.text.variables import read_variable
 from nirsat.engine.read.text.words import one_line, read_name, read_settings, split_words
 from nirsat.engine.support.errors import NirsatError, Source, unknown
@@ -27,9 +27,11 @@ from nirsat.engine.support.errors import NirsatError, Source, unknown
 _STAGES = (*STAGES, "RAYGEN", "ANY_HIT", "CLOSEST_HIT", "MISS", "INTERSECTION", "CALLABLE")
 
 
-def parse_nir(source: Source, ops: OpTable, shader: int | str | None = None) -> Program:
+def parse_nir(
+    source: Source, ops: OpTable, shader: int | str | None = None, stand_ins: StandIns | None = None
+) -> Program:
     """Reads a shader, without validating it. `shader` picks one of several, by stage or counting from 1."""
-    return _Reader(ParsedShader(source, ops, shader), ops).read()
+    return _Reader(ParsedShader(source, ops, shader), ops, stand_ins).read()
 
 
 def _tokens(node: Node, kind: str) -> list[lark.Token]:
@@ -46,11 +48,11 @@ def _texts(node: Node) -> dict[str, str]:
 
 
 class _Reader:
-    def __init__(self, shader: ParsedShader, ops: OpTable) -> None:
+    def __init__(self, shader: ParsedShader, ops: OpTable, stand_ins: StandIns | None) -> None:
         self.shader, self.tree = shader, shader.tree
         self.program = Program("", shader.source)
         self.ops = ops
-        self.types = TypeReader(shader)
+        self.types = TypeReader(shader, stand_ins)
         self.variables: dict[str, Variable] = {}
         self.functions: dict[str, Function] = {}
         self.restructured: list[Function] = []

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from functools import cached_property, lru_cache
+from typing import TypeAlias
 
 from nirsat.engine.ir.ops import COUNTS
 from nirsat.engine.ir.types import Array, Field, Matrix, Opaque, Struct, Type, Vector, without_arrays
@@ -14,6 +16,9 @@ from nirsat.engine.support.errors import NirsatError, unknown
 
 MAX_TYPE_DEPTH = 64
 MAX_STRUCT_MEMBERS = 100_000  # counting those of the structs inside it
+
+# Stand-ins for undeclared structs: by a struct's name without its `#N`, the text of each field's type.
+StandIns: TypeAlias = Mapping[str, Mapping[str, str]]
 
 _SCALARS = [
     ("float", "", "float", 32), ("double", "d", "float", 64), ("float16_t", "f16", "float", 16),
@@ -56,10 +61,15 @@ def _built_in(name: str) -> Type | None:
     return Opaque(name) if _OPAQUE.fullmatch(name) else None
 
 
+def unnumbered(text: str) -> str:
+    """Without the `#N` by which one dump tells apart types of one name."""
+    return re.sub("#[0-9]+", "", text)
+
+
 class TypeReader:
-    def __init__(self, shader: ParsedShader) -> None:
+    def __init__(self, shader: ParsedShader, stand_ins: StandIns | None = None) -> None:
         self.structs: dict[str, Struct] = {}
-        self._shader = shader
+        self._shader, self._stand_ins = shader, stand_ins or {}
         self._known: dict[str, Type] = {}
         self._extent: dict[Type, tuple[int, int]] = {}  # a struct's depth and members
 
@@ -87,9 +97,10 @@ class TypeReader:
         name = read_name(written)
         result = self.structs.get(name) or _built_in(name)
         if result is None:
-            used = self._usage.fields[written].items()
+            stand_in = self._stand_ins.get(unnumbered(name))
+            used = {**(stand_in or {}), **self._usage.fields[written]}.items()
             fields = [Field(field, self.read(type_, depth + 1)) for field, type_ in used]
-            self.declare(result := Struct(name, tuple(fields), partial=True))
+            self.declare(result := Struct(name, tuple(fields), partial=stand_in is None))
         self._check_depth(self._extent.get(result, (0, 0))[0] + len(dimensions))
         for dimension in reversed(dimensions):
             match = _DIMENSION.fullmatch(dimension)

@@ -7,6 +7,7 @@ import contextlib
 import gc
 import importlib
 import io
+import itertools
 import pkgutil
 import sys
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from typing import Any
 
 import click
 
-from nirsat.cli._console import BAD_INPUT, INTERRUPTED, PIPE_CLOSED, report
+from nirsat.cli._console import BAD_INPUT, INTERRUPTED, OWES_JSON, PIPE_CLOSED, print_json_error, report
 from nirsat.cli._interrupts import watch_interrupts
 from nirsat.engine.egraph.backend import skip_python_frontend
 from nirsat.engine.support.errors import NirsatError
@@ -39,11 +40,13 @@ class _Commands(click.Group):
         return name, command, rest
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        with _failures_as_statuses():  # --help imports every command, which is long enough to be interrupted
+        # Not from the parsed options, since parsing them may be what fails.
+        ctx.meta[OWES_JSON] = "--json" in itertools.takewhile("--".__ne__, args)
+        with _failures_as_statuses(ctx):  # --help imports every command, which takes long enough for Ctrl-C
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with _failures_as_statuses():
+        with _failures_as_statuses(ctx):
             return super().invoke(ctx)
 
 
@@ -60,24 +63,32 @@ def _refuse_repeats(ctx: click.Context, args: list[str]) -> None:
 
 
 @contextlib.contextmanager
-def _failures_as_statuses() -> Iterator[None]:
+def _failures_as_statuses(ctx: click.Context) -> Iterator[None]:
     """Click or Python would exit with 1 at each of these, which here means "no"."""
+
+    def tell(error: NirsatError | str) -> None:
+        report(error)
+        print_json_error(ctx, error)
+
     try:
         yield
     except NirsatError as error:
-        report(error)
+        tell(error)
         sys.exit(BAD_INPUT)
+    except click.UsageError as error:
+        print_json_error(ctx, error.format_message())
+        raise
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except BrokenPipeError:
         _drop_output()
         sys.exit(PIPE_CLOSED)
     except OSError as error:
-        report(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+        tell(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
         _drop_output()
         sys.exit(BAD_INPUT)
     except MemoryError:
-        report("out of memory")
+        tell("out of memory")
         sys.exit(BAD_INPUT)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -66,14 +66,16 @@ def _shows(report: Report, words: list[str]) -> bool:
     return bool(run.runaway if report.endless_after else run.misses or run.undefined)
 
 
-def replay_options(*, lowers: bool) -> Iterator[str]:
-    """Those of the running command."""
+def replay_options(*, lowers: bool, omitted: Container[str] = ()) -> Iterator[str]:
+    """Those of the running command, but for the flags in `omitted`."""
     context = click.get_current_context()
     # Without -t, `run` does not lower, unless a device implies the target.
     needs_target = lowers and context.params.get("on", "interpreter") == "interpreter"
     for option in context.command.params:
         name, flag = option.name, option.opts[0]
-        if name not in _REPLAYED or not (is_given(name) or (name == "target" and needs_target)):
+        if flag in omitted or name not in _REPLAYED:
+            continue
+        if not (is_given(name) or (name == "target" and needs_target)):
             continue
         value = context.params[name]
         if name == "optimise":

@@ -8,11 +8,13 @@ from typing import Any, cast
 
 import click
 
+from nirsat._batches import Terms
 from nirsat._checking import compared
 from nirsat._devices import DEVICES, for_device
 from nirsat._linking import linked
 from nirsat._setup import Settings, guard_outputs
 from nirsat._shader import read
+from nirsat.cli._compilers import Outputs, refuse_misplaced_options, report_on_log, report_on_tool
 from nirsat.cli._console import print_json, warn
 from nirsat.cli._options import (
     FILE,
@@ -25,6 +27,7 @@ from nirsat.cli._options import (
 )
 from nirsat.cli._verdicts import STATUSES, as_data, described, replay_options, save_difference
 from nirsat.engine.check.report import DEFAULT_INPUTS
+from nirsat.engine.support.commands import DEFAULT_SECONDS, Command
 
 
 @click.command()
@@ -33,6 +36,13 @@ from nirsat.engine.check.report import DEFAULT_INPUTS
 @click.option(
     "--lowered", type=FILE, multiple=True, metavar="FILE", help="With --link, once a stage: its lowering."
 )
+@click.option("--against", metavar="COMMAND", help="Test a tool on each file: 'spirv-opt -O {in} -o {out}'.")
+@click.option(
+    "--timeout", type=float, default=DEFAULT_SECONDS, metavar="SECONDS", help="For one run of that tool."
+)
+@click.option("--log", is_flag=True, help="The file is a driver's log: test each pass between two dumps.")
+@click.option("-j", "--jobs", type=click.IntRange(min=1), help="With --against or --log: checks at a time.")
+@click.option("--junit", type=FILE, metavar="FILE", help="With --against or --log: also write JUnit XML.")
 @click.option("--on", type=click.Choice(DEVICES), default="interpreter", help="What runs the lowering.")
 @click.option("--inputs", type=click.IntRange(min=1), default=DEFAULT_INPUTS, help="How many inputs to try.")
 @click.option("--seed", type=int, default=0, help="Try other inputs.")
@@ -47,6 +57,11 @@ def command(
     files: tuple[Path, ...],
     link: bool,
     lowered: tuple[Path, ...],
+    against: str | None,
+    timeout: float,
+    log: bool,
+    jobs: int | None,
+    junit: Path | None,
     on: str,
     inputs: int,
     seed: int,
@@ -55,9 +70,15 @@ def command(
     **given: Any,
 ) -> None:
     """Test that B does what A does wherever A is defined. Without B, test A's lowering."""
-    own = _for_each_file({name: given.pop(name) for name in PER_FILE}, len(files))
+    refuse_misplaced_options()
+    own = _for_each_file({name: given.pop(name) for name in PER_FILE}, len(files) if against is None else 2)
     settings = cast(Settings, given)
-    guard_outputs([save], files + lowered, settings)
+    guard_outputs([save, junit], files + lowered, settings)
+    if log or against is not None:
+        terms, outputs = Terms(settings | own[0], own[-1], inputs, seed), Outputs(as_json, junit, save)
+        if against is not None:
+            sys.exit(report_on_tool(files, Command(against, timeout), terms, jobs, outputs))
+        sys.exit(report_on_log(files[0], terms, jobs, outputs))
     if on != "interpreter":
         if link:
             raise click.UsageError("a device runs one compute shader or kernel, not the stages of --link")
