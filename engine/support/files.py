@@ -95,14 +95,20 @@ def write_whole(path: Path | None, data: bytes) -> None:
         sys.stdout.buffer.flush()
         return
     try:
-        # A device or a pipe cannot be replaced, and a descriptor may lead to a log that has more in it.
-        if (path.exists() and not path.is_file()) or _DESCRIPTOR.fullmatch(str(path)):
+        if not is_replaceable(path):
             with path.open("ab") as stream:
                 stream.write(data)
         else:
             _replace(real(path) if path.is_symlink() else path, data)
     except OSError as error:
         raise NirsatError(f"cannot write {name_of(path)}: {error.strerror}") from None
+
+
+def is_replaceable(path: Path) -> bool:
+    """A device or a pipe is not, and a descriptor may lead to a log that has more in it."""
+    return not (
+        str(path) == "-" or (path.exists() and not path.is_file()) or _DESCRIPTOR.fullmatch(str(path))
+    )
 
 
 def _replace(path: Path, data: bytes) -> None:

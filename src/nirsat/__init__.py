@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from nirsat._linking import check_link as check_link
     from nirsat._log_checks import check_log as check_log
     from nirsat._proving import prove as prove
+    from nirsat._reducing import Reduction as Reduction
+    from nirsat._reducing import reduce as reduce
     from nirsat._running import Run as Run
     from nirsat._running import run as run
     from nirsat._shader import Shader as Shader
@@ -46,6 +48,7 @@ else:
         "_linking": ["check_link"],
         "_log_checks": ["check_log"],
         "_proving": ["prove"],
+        "_reducing": ["Reduction", "reduce"],
         "_running": ["Run", "run"],
         "_shader": ["Shader", "lower", "parse", "read"],
         "_tool_checks": ["check_against"],

@@ -1,0 +1,1 @@
+"""Shrinks a program for as long as a test holds for it."""
