@@ -18,7 +18,7 @@ from nirsat.engine.reduce import declarations, skeleton, values
 from nirsat.engine.reduce.draft import Draft, Edit, is_valid
 
 # Those that take most at once come first.
-_EDITS: tuple[Edit, ...] = (
+_SHORTENINGS: tuple[Edit, ...] = (
     skeleton.drop_statements,
     skeleton.drop_loops,
     partial(skeleton.take_arms, then=True),
@@ -30,10 +30,9 @@ _EDITS: tuple[Edit, ...] = (
     *(partial(values.reuse, rank=k) for k in range(3)),
     partial(values.make_constant, number=1),
     values.zero_operands,
-    declarations.drop_declarations,
-    declarations.drop_fields,
-    declarations.drop_header_lines,
 )
+# These wait for the code to be small, since they make no test quicker.
+_CLEANINGS = (declarations.drop_declarations, declarations.drop_fields, declarations.drop_header_lines)
 _TIDYINGS = (("ssa", "promote", "fold", "phis", "prune", "merge"), ("ssa", "promote"), ("fold",), ())
 
 
@@ -57,11 +56,15 @@ class Search:
 
     def run(self) -> None:
         """Until no single change is left to make."""
+        self._exhaust(_SHORTENINGS)
+        self._exhaust(_CLEANINGS)
+
+    def _exhaust(self, edits: tuple[Edit, ...]) -> None:
         parts = 1
         while True:
             before = self.size
             self._tidy()
-            is_finest = max(self._try_edit(edit, parts) for edit in _EDITS) <= 1
+            is_finest = max(self._try_edit(edit, parts) for edit in edits) <= 1
             if is_finest and self.size == before:
                 return
             if not is_finest and 2 * self.size.work >= before.work:

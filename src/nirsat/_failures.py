@@ -68,10 +68,14 @@ class _Checked:
         self.inputs, self.original = inputs, Report()
 
     def first(self, text: str) -> Failure:
-        for self.inputs in [*(few for few in _FEW_INPUTS if few < self.most_inputs), self.most_inputs]:  # noqa: B020
-            self.original = report = self._report(text, self.inputs)
+        for inputs in [*(few for few in _FEW_INPUTS if few < self.most_inputs), self.most_inputs]:
+            try:
+                report = self._report(text, inputs)
+            except NirsatError as error:
+                raise NirsatError(f"{error.message}\nto reduce a refusal or a crash, use --while") from None
             if report.verdict == "no":
-                return self._failure(report, self.inputs)
+                self.inputs, self.original = inputs, report
+                return self._failure(report, inputs)
         raise NirsatError(f"check says {str(report).splitlines()[0]}")
 
     def again(self, text: str) -> Failure | None:
@@ -90,7 +94,8 @@ class _Checked:
         options = list(_options(self.form.settings))
         options += ["--inputs", str(inputs)] * (inputs != DEFAULT_INPUTS)
         options += ["--seed", str(self.seed)] * bool(self.seed)
-        return Failure("; note: ".join([report.reason, *report.notes]), self._replay(options), report.rules)
+        reason = report.reason.partition("\n")[0]  # the rest quotes a line of the shader
+        return Failure("; note: ".join([reason, *report.notes]), self._replay(options), report.rules)
 
     def _report(self, text: str, inputs: int) -> Report:
         raise NotImplementedError
@@ -112,10 +117,16 @@ class WrongLowering(_Checked):
     def _report(self, text: str, inputs: int) -> Report:
         setup = Setup(**self.form.settings)
         program = setup.read(Input(self.form.name, text.encode()))
-        lowering = setup.lowerer.lower(program)
-        if self._is_beside_the_point(lowering, setup):
-            return Report()
-        return check_lowering(program, lowering.program, setup.lowerer, inputs=inputs, seed=self.seed)
+        try:
+            lowering = setup.lowerer.lower(program)
+            if self._is_beside_the_point(lowering, setup):
+                return Report()
+            return check_lowering(program, lowering.program, setup.lowerer, inputs=inputs, seed=self.seed)
+        except BaseException as error:
+            if type(error).__name__ != "PanicException":  # egglog's class cannot be imported
+                raise
+            vars(setup.lowerer.saturator).pop("book", None)  # its graph is broken
+            raise NirsatError(f"egglog crashed: {error}") from None
 
     def _is_beside_the_point(self, lowering: Lowering, setup: Setup) -> bool:
         """Whether no rule at fault has fired. A fact's matches are not counted."""
@@ -127,9 +138,9 @@ class WrongLowering(_Checked):
 
 
 class WrongTool(_Checked):
-    def __init__(self, form: Form, inputs: int, seed: int, command: Command) -> None:
+    def __init__(self, form: Form, inputs: int, seed: int, tool: str, seconds: float) -> None:
         super().__init__(form, inputs, seed)
-        self.command = command
+        self.tool, self.command = tool, Command(tool, seconds)
 
     def _report(self, text: str, inputs: int) -> Report:
         settings, before = self.form.settings, self.form.data(text)
@@ -143,9 +154,7 @@ class WrongTool(_Checked):
         return f"{name}.spv" if self.form.is_spirv and not name.endswith(".spv") else name
 
     def _replay(self, options: list[str]) -> str:
-        check = shlex.join(
-            ["nirsat", "check", self._file(), "--against", shlex.join(self.command.words), *options]
-        )
+        check = shlex.join(["nirsat", "check", self._file(), "--against", self.tool, *options])
         lower = shlex.join(["nirsat", "lower", self.form.name, "-t", "vulkan", "-O0", "-o", self._file()])
         return check if self._file() == self.form.name else f"{lower} && {check}"
 

@@ -87,7 +87,7 @@ class Reducer:
         self.test: Test
         if against is not None:
             form = replace(self.form, is_spirv=self.form.is_spirv or given.is_spirv)
-            self.test = WrongTool(form, inputs, seed, Command(against, timeout))
+            self.test = WrongTool(form, inputs, seed, against, timeout)
         elif while_ is not None:
             self.test = SameStatus(
                 self.form, Command(while_, timeout), self.setup.text(_emptied(self.source))
