@@ -27,7 +27,6 @@ TRIALS = (
     ("cl64/clblast_triplematmul16part1lower_64.spv", "ishl(a: 32, 4) => ishl(a, 3)"),
     ("vk-bda/mesa_bvh_ploc_internal.spv", "fmin(a, b) => fmax(a, b)"),
     ("vk-ggml/ggml_vk_wkv6.spv", FUSED),
-    ("vk-glsl/glslang_meshshaderbuiltins_mesh.spv", "iadd(a: 32, 1) => a"),
     ("vk-hlsl/glslang_debuginfo_hlsl_tesc.spv", "fdiv(a, b) => fmul(a, b)"),
     ("vk-godot/godot_octmap_filter_raster_frag.spv", FUSED),
 )
