@@ -13,7 +13,6 @@ from typing import Protocol, cast
 from nirsat._checking import compared
 from nirsat._setup import Settings, Setup, parameter_texts, several, steps_of
 from nirsat._shader import parse
-from nirsat.engine.check.refinement import check_lowering
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report
 from nirsat.engine.lower.rounds import Lowering
 from nirsat.engine.read.inputs import Input
@@ -115,6 +114,8 @@ def _is_like(report: Report, original: Report) -> bool:
 
 class WrongLowering(_Checked):
     def _report(self, text: str, inputs: int) -> Report:
+        from nirsat.engine.check.refinement import check_lowering
+
         setup = Setup(**self.form.settings)
         program = setup.read(Input(self.form.name, text.encode()))
         try:

@@ -14,7 +14,6 @@ from nirsat._shader import Shader, ShaderLike, input_of, settings_for
 from nirsat.engine.check.report import DEFAULT_INPUTS
 from nirsat.engine.ir.counting import count_instructions
 from nirsat.engine.ir.program import Block, Program
-from nirsat.engine.reduce.search import Search
 from nirsat.engine.support.commands import DEFAULT_SECONDS, Command
 from nirsat.engine.support.errors import NirsatError
 from nirsat.engine.support.files import is_replaceable, name_of, write_whole
@@ -99,6 +98,8 @@ class Reducer:
         self.best: Reduction | None = None
 
     def run(self, progress: Callable[[Reduction], None] = lambda _: None) -> Reduction:
+        from nirsat.engine.reduce.search import Search
+
         def still_fails(program: Program, text: str) -> bool:
             if failure := self.test.again(_MARGIN + text):
                 progress(self._keep(program, failure))
