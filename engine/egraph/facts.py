@@ -23,10 +23,12 @@ def _own(facts: list[Rule]) -> list[Rule]:
 
 
 class Facts:
-    def __init__(self, book: Rulebook, chosen: Selection, chains: Sequence[str]) -> None:
+    def __init__(
+        self, book: Rulebook, chosen: Selection, chains: Sequence[str], watched: bool = False
+    ) -> None:
         self.book, self.chosen, self.chains = book, chosen, chains
         self._ruleset = self._combined(chosen.facts)
-        self._is_watched = bool(_own([fact.rule for fact in chosen.facts]))  # reading a report takes time
+        self._is_watched = watched or bool(_own([fact.rule for fact in chosen.facts]))  # a report takes time
 
     def complete(self, outcome: Saturation) -> None:
         """Some analyses are only right once they are complete. A bound holds at every step, so it can be left."""

@@ -53,6 +53,7 @@ class Saturator:
     rulebook: type[Rulebook] = Rulebook
     thorough = False  # loads every operation and works out every analysis, whether or not a rule needs it
     inspects_notes = False  # whether `_inspect` reads more than the terms
+    watches_facts = False  # notes which facts found something, even if all are shipped ones
 
     def __init__(self, library: Library) -> None:
         self.library = library
@@ -97,7 +98,7 @@ class Saturator:
         loaded = self._load(contents, chosen, chains)
         book.declare_ops({*chosen.matched, *chosen.made, *chains, *loaded.used})
         spending = {c for c in chosen.rewrites if c.root and plan.spends(c.rule, c.root)}
-        facts = Facts(book, chosen, chains)
+        facts = Facts(book, chosen, chains, self.watches_facts)
         stages = [self._stage(members, chosen.rewrites, spending) for members in plan.stages]
         outcome = self._run(loaded, facts, [stage for stage in stages if stage], plan.budget)
         ops = (table[name] for name in sorted({*chosen.made, *loaded.used}))

@@ -19,7 +19,7 @@ from nirsat.engine.ir.layout import size_and_alignment, with_layout
 from nirsat.engine.ir.program import Instr, Variable
 from nirsat.engine.ir.types import Array, Opaque, Type, Vector
 
-_HEADERS: dict[str, dict[str, object]] = {
+HEADERS: dict[str, dict[str, object]] = {
     "COMPUTE": {"workgroup_size": Workgroup((2, 2, 1))},
     "KERNEL": {"workgroup_size": Workgroup((0, 0, 0), is_variable=True)},
     "MESH": {"workgroup_size": Workgroup((3, 1, 1))},
@@ -46,7 +46,7 @@ class Declarations:
         self.locals: list[Variable] = []
         self.images: list[Variable] = []
         self._bindings = 0
-        vars(self.program.header).update(_HEADERS.get(self.program.stage, {}))
+        vars(self.program.header).update(HEADERS.get(self.program.stage, {}))
         global_format = builder.library.formats[self.program.formats["global"]]
         self.has_generic = self.in_kernel and all(
             self.program.formats[mode] == global_format.name for mode in ("shared", "temp")

@@ -8,6 +8,7 @@ from random import Random
 
 from nirsat.engine.generate.accesses import IN_MEMORY, Accesses
 from nirsat.engine.generate.declarations import Declarations
+from nirsat.engine.generate.table import arithmetic_of
 from nirsat.engine.generate.types import chance
 from nirsat.engine.generate.values import ValueBuilder
 from nirsat.engine.ir.cfg import last_block
@@ -22,19 +23,22 @@ from nirsat.engine.support.errors import Source
 _MAX_DEPTH = 2
 
 
-def draw_program(random: Random, stage: str, formats: Mapping[str, str], library: Library) -> Program:
-    """In deref form, with every layout stated."""
+def draw_program(
+    random: Random, stage: str, formats: Mapping[str, str], library: Library, is_wide: bool
+) -> Program:
+    """In deref form, with every layout stated. With `is_wide`, it computes with any ALU operation."""
     program = Program(stage, Source("generated"), formats=dict(formats))
     builder = ValueBuilder(random, program, library)
     declared = Declarations(builder)
-    _Statements(builder, Accesses(builder, declared)).sequence(0)
+    _Statements(builder, Accesses(builder, declared), is_wide).sequence(0)
     program.functions.append(Function("main", builder.body, declared.locals, attributes=("entrypoint",)))
     place_variables(program)
     return program
 
 
 class _Statements:
-    def __init__(self, builder: ValueBuilder, accesses: Accesses) -> None:
+    def __init__(self, builder: ValueBuilder, accesses: Accesses, is_wide: bool) -> None:
+        self.is_wide = is_wide
         self.builder, self.random, self.accesses = builder, builder.random, accesses
         self.loops: list[dict[Instr, Instr]] = []  # each one's phis, with their next values
 
@@ -46,7 +50,9 @@ class _Statements:
         choices += (
             [accesses.atomic] if accesses.declared.in_kernel else [accesses.image, accesses.interpolate]
         )
-        choices += [self.compute] * 5 + [self.select, self.across]
+        choices += (
+            [self.compute] * 5 + [self.select, self.across] + [self.any_arithmetic] * (6 * self.is_wide)
+        )
         choices += [self.fence] if depth == 0 else [self.jump] * (2 if self.loops else 1)
         if depth < _MAX_DEPTH:
             choices += [partial(self.branch, depth + 1), partial(self.loop, depth + 1)] * 2
@@ -60,6 +66,11 @@ class _Statements:
     def compute(self) -> None:
         bits = self.random.choice((32, 32, 64, 64, 1, 16, 8))
         self.accesses.observe(self.builder.number(bits, 3, 85))
+
+    def any_arithmetic(self) -> None:
+        self.accesses.observe(
+            self.builder.any_operation(self.random.choice(arithmetic_of(self.builder.library)))
+        )
 
     def across(self) -> None:
         """A subgroup operation, whose result changes if it moves to another branch."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from nirsat.engine.generate.builder import ScopedBuilder
 from nirsat.engine.generate.types import chance
+from nirsat.engine.ir.ops import Op, widths_of
 from nirsat.engine.ir.program import Instr, swizzle
 
 _USUAL_NUMBERS = (1, 0, 2, 3, 4, 8, 12)
@@ -95,6 +96,20 @@ class ValueBuilder(ScopedBuilder):
             )
             real = self.alu(op, real, *others)
         return real
+
+    def any_operation(self, op: Op) -> Instr:
+        """An ALU operation on values in scope, at shapes that it takes."""
+        sizes: dict[int | str, int] = {}
+        for shape in (operand.shape for operand in op.operands):
+            if isinstance(shape.bits, str) and shape.bits not in sizes:
+                sizes[shape.bits] = self.random.choice((32, 32, *widths_of(shape.bits)))
+            if isinstance(shape.components, str) and shape.components not in sizes:
+                sizes[shape.components] = self.random.choice((1, 1, 2, 3, 4))
+        shapes = (
+            (sizes.get(x.shape.bits, x.shape.bits), sizes.get(x.shape.components, x.shape.components))
+            for x in op.operands
+        )
+        return self.alu(op.name, *(self.value(int(bits), int(count)) for bits, count in shapes))
 
     def condition(self, depth: int = 1) -> Instr:
         left = self.number(32, depth)

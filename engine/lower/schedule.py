@@ -45,6 +45,7 @@ def make_schedule(
     rulesets |= library.rulesets()
     dropped = {*target.without, *without}
     known = {*rulesets, *(rule.name for rules in rulesets.values() for rule in rules)}
+    known |= {name for name, rule in library.rules.items() if not rule.context.source.shipped}  # facts too
     for name in (*sorted(dropped), *target.early, *target.lower, *target.tidy, *target.optimise):
         if name not in known:
             raise unknown("rule or rule set", name, known)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from nirsat._explaining import trace as trace
     from nirsat._exploring import environment as environment
     from nirsat._exploring import explore as explore
+    from nirsat._fuzzing import fuzz as fuzz
     from nirsat._linking import check_link as check_link
     from nirsat._log_checks import check_log as check_log
     from nirsat._proving import prove as prove
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from nirsat.engine.check.comparisons import ToolRun as ToolRun
     from nirsat.engine.check.report import Report as Report
     from nirsat.engine.explore.rows import Row as Row
+    from nirsat.engine.fuzz.report import Fuzzed as Fuzzed
     from nirsat.engine.link.info import Info as Info
     from nirsat.engine.prove.report import Proof as Proof
     from nirsat.engine.support.errors import NirsatError as NirsatError
@@ -45,6 +47,7 @@ else:
         "_describing": ["info"],
         "_explaining": ["Trace", "catalogue", "trace"],
         "_exploring": ["environment", "explore"],
+        "_fuzzing": ["fuzz"],
         "_linking": ["check_link"],
         "_log_checks": ["check_log"],
         "_proving": ["prove"],
@@ -56,6 +59,7 @@ else:
         "engine.check.report": ["Report"],
         "engine.support.errors": ["NirsatError", "WrongRule"],
         "engine.explore.rows": ["Row"],
+        "engine.fuzz.report": ["Fuzzed"],
         "engine.link.info": ["Info"],
         "engine.prove.report": ["Proof"],
     }

@@ -35,12 +35,12 @@ def chosen_tasks(
     """A file that lies in a target's folder is proved with that target, unless `name` is another."""
     groups: dict[str, list[Path]] = {}
     for path in files:
-        for home in [name] if name else _targets_of(path):
+        for home in [name] if name else targets_of(path):
             groups.setdefault(home, []).append(path)
     for home, members in (groups or {name or "nir": []}).items():
         target = load_target(home)
         known = [*shipped_sources(), *target.sources]
-        loaded = {path: _already_loaded(path, known) for path in [*added, *members]}
+        loaded = {path: already_loaded(path, known) for path in [*added, *members]}
         new = [path for path, source in loaded.items() if source is None]
         library = load_library(target, new, parameters)
         loaded |= dict(zip(new, library.sources[len(known) :], strict=True))
@@ -50,7 +50,7 @@ def chosen_tasks(
         yield from _of_sources(library, target, sources, effort)
 
 
-def _targets_of(path: Path) -> list[str]:
+def targets_of(path: Path) -> list[str]:
     folder = real(path).parent
     if is_stream(path) or not (folder / "target.toml").is_file():
         return ["nir"]
@@ -60,7 +60,7 @@ def _targets_of(path: Path) -> list[str]:
     return [name for name in shipped_targets() if any(s.name == own for s in load_target(name).sources)]
 
 
-def _already_loaded(path: Path, sources: Iterable[Source]) -> Source | None:
+def already_loaded(path: Path, sources: Iterable[Source]) -> Source | None:
     alike = [source for source in sources if Path(source.name).name == path.name]
     return next((source for source in alike if source.text == read_source(path).text), None)
 

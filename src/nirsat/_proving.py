@@ -67,7 +67,7 @@ class Request:
         for task in tasks:
             found.setdefault((task.rule.context.source.name, task.key), task)  # targets may share a file
         names = {name for task in found.values() for name in (task.rule.name, task.rule.ruleset)}
-        wanted = _matching(names, self.only) if self.only else names
+        wanted = matching_names(names, self.only) if self.only else names
         return [task for task in found.values() if task.rule.name in wanted or task.rule.ruleset in wanted]
 
     def proofs(self, tasks: list[Task], jobs: int | None) -> Iterator[Proof]:
@@ -91,7 +91,7 @@ class Request:
             yield from (proof or next(found) for proof in known)
 
 
-def _matching(names: set[str], globs: Iterable[str]) -> set[str]:
+def matching_names(names: set[str], globs: Iterable[str]) -> set[str]:
     found = set()
     for glob in globs:
         if not (matches := {name for name in names if fnmatchcase(name, glob)}):

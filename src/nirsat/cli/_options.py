@@ -66,6 +66,9 @@ rule_options = _group(
         "--set", "parameters", multiple=True, metavar="KEY=VALUE", callback=_pairs, help="Set a parameter."
     ),
 )
+format_option = click.option(
+    "--format", "formats", multiple=True, metavar="MODE=FORMAT,...", callback=_joined, help="Address formats."
+)
 
 
 def reading_options_for(*, each_file: bool) -> Callable[[F], F]:
@@ -76,14 +79,7 @@ def reading_options_for(*, each_file: bool) -> Callable[[F], F]:
         return click.option(flag, multiple=each_file, help=text + again, **more)
 
     return _group(
-        click.option(
-            "--format",
-            "formats",
-            multiple=True,
-            metavar="MODE=FORMAT,...",
-            callback=_joined,
-            help="Address formats.",
-        ),
+        format_option,
         per_file("--entry", "The entry point, where a module has several.", metavar="NAME"),
         click.option(
             "--spec",

@@ -1,0 +1,1 @@
+"""Tests rules on programs that are built to make them fire."""
