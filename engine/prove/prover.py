@@ -200,9 +200,10 @@ class _Prover:
         def run(choices: Choices) -> None:
             if OPAQUE in choices and any(isinstance(key, FormatOf) for key in choices):
                 raise _NeedsMemory
-            if self.cases >= (most := round(MAX_CASES * min(max(self.task.effort, 0.1), 1))):
+            share = min(max(self.task.effort, 0.1), 1)
+            if self.cases >= (most := round(MAX_CASES * share)):
                 raise Unsupported(f"it has more than {most:,} cases")
-            if self.solver.steps > MAX_STEPS * self.task.effort * min(self.task.effort, 1):
+            if self.solver.steps > MAX_STEPS * max(self.task.effort, 0.1) * share:
                 raise Unsupported(
                     "its cases take the solver too many steps in all; a higher --effort allows more"
                 )
