@@ -6,6 +6,7 @@ through it. What does not (fused multiply-add, wide integers) is rounded to odd 
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from fractions import Fraction
@@ -91,7 +92,26 @@ def power(a: float, b: float) -> float:
     except (OverflowError, ValueError):
         if a < 0 and b % 1:
             return math.nan
-        return math.copysign(math.inf, a) if b % 2 == 1 else math.inf
+        return math.copysign(math.inf, a) if abs(b) % 2 == 1 else math.inf
+
+
+@functools.cache
+def half_pi() -> Fraction:
+    """To more digits than the largest double needs, by Machin's formula."""
+    one = 1 << 1280
+
+    def inverse_tangent(n: int) -> int:
+        return sum(one // (k * n**k) * (2 - k % 4) for k in range(1, 560, 2))
+
+    return Fraction(8 * inverse_tangent(5) - 2 * inverse_tangent(239), one)
+
+
+def circular(function: Callable[[float], float], a: float) -> float:
+    """A sine or cosine. Close to its zeros, the C library's can be thousands of ulps off."""
+    rough = function(a) if math.isfinite(a) else math.nan
+    if abs(a) > 1 and abs(rough) < 2**-20:
+        return math.copysign(math.sin(Fraction(a) - round(Fraction(a) / half_pi()) * half_pi()), rough)
+    return rough
 
 
 def scale(a: float, exponent: int) -> float:

@@ -7,12 +7,12 @@ import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
+from nirsat.engine.interpreter.floats import half_pi
 from nirsat.engine.ir.floats import FRACTION_BITS, decoder, encoder
 from nirsat.engine.prove.evaluation import compiled
 from nirsat.engine.prove.formulas import Formula, below, unknowns_in
 from nirsat.engine.prove.trials import Inputs, Trials
 
-_HALF_PI = Fraction("1.570796326794896619231321691639751442098584699687552910487472296153908")
 _MISSES = range(-31, 32, 2)  # how far a result lies from a tie, in the smallest units there are
 _DIVISORS = 40
 
@@ -91,4 +91,4 @@ def _near_quarter_turns(digits: int) -> Iterator[float]:
     for exponent in range(1 - digits, min(digits, 48) - 6):
         spacing = Fraction(2) ** exponent
         for most in (1 << digits, 1 << digits - 2):
-            yield float((spacing / _HALF_PI).limit_denominator(most).denominator * spacing)
+            yield float((spacing / half_pi()).limit_denominator(most).denominator * spacing)

@@ -1,8 +1,12 @@
 """Operations at the edges of their domains, and limits that only a target can know."""
 
+import math
+
+import mpmath
 import pytest
 
 import nirsat
+from nirsat.engine.interpreter import floats
 from nirsat.engine.lower.options import Options
 from nirsat.engine.lower.pipeline import Lowerer
 from nirsat.engine.passes.floating import everything
@@ -104,3 +108,17 @@ def test_an_outer_index_that_an_inner_one_undoes_becomes_arithmetic_too():
     }"""
     program = Lowerer(Options()).start(nirsat.parse(text)._program).program
     assert [instr.op for instr in everything(next(iter(program.bodies())))].count("deref_ptr_as_array") == 2
+
+
+@pytest.mark.parametrize(
+    "a", [float.fromhex("0x1.7512069b7430dp48"), 6381956970095103 * 2.0**797, math.pi, -math.pi / 2]
+)
+def test_a_sine_or_cosine_is_exact_close_to_its_zeros(a):
+    with mpmath.workprec(2000):
+        for ours, exact in ((math.sin, mpmath.sin), (math.cos, mpmath.cos)):
+            assert floats.circular(ours, a) == float(exact(a))
+
+
+def test_zero_to_a_power_just_above_minus_one_is_positive():
+    assert floats.power(-0.0, math.nextafter(-1, 0)) == math.inf
+    assert floats.power(-0.0, -1.0) == -math.inf
