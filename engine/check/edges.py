@@ -9,7 +9,7 @@ from functools import cache
 from random import Random
 from typing import TypeAlias
 
-from nirsat.engine.check.expressions import TESTS, Expressions, Node, Term
+from nirsat.engine.check.expressions import TESTS, Expressions, Node, Term, value_of
 from nirsat.engine.check.numbers import special_floats
 from nirsat.engine.check.solver import Demand
 from nirsat.engine.interpreter.open_results import is_open
@@ -22,6 +22,7 @@ Aim: TypeAlias = Callable[[Expressions, Node, Random], list[Term]]
 _Sides: TypeAlias = Callable[[Expressions, Node], tuple[Term, Term]]
 
 _LONGEST_WAY = 40  # from a value to where it shows
+_MARGINS = (70, 1100, 1100)  # counters often step by the size of a workgroup
 _DIVISIONS = ("udiv", "idiv", "umod", "imod", "irem")
 
 
@@ -71,6 +72,26 @@ def _is(truth: int, operand: int | None = None) -> Aim:
 
 
 BOTH_WAYS = (_is(1), _is(0))
+
+
+def by_far(truth: int) -> Aim:
+    """For the test of a loop's counter: it goes this way, and will for many more passes."""
+
+    def aim(e: Expressions, node: Node, random: Random) -> list[Term]:
+        wanted = truth
+        while node.op == "inot" and isinstance(node.args[0], Node):
+            node, wanted = node.args[0], 1 - wanted
+        if node.op not in ("ult", "uge", "ilt", "ige") or node.bits < 16:
+            return [0]
+        low, high = node.args if node.op.endswith("lt") == bool(wanted) else node.args[::-1]
+        margin = random.choice(_MARGINS)
+        moved, to = (high, value_of(low) + margin) if isinstance(high, Node) else (low, high - margin)
+        return [
+            e.apply("ieq", node.bits, moved, to & mask(node.bits)),
+            node if wanted else e.apply("inot", 1, node),
+        ]
+
+    return aim
 
 
 def _between(

@@ -68,6 +68,8 @@ class _Check:
         scenes = self.a.scenes
         scenes.serve(self.b.roles.instrs, fills=has_undefined_values(self.b.interpreter.program))
         sharpening = Sharpening(self.a, self.b, self.search.defined, self.seed, self.search.steps)
+        if self.search.matched:
+            sharpening.build_on(*self.search.matched)
         sharpening.remaining, start = inputs, self.judge.work
 
         def more_work() -> int:

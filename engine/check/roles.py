@@ -40,6 +40,7 @@ class Roles:
         # In a lowered kernel, a loaded value this wide that is added to an offset unscaled is a pointer.
         is_plain = pointer_bits(program) == 64 or not variables_in(program, SHARED | TEMP)
         self._offset_bits = pointer_bits(program) if program.stage == "KERNEL" and is_plain else 0
+        self._offsets: dict[Lane, int] = {}  # the memories that such a value is an offset into
         self.floats: set[Lane] = set()
         self.compared: dict[Lane, list[int]] = {}  # the constants that it is compared with
         steering = [node.condition for node in nodes(program.entry.body or []) if isinstance(node, If)]
@@ -48,6 +49,8 @@ class Roles:
             self._note_uses(instr)
             if instr.kind in (Kind.DEREF, Kind.INTRINSIC, Kind.TEX):
                 steering += self.addresses(instr)
+        for lane, modes in self._offsets.items():  # a lowered generic pointer is also a global address
+            self.pointers[lane] = self.pointers.get(lane, 0) | modes
         self.steering = self.slice(steering)  # what an address or a branch depends on
 
     def addresses(self, instr: Instr) -> list[Instr]:
@@ -90,7 +93,7 @@ class Roles:
         elif (memory := _own_memory(instr, self.ops)) and (offset := self._operand(instr, "offset")):
             for load, lane in self._origins((offset, 0), _through_narrowing):
                 if load.bits == self._offset_bits and load.srcs:
-                    self.pointers[load, lane] = self.pointers.get((load, lane), 0) | memory
+                    self._offsets[load, lane] = self._offsets.get((load, lane), 0) | memory
         elif instr.op in INTEGER_TESTS:
             for value, other in (instr.srcs, instr.srcs[::-1]):
                 for lane, constant in enumerate(other.values if other.kind is Kind.CONST else ()):

@@ -25,6 +25,7 @@ _OPENING = (3, 4, 1, 6, 0, 5, 7, 2)  # the palettes of the first inputs
 _ALIGNED = ((0,), (0, 16), (16, 32, 48, 64))  # palettes for offsets and strides in bytes
 _TURNS = 4  # branches that one attempt may turn on its way to a block
 _MOST_MATCHES = 150
+_CHEAP, _COSTLIER = 3_000, 8  # instructions of a run, and times those of another
 _EDGY = (0, 0, 0, 0.1, 0.5)  # the share of an input's data that lies at edges
 
 # One roll picks the kind of the next input.
@@ -38,6 +39,15 @@ _KEEPS_SCENE = {"mending": 0.5, "entering": 0.5, "enriching": 0.3, "pushing": 0.
 _Goal = TypeVar("_Goal", int, Instr)
 
 
+def _length(trial: Trial) -> int:
+    return trial.outcome.instructions
+
+
+def _is_costly(trial: Trial, other: Trial) -> bool:
+    """Whether recording it would use up time for many inputs like the other."""
+    return _length(trial) > max(_CHEAP, _COSTLIER * _length(other))
+
+
 class Search:
     def __init__(self, inputs: Inputs, seed: int, steps: int = _FIRST_STEPS) -> None:
         self.inputs, self.goals, self.roles = inputs, inputs.goals, inputs.roles
@@ -49,7 +59,9 @@ class Search:
         self.covered: set[int] = set()  # blocks, by defined inputs
         self._told: set[Instr] = set()  # the arithmetic that has had telling operands
         self._entered: set[int] = set()  # by any input
-        self.defined: list[Trial] = []  # each of which achieved something new
+        self.defined: list[Trial] = []  # each of which achieved something new, or did so far sooner
+        self._shortest: dict[int, Trial] = {}  # of those, by each block that they ran
+        self.matched: tuple[Trial, set[Key]] | None = None  # with the loads that pass tests for equality
         self._undefined: Trial | None = None  # the last that did, if it is still worth mending
         self._attempts: Counter[int | Instr] = Counter()
         self._runaways = 0
@@ -94,6 +106,11 @@ class Search:
             if not (reached <= self.covered and telling <= self._told):
                 self.defined.append(trial)
                 self.last_gain = self.tried
+            elif any(_is_costly(self._shortest[block], trial) for block in reached):
+                self.defined.append(trial)
+            if self.defined[-1] is trial:
+                for block in reached:
+                    self._shortest[block] = min(self._shortest.get(block, trial), trial, key=_length)
             self.covered |= reached
             self._told |= telling
         elif not reached <= self.covered:
@@ -126,8 +143,10 @@ class Search:
         return goal
 
     def _through(self, block: int) -> Trial:
-        """A defined trial that ran the block, most likely a late one."""
+        """A defined trial that ran the block, most likely a late one, and not a needlessly long one."""
         fitting = [trial for trial in self.defined if trial.outcome.hits[block]]
+        shortest = min(fitting, key=_length)
+        fitting = [trial for trial in fitting if not _is_costly(trial, shortest)]
         return fitting[max(self.random.randrange(len(fitting)) for _ in range(2))]
 
     def _without(self, trial: Trial, readers: set[Instr], count: int, pointers: float) -> dict[Key, Cell]:
@@ -162,19 +181,19 @@ class Search:
         """Makes for one side of a branch that has been reached."""
         graph, random = self.inputs.graph, self.random
         before = graph.idom[graph.blocks[goal]]
-        trial = self._through(graph.order[before])
+        base = trial = self._through(graph.order[before])
         if self._chance(_REDRAWS_BEFORE_STEERING) and self._attempts[goal] > 1:
             readers = self.roles.slice([graph.branch[before].condition])
             kept = self._without(trial, readers, random.choice((0, 1, 1, 2, 4, _ALL)), pointers=0.8)
             style = Style(random.choice(PALETTES), daring=random.choice((0, 0, 0.3)))
             same_scene = len(kept) < len(trial.contents.cells) and self._chance(_KEEPS_SCENE["entering"])
             yield (trial := self._run(trial.scene if same_scene else None, style, kept))
-        yield from self._steering(trial, goal)
+        yield from self._steering(trial, goal, base)
 
     def _enriching(self, instr: Instr) -> Iterator[Trial]:
         """Gives some arithmetic larger operands, and then finds the way back to it."""
         random, block = self.random, self.goals.arithmetic[instr]
-        trial = self._through(block)
+        base = trial = self._through(block)
         kept = self._without(trial, self.roles.slice([instr]), random.choice((1, 2, _ALL, _ALL)), pointers=0)
         scene = (
             trial.scene
@@ -182,7 +201,7 @@ class Search:
             else self.inputs.scenes.draw(random, 1, far=True)
         )
         yield (trial := self._run(scene, Style(random.choice(RICH_PALETTES)), kept))
-        yield from self._steering(trial, block)
+        yield from self._steering(trial, block, base)
 
     def _matching(self, trial: Trial) -> Iterator[Trial]:
         """Gives loads the values that they are compared with, for as long as that leads to further ones."""
@@ -194,14 +213,18 @@ class Search:
             yield (following := self._run(plan.scene, trial.contents.style, plan.cells))
             if following.outcome.stop:
                 break
+            if _length(following) > _length(trial):
+                self.last_gain = self.tried
             trial = following
-        if trial is not start and trial not in self.defined:
-            self.defined.append(trial)
+        if trial is not start:
+            self.matched = trial, settled
+            self.defined += [trial] * (trial not in self.defined)
 
-    def _steering(self, trial: Trial, goal: int) -> Iterator[Trial]:
+    def _steering(self, trial: Trial, goal: int, base: Trial) -> Iterator[Trial]:
         """Turns the branches that stand between a run and a block."""
         for _ in range(_TURNS):
-            plan = None if trial.outcome.hits[goal] else self.steering.toward(trial, goal, self.steps)
+            is_over = trial.outcome.hits[goal] or _is_costly(trial, base)
+            plan = None if is_over else self.steering.toward(trial, goal, self.steps)
             if plan is None:
                 break
             yield (trial := self._run(plan.scene, Style(trial.contents.style.palette), plan.cells))

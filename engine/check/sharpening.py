@@ -11,18 +11,37 @@ from nirsat.engine.check.contents import PALETTES, Cell, Style
 from nirsat.engine.check.inputs import Inputs, Subject, Trial
 from nirsat.engine.check.lazy import Key
 from nirsat.engine.check.steering import Goal, Steering
+from nirsat.engine.ir.cfg import FlowGraph
 from nirsat.engine.ir.flags import PUSH_CONST, UBO, UNIFORM
-from nirsat.engine.ir.floats import encoder
+from nirsat.engine.ir.floats import decoder, encoder
 
 _INPUTS_PER_RECORDING = 12
 _CANDIDATES = 8  # from which the next input to build on is chosen
 _LARGEST_BATCH = 12  # goals in one input
 _MOST_STEPS = 400_000  # for an input that has reached new code and run out of them
 _NEW_CODE = -2  # as a goal's rank
-_ATTEMPTS = {_NEW_CODE: 4, 0: 3, 1: 2, 2: 2, 4: 1}  # by rank. The last is made only if there is time
+_LATER_PASS = -1
+_ATTEMPTS = {
+    _NEW_CODE: 4,
+    _LATER_PASS: 2,
+    0: 3,
+    1: 2,
+    2: 2,
+    4: 1,
+}  # by rank. The last is made only if there is time
 _SHAKEN = 0.15  # the share of inputs that get edgy numbers at random
 _ZEROINGS = 3  # inputs whose data is all zero
+_SPOILINGS = 10  # inputs that fail just one of a shader's own tests
 _PARAMETERS = UNIFORM | PUSH_CONST | UBO
+
+
+def _loop_entries(graph: FlowGraph) -> dict[int, int]:
+    """For each block in a loop, the block before its innermost one."""
+    before: dict[object, int] = {}
+    for position, block in enumerate(graph.blocks):
+        for loop in graph.loops[block]:
+            before.setdefault(loop, position - 1)
+    return {k: before[graph.loops[x][-1]] for k, x in enumerate(graph.blocks) if graph.loops[x]}
 
 
 class Sharpening:
@@ -33,8 +52,10 @@ class Sharpening:
     ) -> None:
         self.inputs, self.random, self.steps = inputs, Random(seed), steps
         self.steering = Steering(inputs, self.random, other)
+        self._repeatable = {k: _loop_entries(side.subject.graph) for k, side in self.steering.sides.items()}
         self.remaining = 1  # how many more inputs there is time for
         self._patience = 4  # inputs that may still get more steps
+        self._spoilt: list[tuple[Trial, Key]] = []
         self._turn = 0  # with time to spare, the bases take turns, from the last
         self._bases: list[Trial] = []
         self._features: set[object] = set()
@@ -49,7 +70,15 @@ class Sharpening:
         """Whether a comparison, a select, a clamp or a branch that was reached still has an untried side."""
         return any(self._open.values())
 
+    def build_on(self, trial: Trial, matched: set[Key]) -> None:
+        """Even if it runs no code of its own: only where all of a shader's own tests pass does each one show."""
+        if trial not in self._bases and not (trial.second and trial.second.outcome.stop):
+            self._bases.append(trial)
+        keys = [key for key in trial.cells if key in matched]
+        self._spoilt = [(trial, key) for key in self.random.sample(keys, min(len(keys) // 2, _SPOILINGS))]
+
     def trials(self) -> Iterator[Trial]:
+        yield from (self._spoiling(trial, key) for trial, key in self._spoilt)
         yield from self._zeroings()
         while self._bases:
             base = self._base()
@@ -65,11 +94,23 @@ class Sharpening:
         outcomes = [trial.outcome, trial.second.outcome] if trial.second else [trial.outcome]
         return {(side, block) for side, outcome in enumerate(outcomes, 1) for block in outcome.reached}
 
+    def _repeated(self, trial: Trial) -> set[tuple[int, int, str]]:
+        """The blocks that ran more often than their loop was entered."""
+        outcomes = [trial.outcome, trial.second.outcome] if trial.second else [trial.outcome]
+        return {
+            (side, block, "again")
+            for (side, entries), outcome in zip(self._repeatable.items(), outcomes, strict=False)
+            for block, entry in entries.items()
+            if outcome.hits[block] > outcome.hits[entry]
+        }
+
     def _learn(self, trial: Trial) -> None:
         if trial.outcome.stop or (trial.second and trial.second.outcome.stop):
             return
         blocks = self._blocks(trial)
-        features = blocks | trial.outcome.decided | (trial.second.outcome.decided if trial.second else set())
+        features: set[object] = {*blocks, *trial.outcome.decided}
+        features |= trial.second.outcome.decided if trial.second else set()
+        features |= self._repeated(trial)
         if not features <= self._features:
             self._bases.append(trial)
             self._features |= features
@@ -96,6 +137,11 @@ class Sharpening:
         ranks = {
             goal: rank if steering.entered_by(goal) in self._features else _NEW_CODE
             for goal, rank in steering.goals(recording)
+        }
+        ranks |= {
+            goal: _LATER_PASS
+            for goal in steering.later_goals(recording)
+            if (*steering.entered_by(goal), "again") not in self._features
         }
         steering.work += len(ranks)
         pending = [
@@ -153,6 +199,8 @@ class Sharpening:
     def _is_worth_repeating(self, goal: Goal, rank: int) -> bool:
         if goal in self._met:
             return rank < 2
+        if goal in self.steering.crowded and rank in (1, 2):
+            return _ATTEMPTS[rank] <= self.steering.attempts[goal] < 3 * _ATTEMPTS[rank]
         return rank <= 0 and _ATTEMPTS[rank] <= self.steering.attempts[goal] < 3 * _ATTEMPTS[rank]
 
     def _is_promising(self, trial: Trial) -> bool:
@@ -160,6 +208,14 @@ class Sharpening:
         return bool(
             self._patience and stop and stop.reason == "runaway" and self._blocks(trial) - self._features
         )
+
+    def _spoiling(self, base: Trial, key: Key) -> Trial:
+        cell = base.cells[key]
+        bits, value = 8 * cell.size, cell.value
+        if isinstance(value, int):
+            value = encoder(bits)(decoder(bits)(value) + 1) if cell.is_float else value ^ 1
+        cells = base.cells | {key: cell._replace(value=value)}
+        return self.inputs.trial(base.scene, self.random, base.contents.style, cells, self.steps)
 
     def _zeroings(self) -> Iterator[Trial]:
         """Only zeros show how a long sum starts, and only if no parameter then scales it away."""

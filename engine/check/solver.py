@@ -64,6 +64,12 @@ class Solver:
                 self.held.append(wish)
         return True
 
+    def meet_with(self, demand: Demand, guesses: dict[Leaf, int], steps: int) -> bool:
+        """Changes only these leaves, starting from the guesses."""
+        for leaf, guess in guesses.items():
+            self._set(leaf, guess)
+        return self._attempt([demand], ~sum(leaf.leaves for leaf in guesses), steps)
+
     def holds(self, demand: Demand) -> bool:
         return self.value(demand[0]) == demand[1]
 

@@ -11,7 +11,16 @@ from typing import NamedTuple
 
 from nirsat.engine.check.contents import Cell, Style
 from nirsat.engine.check.dials import Dial, Dials, Who
-from nirsat.engine.check.edges import BOTH_WAYS, Aim, Wrapping, choices, extremes, in_addresses, to_show
+from nirsat.engine.check.edges import (
+    BOTH_WAYS,
+    Aim,
+    Wrapping,
+    by_far,
+    choices,
+    extremes,
+    in_addresses,
+    to_show,
+)
 from nirsat.engine.check.expressions import Expressions, Leaf, Node, value_of
 from nirsat.engine.check.inputs import Inputs, Subject, Trial
 from nirsat.engine.check.lazy import Key
@@ -27,11 +36,13 @@ _RECORDING = 5  # times as costly as a plain run
 _STEPS_PER_INSTRUCTION = 2  # of the solver, in the time that a plain run takes for one
 _EFFORT = (150, 600, 3_000)  # the solver's steps for a goal, by how often it has failed
 _NEAREST_TURNS = 64  # of those before a use, that are kept as they were
+_PROLONGINGS = 4  # for each block behind a loop's constant bound
 
 
 class Goal(NamedTuple):
     spot: Spot
     aim: Aim
+    is_later: bool = False  # whether it is to be met on a later pass of a loop, and if possible on the others
 
 
 class Plan(NamedTuple):
@@ -63,6 +74,8 @@ class Steering:
         self.sides = {k: _Side(subject, Recorder(k)) for k, subject in enumerate(subjects, 1)}
         self.attempts: Counter[Goal] = Counter()
         self.failures: Counter[Goal] = Counter()
+        self.crowded: set[Goal] = set()  # whose last attempt failed with other goals in its way
+        self._prolonged: Counter[int] = Counter()
         self.work = 0
         self._last: tuple[Trial, Recording] | None = None
 
@@ -95,6 +108,30 @@ class Steering:
         if isinstance(at, Block):
             return side, graph.order[graph.succs[at][BOTH_WAYS.index(goal.aim)]]
         return side, self.block_of(goal.spot)
+
+    def later_goals(self, recording: Recording) -> Iterator[Goal]:
+        """Both ways of each branch that an invocation came back to, unless the way leaves the loop."""
+        for spot, uses in recording.uses.items():
+            if (
+                isinstance(spot.at, Block)
+                and _later(uses)
+                and (spot.side == 1 or self.is_foreign(uses[-1].node))
+            ):
+                yield from (Goal(spot, BOTH_WAYS[way], True) for way in self._ways_on(spot))
+
+    def _ways_on(self, spot: Spot) -> list[int]:
+        """Those successors of a branch that can lead to another pass of its loop."""
+        side, block = self.sides[spot.side], spot.at
+        graph = side.subject.graph
+        assert isinstance(block, Block)
+        if not graph.loops[block]:
+            return []
+        inside = side.regions.of_loop(graph.loops[block][-1])
+        return [
+            way
+            for way, arm in enumerate(graph.succs[block])
+            if any(graph.order[following] in inside for following in graph.succs[arm])
+        ]
 
     def is_foreign(self, node: Node) -> bool:
         """Whether only one of two programs computes it."""
@@ -140,21 +177,59 @@ class Steering:
             return None
         recording, aim = self.record(trial, steps), BOTH_WAYS[graph.succs[block].index(side)]
         goals = [Goal(spot, aim) for spot in recording.uses if spot.at is block]
+        if not goals and graph.loops[block] and self._prolonged[goal] < _PROLONGINGS:
+            self._prolonged[goal] += 1
+            goals = self._prolonging(recording, block)
         plan, _ = self.plan(trial, recording, iter(goals * 2), 1)
         return plan
 
+    def _prolonging(self, recording: Recording, block: Block) -> list[Goal]:
+        """No input decides this branch of a loop, but it may turn if the loop's other exits come later."""
+        loops = self.inputs.graph.loops
+        goals = [
+            Goal(spot, by_far(1 - ways[0]))
+            for spot in recording.uses
+            if isinstance(spot.at, Block) and loops[spot.at] == loops[block]
+            if len(ways := self._ways_on(spot)) == 1
+        ]
+        return self.random.sample(goals, len(goals))
+
     def matching(self, trial: Trial, steps: int, settled: set[Key]) -> Plan | None:
-        """Makes each load that is tested for equality pass, as a self-checking shader needs. None settles twice."""
+        """Makes each test for equality pass, as a self-checking shader needs. No load settles twice."""
         recording, cells = self.record(trial, steps), self.cells_of(trial)
         changes: dict[Key, Cell] = {}
-        for node in (use.node for uses in recording.uses.values() for use in uses):
-            if node.op in ("ieq", "ine", "feq", "fneu") and len({*map(value_of, node.args)}) > 1:
-                for load, other in node.args, node.args[::-1]:
-                    if isinstance(load, Leaf) and isinstance(load.key, Key) and load.key not in settled:
+        nodes = (use.node for uses in recording.uses.values() for use in uses)
+        tests = [node for node in nodes if node.op in ("ieq", "ine", "feq", "fneu")]
+        for test in tests:
+            for load, other in test.args, test.args[::-1]:
+                if isinstance(load, Leaf) and isinstance(load.key, Key) and load.key not in settled:
+                    settled.add(load.key)
+                    if load.value != value_of(other):
                         changes[load.key] = cells[load.key]._replace(value=value_of(other))
-                        settled.add(load.key)
-                        break
+                    break
+        computed = (x for x in tests if x.op[0] == "f" and len({*map(value_of, x.args)}) > 1)
+        for node in () if changes else computed:  # those changes may yet move what is expected
+            found = self._blended(recording, node, settled)
+            changes |= {key: cells[key]._replace(value=x) for key, x in found.items()}
+            settled.update(found)
         return Plan(trial.scene, cells | changes) if changes else None
+
+    def _blended(self, recording: Recording, test: Node, settled: set[Key]) -> dict[Key, int]:
+        """Loads that make a float equal to the constant that it is tested against, as where it interpolates them."""
+        loads = {
+            leaf: leaf.key
+            for leaf in recording.expressions.leaves.values()
+            if leaf.leaves & test.leaves and isinstance(leaf.key, Key) and leaf.key not in settled
+            if leaf.is_float and leaf.width == test.bits
+        }
+        wanted = next((x for x in test.args if not isinstance(x, Node)), None)
+        if not loads or wanted is None:
+            return {}
+        solver = Solver(recording.expressions, self.random, self.inputs.scenes.is_tame)
+        demand = test, int(test.op == "feq")
+        is_met = solver.meet_with(demand, dict.fromkeys(loads, wanted), _EFFORT[1])
+        self.work += solver.steps // _STEPS_PER_INSTRUCTION
+        return {key: solver.value(leaf) for leaf, key in loads.items()} if is_met else {}
 
     def plan(
         self, trial: Trial, recording: Recording, goals: Iterator[Goal], size: int
@@ -166,15 +241,19 @@ class Steering:
         moved = 0
         for goal in goals:
             self.attempts[goal] += 1
-            uses = [use for use in recording.uses[goal.spot] if not who or use.who in who] or recording.uses[
-                goal.spot
-            ]
+            uses = _later(recording.uses[goal.spot]) if goal.is_later else recording.uses[goal.spot]
+            uses = [use for use in uses if not who or use.who in who] or uses
             use = self.random.choice([use for use in uses if self.is_foreign(use.node)] or uses)
-            before = dict(solver.changes)
+            before, is_crowded = dict(solver.changes), bool(solver.held)
+            self.crowded.discard(goal)
             if not self._meet(solver, goal, use, _EFFORT[self.failures[goal] % len(_EFFORT)]):
                 self.failures[goal] += 1
+                self.crowded.update([goal] * is_crowded)
             else:
                 met.append(goal)
+                for other in recording.uses[goal.spot] if goal.is_later else ():
+                    if other.who == use.who and other is not use:
+                        self._meet(solver, goal, other, _EFFORT[0])
                 if solver.changes != before:
                     who.add(use.who)
                     moved += 1
@@ -208,6 +287,11 @@ class Steering:
         is_alone = not (self.inputs.scenes.needs_company or self.inputs.scenes.runs_whole)
         scene = recording.dials.turned(dials, who if is_alone else None)
         return Plan(replace(scene, undefined=self.inputs.scenes.fill(self.random)), cells)
+
+
+def _later(uses: list[Use]) -> list[Use]:
+    """Those that are not their invocation's first."""
+    return [use for k, use in enumerate(uses) if any(earlier.who == use.who for earlier in uses[:k])]
 
 
 def _shows(node: Node) -> bool:

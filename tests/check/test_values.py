@@ -113,6 +113,73 @@ def test_programs_that_agree_at_every_edge_pass(a, b, glsl):
     assert nirsat.check(glsl(a), glsl(b))
 
 
+def both_ways(first, second, **settings):
+    return nirsat.check(first, second, **settings).verdict, nirsat.check(second, first, **settings).verdict
+
+
+def test_a_loop_is_run_to_its_constant_bound(glsl):
+    loop = """for (uint n = 0; n < x; n += 2048)
+        for (uint k = 0; k < {}; k++) {{ if (n + k * 32 >= x) break; v[k] = 1; }}"""
+    first, second = glsl(loop.format(30)), glsl(loop.format(31))
+    assert {nirsat.check(first, second, inputs=30, seed=seed).verdict for seed in range(5)} == {"no"}
+
+
+def test_a_branch_is_turned_on_several_passes(glsl):
+    loop = """uint s = 0;
+        for (uint k = 0; k < min(x, 4); k++) if (hash(v[k]) == 77) if (hash(q[k]) == 78) {{ o = s; s += {}; }}"""
+    first, second = glsl(loop.format(1)), glsl(loop.format(2))
+    assert both_ways(first, second, seed=1) == ("no", "no")
+
+
+def test_a_shader_that_checks_blended_values_passes_and_then_fails_each(glsl):
+    body = """bool ok = true;
+        for (int k = 0; k < 12; k += {}) if (ok) ok = mix(r[2 * k], r[2 * k + 1], a) == float(k) + 0.1;
+        o = ok ? {} : 0;"""
+    first = glsl(body.format(1, 1))
+    assert both_ways(first, glsl(body.format(1, 2)), inputs=30) == ("no", "no")
+    assert both_ways(first, glsl(body.format(2, 1)), inputs=30) == ("no", "no")
+
+
+def test_an_edge_that_other_goals_crowd_out_is_tried_again(glsl):
+    body = "if (x < z) {{ v[0] = 1; if (x + {} < z) v[1] = 1; }}"
+    first, second = glsl(body.format(808)), glsl(body.format(809))
+    assert {both_ways(first, second, inputs=60, seed=seed) for seed in (1, 2)} == {("no", "no")}
+
+
+GENERIC_STORE = """shader: MESA_SHADER_KERNEL
+ptr_size: 64
+decl_var uniform INTERP_MODE_NONE none uint64_t #0 (0, 0, 0)
+decl_function k () (entrypoint)
+impl k {{
+    block b0:
+    32 %0 = load_const (0x00000000)
+    64 %1 = @load_kernel_input (%0) (base=0, range=8, align_mul=256, align_offset=0)
+    32 %2 = load_const (0x0000003e)
+    64 %3 = ushr %1, %2
+    64 %4 = load_const (0x0000000000000001)
+    1 %5 = ieq %3, %4
+    if %5 {{
+        block b1:
+        32 %6 = u2u32 %1
+        @store_shared ({}, %6) (base=0, access=none, wrmask=x, align_mul=4, align_offset=0)
+    }} else {{
+        block b2:
+        @store_global (%0, %1) (wrmask=x, access=none, align_mul=4, align_offset=0)
+        @store_global (%2, %1) (wrmask=x, access=none, align_mul=4, align_offset=0)
+    }}
+    block b3:
+    block b4:
+}}
+"""
+
+
+def test_a_lowered_generic_pointer_points_into_each_memory(tmp_path):
+    for name, value in ("a.nir", "%0"), ("b.nir", "%2"):
+        (tmp_path / name).write_text(GENERIC_STORE.format(value))
+    formats = "shared=62bit_generic,temp=62bit_generic,global=62bit_generic"
+    assert both_ways(tmp_path / "a.nir", tmp_path / "b.nir", formats=formats) == ("no", "no")
+
+
 def test_a_kernels_size_and_offset_are_steered(tmp_path):
     def kernel(name, condition):
         (tmp_path / name).write_text(f"kernel void k(global int *o) {{ *o = {condition}; }}")
