@@ -2,8 +2,8 @@
 
 Usage: python tools/coefficients.py
 
-mpmath computes each number to far more digits than it needs, and it is then rounded to nearest. Only the minimax fits
-work in doubles.
+mpmath computes each number to far more digits than it needs, and it is then rounded to nearest. The minimax fits
+work with 28 decimal digits.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from __future__ import annotations
 import struct
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
 from functools import reduce
 from pathlib import Path
 
@@ -71,23 +72,33 @@ def minimax(function: Function, low: float, high: float, powers: range, given: f
 
     The lowest coefficient is rounded first, and the others are fitted again to make up for that.
     """
-    t = (low + high) / 2 + (high - low) / 2 * np.cos(np.pi * (np.arange(POINTS) + 0.5) / POINTS)
-    exact = np.array([float(function(mpf(x))) for x in t])
-    rest = np.array([float(function(mpf(x)) - given) for x in t])
-    found = []
+    angles = (mp.pi * (k + 0.5) / POINTS for k in range(POINTS))
+    points = [(low + high) / 2 + (high - low) / 2 * mp.cos(angle) for angle in angles]
+    t, exact = decimals(points), decimals([function(x) for x in points])
+    rest, found = decimals([function(x) - given for x in points]), []
     for lowest in powers:
         terms = np.stack([t**power / exact for power in range(lowest, powers.stop)], axis=1)
-        found.append(nearest(lawson(terms, rest / exact)[0], 32))
-        rest -= found[-1] * t**lowest
+        found.append(nearest(mpf(str(lawson(terms, rest / exact)[0])), 32))
+        rest -= Decimal(found[-1]) * t**lowest
     return [pattern(coefficient, 32) for coefficient in reversed(found)]
+
+
+def decimals(numbers: Sequence[mpf]) -> np.ndarray:
+    """Quicker than mpmath's numbers. In doubles, a fit's last bit would depend on the machine."""
+    return np.array([+Decimal(str(number)) for number in numbers])
 
 
 def lawson(terms: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Least squares, again and again, with ever more weight where the error is large."""
-    weights = np.ones(len(wanted))
+    weights = np.full(len(wanted), Decimal(1))
     for _ in range(LAWSON_STEPS):
-        roots = np.sqrt(weights)
-        coefficients = np.linalg.lstsq(terms * roots[:, None], wanted * roots)[0]
+        weighted = terms.T * weights
+        rows = np.column_stack([weighted @ terms, weighted @ wanted])
+        for k in range(len(rows)):  # the normal equations need no pivoting
+            pivot = rows[k] / rows[k, k]
+            rows -= np.outer(rows[:, k], pivot)
+            rows[k] = pivot
+        coefficients = rows[:, -1]
         weights *= np.abs(terms @ coefficients - wanted)
         weights /= weights.sum()
     return coefficients
