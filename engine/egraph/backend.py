@@ -51,6 +51,11 @@ def _handed_over(file: IO[bytes], text: bytes) -> str:
     return f"/dev/fd/{file.fileno()}"
 
 
+def is_panic(error: BaseException) -> bool:
+    """Of egglog's Rust code. pyo3 does not export the class."""
+    return type(error).__name__ == "PanicException"
+
+
 class Progress:
     """Of a run of at most `iterations`. It reads only what is asked for, since the bindings copy all of that."""
 

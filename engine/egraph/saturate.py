@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nirsat.engine.egraph import schema, upkeep
-from nirsat.engine.egraph.backend import Egglog
+from nirsat.engine.egraph.backend import Egglog, is_panic
 from nirsat.engine.egraph.budget import Account, Budget, Saturation
 from nirsat.engine.egraph.candidates import Candidate
 from nirsat.engine.egraph.contents import Contents
@@ -81,11 +81,13 @@ class Saturator:
         try:
             return self._saturate(contents, plan)
         except BaseException as error:
-            if not is_reused or type(error).__name__ != "PanicException":  # pyo3 does not export the class
+            if not is_panic(error):
+                raise
+            vars(self).pop("book", None)  # its graph is broken
+            if not is_reused:
                 raise
         # egglog 13.2 can trip over a row that was deleted for an earlier program. A new instance has none.
-        del self.book
-        return self._saturate(contents, plan)
+        return self.saturate(contents, plan)
 
     def _saturate(self, contents: Contents, plan: Plan) -> Saturated | None:
         asks = (*ANALYSES, *schema.ATTRIBUTES) if self.thorough else ()

@@ -21,16 +21,15 @@ MAX_COPIED = 1 << 14  # scalars and vectors
 
 
 def spell_wildcards(program: Program, body: Body) -> None:
-    count_copied(program, pinned(body))
-    for block in blocks(body):
-        if any(instr.op in COPIES for instr in block.instrs):
-            block.instrs = [part for instr in block.instrs for part in _spelt(program, instr)]
+    wild = dict.fromkeys(i for i in pinned(body) if i.op in COPIES and any(map(_wildcards, i.srcs)))
+    count_copied(program, wild)  # the round that splits the other copies counts those
+    for block in blocks(body) if wild else ():
+        block.instrs = [
+            part for instr in block.instrs for part in (_spelt(program, instr) if instr in wild else [instr])
+        ]
 
 
 def _spelt(program: Program, copy: Instr) -> Iterator[Instr]:
-    if copy.op not in COPIES or not any(map(_wildcards, copy.srcs)):
-        yield copy
-        return
     to, source = map(_wildcards, copy.srcs)
     if list(to.values()) != list(source.values()) or 0 in to.values():
         message = "the wildcards of a copy must pair up, over arrays of one known length"

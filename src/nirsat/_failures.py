@@ -6,6 +6,7 @@ import contextlib
 import os
 import shlex
 import signal
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Protocol, cast
@@ -14,6 +15,7 @@ from nirsat._checking import compared
 from nirsat._setup import Settings, Setup, parameter_texts, several, steps_of
 from nirsat._shader import parse
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report
+from nirsat.engine.egraph.backend import is_panic
 from nirsat.engine.lower.rounds import Lowering
 from nirsat.engine.read.inputs import Input
 from nirsat.engine.support.commands import Command
@@ -59,7 +61,7 @@ class Form:
         return setup.emit(setup.lowerer.lower(setup.read(Input("<reduced>", text.encode()))).program)
 
 
-class _Checked:
+class _Checked(ABC):
     """A verdict of no, for the same cause."""
 
     def __init__(self, form: Form, inputs: int, seed: int) -> None:
@@ -96,8 +98,8 @@ class _Checked:
         reason = report.reason.partition("\n")[0]  # the rest quotes a line of the shader
         return Failure("; note: ".join([reason, *report.notes]), self._replay(options), report.rules)
 
-    def _report(self, text: str, inputs: int) -> Report:
-        raise NotImplementedError
+    @abstractmethod
+    def _report(self, text: str, inputs: int) -> Report: ...
 
     def _replay(self, options: list[str]) -> str:
         return shlex.join(["nirsat", "check", self.form.name, *options])
@@ -124,9 +126,8 @@ class WrongLowering(_Checked):
                 return Report()
             return check_lowering(program, lowering.program, setup.lowerer, inputs=inputs, seed=self.seed)
         except BaseException as error:
-            if type(error).__name__ != "PanicException":  # egglog's class cannot be imported
+            if not is_panic(error):
                 raise
-            vars(setup.lowerer.saturator).pop("book", None)  # its graph is broken
             raise NirsatError(f"egglog crashed: {error}") from None
 
     def _is_beside_the_point(self, lowering: Lowering, setup: Setup) -> bool:
