@@ -34,11 +34,11 @@ from nirsat._proving import Request
 from nirsat._shader import prepare
 from nirsat.engine.language.instances import Instance, outcomes
 from nirsat.engine.prove import sampling
-from nirsat.engine.prove.formulas import Formula, below
 from nirsat.engine.prove.prover import prove_rule
 from nirsat.engine.prove.report import Proof
 from nirsat.engine.prove.task import Task
 from nirsat.engine.prove.verdicts import proof_of
+from nirsat.engine.smt.formulas import Formula, below
 from nirsat.engine.support.errors import NirsatError
 
 PROGRAMS = 60  # the corpus's smallest

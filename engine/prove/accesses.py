@@ -9,28 +9,11 @@ from nirsat.engine.ir import flags
 from nirsat.engine.ir.ops import COUNTS, widths_of
 from nirsat.engine.ir.well_typed import ATOMIC_OPS, SWAP_OPS
 from nirsat.engine.language.choices import is_generic
-from nirsat.engine.prove.alu import atomic_update
-from nirsat.engine.prove.arithmetic import maximum, quotient
 from nirsat.engine.prove.attributes import attribute, unit_of
 from nirsat.engine.prove.call import Call
 from nirsat.engine.prove.case import WORD, Case, Unsupported, Vector, name, vector_of
 from nirsat.engine.prove.chains import ElementDeref
 from nirsat.engine.prove.derefs import Deref
-from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, lift, unknown
-from nirsat.engine.prove.logic import (
-    at_most,
-    differs,
-    equal,
-    every,
-    implies,
-    is_power_of_two,
-    less,
-    negated,
-    one_of,
-    select,
-    some,
-    truth,
-)
 from nirsat.engine.prove.memory import (
     ACCESS,
     ATOMIC_SIZE,
@@ -47,6 +30,23 @@ from nirsat.engine.prove.memory import (
 )
 from nirsat.engine.prove.pointers import Codec, memory_of
 from nirsat.engine.prove.refinement import is_read_only
+from nirsat.engine.smt.alu import atomic_update
+from nirsat.engine.smt.arithmetic import maximum, quotient
+from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, lift, unknown
+from nirsat.engine.smt.logic import (
+    at_most,
+    differs,
+    equal,
+    every,
+    implies,
+    is_power_of_two,
+    less,
+    negated,
+    one_of,
+    select,
+    some,
+    truth,
+)
 
 _ALL_LANES = (1 << max(COUNTS)) - 1
 _SIZES = {

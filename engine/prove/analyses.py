@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.flags import ALL_MODES
-from nirsat.engine.prove.arithmetic import bit_length, maximum, minimum
 from nirsat.engine.prove.attributes import MAX_ALIGNMENT, any_alignment
 from nirsat.engine.prove.case import NAMES, WORD, Case, Shown, Unsupported, Vector
 from nirsat.engine.prove.chains import ElementDeref
 from nirsat.engine.prove.derefs import Deref
-from nirsat.engine.prove.formulas import TRUE, Formula, lift
-from nirsat.engine.prove.logic import at_most, every, implies, less, negated, select, some
 from nirsat.engine.prove.pointers import lies_in
+from nirsat.engine.smt.arithmetic import bit_length, maximum, minimum
+from nirsat.engine.smt.formulas import TRUE, Formula, lift
+from nirsat.engine.smt.logic import at_most, every, implies, less, negated, select, some
 
 # Of each lane of a value, given the finding.
 _OF_LANES: dict[str, Callable[[Formula, Formula], Formula]] = {

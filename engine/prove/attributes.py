@@ -9,8 +9,8 @@ from nirsat.engine.ir.ops import COUNTS, WIDTHS
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.choices import MODE_SETS
 from nirsat.engine.prove.case import IDENTITIES, NAMES, WORD, Case
-from nirsat.engine.prove.formulas import TRUE, Formula
-from nirsat.engine.prove.logic import (
+from nirsat.engine.smt.formulas import TRUE, Formula
+from nirsat.engine.smt.logic import (
     at_most,
     equal,
     every,

@@ -9,9 +9,9 @@ from nirsat.engine.ir import flags
 from nirsat.engine.ir.ops import Effect, Op
 from nirsat.engine.prove.case import Vector
 from nirsat.engine.prove.derefs import Deref
-from nirsat.engine.prove.formulas import FALSE, Formula, lift
-from nirsat.engine.prove.logic import some
 from nirsat.engine.prove.memory import ACCESS, HAS_ACCESS, NEVER_CHANGES
+from nirsat.engine.smt.formulas import FALSE, Formula, lift
+from nirsat.engine.smt.logic import some
 
 _REORDERABLE = flags.ACCESS["reorderable"]
 

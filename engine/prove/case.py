@@ -12,8 +12,8 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from nirsat.engine.egraph.schema import INDEX_BITS, encode
 from nirsat.engine.ir.ops import COUNTS
-from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, Operand, Unknown, below, lift, total, unknown
-from nirsat.engine.prove.logic import conjuncts, equal, implies, less, negated, one_of, select, truth
+from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, Operand, Unknown, below, lift, total, unknown
+from nirsat.engine.smt.logic import conjuncts, equal, implies, less, negated, one_of, select, truth
 
 T = TypeVar("T")
 Choices: TypeAlias = Mapping[Hashable, int | str]

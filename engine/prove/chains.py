@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from nirsat.engine.ir import flags
-from nirsat.engine.prove.arithmetic import signed
 from nirsat.engine.prove.attributes import ALIGNMENT_BITS, MAX_ALIGNMENT, attribute
 from nirsat.engine.prove.case import IDENTITIES, WORD, Impossible, Misbuilt, Vector
 from nirsat.engine.prove.derefs import Deref, Formats
-from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, lift, unknown, wrap
-from nirsat.engine.prove.logic import at_most, equal, every, implies, less, negated, select, some
 from nirsat.engine.prove.pointers import position_of
+from nirsat.engine.smt.arithmetic import signed
+from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, lift, unknown, wrap
+from nirsat.engine.smt.logic import at_most, equal, every, implies, less, negated, select, some
 
 # Where the variables of a mode start, in a format that makes them global.
 STARTS = {

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from nirsat.engine.prove.chains import ElementDeref, FieldDeref, WildcardDeref
 from nirsat.engine.prove.derefs import Deref
-from nirsat.engine.prove.formulas import FALSE, TRUE, lift
-from nirsat.engine.prove.logic import equal
+from nirsat.engine.smt.formulas import FALSE, TRUE, lift
+from nirsat.engine.smt.logic import equal
 
 
 def assume_alike(to: Deref, source: Deref) -> None:

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from nirsat.engine.egraph.schema import decode
 from nirsat.engine.ir import flags
 from nirsat.engine.prove.case import IDENTITIES, NAMES, Case, FormatOf, Obligation, Vector, vector_of
-from nirsat.engine.prove.evaluation import Model
 from nirsat.engine.prove.execution import World
-from nirsat.engine.prove.formulas import Formula, below, lift, unknowns_in
+from nirsat.engine.smt.evaluation import Model
+from nirsat.engine.smt.formulas import Formula, below, lift, unknowns_in
 
 _SHRINKING_STEPS = 30_000  # formulas evaluated
 _SHOWN_LANES = 6

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterable
 
 from nirsat.engine.prove.case import Case
-from nirsat.engine.prove.evaluation import Model
-from nirsat.engine.prove.formulas import Formula, below, unknowns_in
-from nirsat.engine.prove.logic import every, negated
-from nirsat.engine.prove.solver import Answer, Solver
+from nirsat.engine.smt.evaluation import Model
+from nirsat.engine.smt.formulas import Formula, below, unknowns_in
+from nirsat.engine.smt.logic import every, negated
+from nirsat.engine.smt.solver import Answer, Solver
 
 
 class Decider:

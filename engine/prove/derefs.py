@@ -9,9 +9,9 @@ from nirsat.engine.ir import flags
 from nirsat.engine.language.choices import MODE_SETS
 from nirsat.engine.prove.attributes import ALIGNMENT_BITS, MAX_ALIGNMENT, attribute
 from nirsat.engine.prove.case import IDENTITIES, WORD, Case, Vector
-from nirsat.engine.prove.formulas import TRUE, Formula, lift, wrap
-from nirsat.engine.prove.logic import equal, every, implies, negated
 from nirsat.engine.prove.pointers import Codec, lies_in, memory_of
+from nirsat.engine.smt.formulas import TRUE, Formula, lift, wrap
+from nirsat.engine.smt.logic import equal, every, implies, negated
 
 
 class Formats(Protocol):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from nirsat.engine.prove.call import Call
 from nirsat.engine.prove.case import NAMES, WORD, Case, Vector
-from nirsat.engine.prove.formulas import FALSE, Formula, lift, unknown, wrap
-from nirsat.engine.prove.logic import equal
 from nirsat.engine.prove.pointers import Codec, position_of
+from nirsat.engine.smt.formulas import FALSE, Formula, lift, unknown, wrap
+from nirsat.engine.smt.logic import equal
 
 
 class _Resource(Vector):

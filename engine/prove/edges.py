@@ -7,12 +7,12 @@ import heapq
 import itertools
 from collections.abc import Callable, Iterator
 
-from nirsat.engine.prove.evaluation import Model, compiled
-from nirsat.engine.prove.formulas import Formula, below, unknowns_in
 from nirsat.engine.prove.hard_floats import hard_inputs
-from nirsat.engine.prove.logic import equal, negated
-from nirsat.engine.prove.solver import Solver
 from nirsat.engine.prove.trials import Inputs, Trials
+from nirsat.engine.smt.evaluation import Model, compiled
+from nirsat.engine.smt.formulas import Formula, below, unknowns_in
+from nirsat.engine.smt.logic import equal, negated
+from nirsat.engine.smt.solver import Solver
 
 _POOL = 200  # inputs among which two on different sides are sought
 _CROSSINGS = 12  # of each comparison, at most

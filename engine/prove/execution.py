@@ -28,7 +28,6 @@ from nirsat.engine.language.terms import (
 from nirsat.engine.language.vocabulary import ANALYSES
 from nirsat.engine.prove import analyses
 from nirsat.engine.prove.accesses import require_alignment_indices
-from nirsat.engine.prove.arithmetic import STATIC_OPERATIONS
 from nirsat.engine.prove.attributes import attribute
 from nirsat.engine.prove.call import Call
 from nirsat.engine.prove.case import (
@@ -50,10 +49,8 @@ from nirsat.engine.prove.chains import (
     WildcardDeref,
 )
 from nirsat.engine.prove.derefs import Deref
-from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, lift, unknown, wrap
 from nirsat.engine.prove.indices import is_possible
 from nirsat.engine.prove.latitude import as_float
-from nirsat.engine.prove.logic import every, implies, negated, select
 from nirsat.engine.prove.memory import UNPAIRED, Grain, Trace
 from nirsat.engine.prove.names import label_of
 from nirsat.engine.prove.operations import run_builtin
@@ -61,6 +58,9 @@ from nirsat.engine.prove.others import Subgroup
 from nirsat.engine.prove.placed import PLACED, Guess
 from nirsat.engine.prove.pointers import Codec
 from nirsat.engine.prove.theory import Theory
+from nirsat.engine.smt.arithmetic import STATIC_OPERATIONS
+from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, lift, unknown, wrap
+from nirsat.engine.smt.logic import every, implies, negated, select
 from nirsat.engine.support.errors import NirsatError
 
 OPAQUE = "derefs are opaque"  # a choice: accesses through derefs are only compared operand by operand

@@ -9,9 +9,9 @@ from fractions import Fraction
 
 from nirsat.engine.interpreter.floats import half_pi
 from nirsat.engine.ir.floats import FRACTION_BITS, decoder, encoder
-from nirsat.engine.prove.evaluation import compiled
-from nirsat.engine.prove.formulas import Formula, below, unknowns_in
 from nirsat.engine.prove.trials import Inputs, Trials
+from nirsat.engine.smt.evaluation import compiled
+from nirsat.engine.smt.formulas import Formula, below, unknowns_in
 
 _MISSES = range(-31, 32, 2)  # how far a result lies from a tie, in the smallest units there are
 _DIVISORS = 40

@@ -10,9 +10,9 @@ from nirsat.engine.ir.well_typed import ATOMIC_OPS, SWAP_OPS
 from nirsat.engine.language.choices import MODE_SETS
 from nirsat.engine.prove.attributes import MAX_ALIGNMENT, MAX_SLOTS, any_alignment
 from nirsat.engine.prove.case import IDENTITIES, NAMES, WORD, Case
-from nirsat.engine.prove.formulas import TRUE, Formula
-from nirsat.engine.prove.logic import at_most, every, one_of
 from nirsat.engine.prove.subgroups import REDUCTIONS
+from nirsat.engine.smt.formulas import TRUE, Formula
+from nirsat.engine.smt.logic import at_most, every, one_of
 
 _ANY = -NAMES[0], NAMES[1]
 _RANGES = {

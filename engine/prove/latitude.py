@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from nirsat.engine.prove.alu import with_any_nan
 from nirsat.engine.prove.call import Call
 from nirsat.engine.prove.case import Case, Vector
-from nirsat.engine.prove.formulas import Formula, unknown
-from nirsat.engine.prove.logic import select
+from nirsat.engine.smt.alu import with_any_nan
+from nirsat.engine.smt.formulas import Formula, unknown
+from nirsat.engine.smt.logic import select
 
 
 def as_float(case: Case, call: Call, result: Vector) -> Vector:

@@ -15,8 +15,8 @@ from nirsat.engine.language.terms import Query, Static
 from nirsat.engine.language.values import Scope
 from nirsat.engine.prove.case import Unsupported, each_case
 from nirsat.engine.prove.matching import answered, assume_match
-from nirsat.engine.prove.solver import Solver
 from nirsat.engine.prove.theory import Theory
+from nirsat.engine.smt.solver import Solver
 from nirsat.engine.support.errors import NirsatError
 
 MAX_LENGTH = 16  # of the arrays and structs that a rule is unrolled for

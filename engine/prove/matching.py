@@ -13,10 +13,10 @@ from nirsat.engine.prove.attributes import attribute
 from nirsat.engine.prove.case import Case, Choices, FormatOf, Open, vector_of
 from nirsat.engine.prove.derefs import Deref
 from nirsat.engine.prove.execution import Frame, World
-from nirsat.engine.prove.formulas import Formula
 from nirsat.engine.prove.indices import any_index
 from nirsat.engine.prove.memory import Trace
 from nirsat.engine.prove.theory import Theory
+from nirsat.engine.smt.formulas import Formula
 
 _KEEPS_ITS_OPERANDS = frozenset(
     {"lane", "deref_at", "deref_struct", *(f"vec{count}" for count in COUNTS[1:])}

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from nirsat.engine.ir import flags
 from nirsat.engine.prove.attributes import unit_of
 from nirsat.engine.prove.case import Case, Open, Shown, Vector
-from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, Unknown, lift, total, unknown, wrap
-from nirsat.engine.prove.logic import equal, every, implies, negated, select, some, truth
+from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, Unknown, lift, total, unknown, wrap
+from nirsat.engine.smt.logic import equal, every, implies, negated, select, some, truth
 
 UNPAIRED = "cells are not paired"  # a choice; see Trace._paired
 _GRAIN = "the size of a cell"  # a choice

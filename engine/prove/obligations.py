@@ -10,17 +10,17 @@ from nirsat.engine.language.library import Library
 from nirsat.engine.language.syntax import literal
 from nirsat.engine.language.terms import Node, Sequence, Term, is_term
 from nirsat.engine.prove import analyses, refinement
-from nirsat.engine.prove.alu import is_close, same_float
 from nirsat.engine.prove.case import Case, Choices, Impossible, Misbuilt, NoAddress, Unsupported, Vector
 from nirsat.engine.prove.chains import NeighbourDeref
 from nirsat.engine.prove.derefs import Deref
 from nirsat.engine.prove.execution import Frame, World
-from nirsat.engine.prove.formulas import FALSE, TRUE, Formula
-from nirsat.engine.prove.logic import equal, every, implies, negated, select, some
 from nirsat.engine.prove.matching import assume_match
 from nirsat.engine.prove.ordered import compare_ordered
 from nirsat.engine.prove.pointers import memory_of
 from nirsat.engine.prove.theory import Theory
+from nirsat.engine.smt.alu import is_close, same_float
+from nirsat.engine.smt.formulas import FALSE, TRUE, Formula
+from nirsat.engine.smt.logic import equal, every, implies, negated, select, some
 
 # OpenCL gives it no bound in ulps, and near its zeros the interpreter meets none either.
 _CANCELS = ("flgamma",)

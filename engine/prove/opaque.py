@@ -7,13 +7,13 @@ from itertools import chain
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.ops import COUNTS, Effect
 from nirsat.engine.prove import accesses
-from nirsat.engine.prove.arithmetic import maximum, minimum
 from nirsat.engine.prove.call import Call
 from nirsat.engine.prove.case import Vector, name, vector_of
 from nirsat.engine.prove.derefs import Deref
-from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, Unknown, lift, total, unknown, wrap
-from nirsat.engine.prove.logic import differs, equal, every, implies, less, select, some
 from nirsat.engine.prove.memory import NEVER_CHANGES, Event, Trace
+from nirsat.engine.smt.arithmetic import maximum, minimum
+from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, Unknown, lift, total, unknown, wrap
+from nirsat.engine.smt.logic import differs, equal, every, implies, less, select, some
 
 PRIVATE = (flags.FUNCTION_TEMP, flags.SHADER_TEMP, flags.TEMP)
 

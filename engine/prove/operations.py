@@ -9,20 +9,21 @@ from nirsat.engine.interpreter.alu import LANEWISE
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.flags import ORDERED
 from nirsat.engine.ir.ops import COUNTS, Op
-from nirsat.engine.prove import accesses, alu, descriptors, opaque, placed, slots
+from nirsat.engine.prove import accesses, descriptors, opaque, placed, slots
 from nirsat.engine.prove.call import Call
 from nirsat.engine.prove.case import WORD, Case, Vector, name, vector_of
 from nirsat.engine.prove.chains import STARTS
 from nirsat.engine.prove.copies import assume_alike, parts_of
 from nirsat.engine.prove.derefs import Deref, Formats
-from nirsat.engine.prove.formulas import FALSE, Formula, lift, wrap
 from nirsat.engine.prove.latitude import moved, where_defined
-from nirsat.engine.prove.logic import differs, equal, every, negated, select, some
 from nirsat.engine.prove.memory import Access, Trace
 from nirsat.engine.prove.others import Subgroup
 from nirsat.engine.prove.pointers import Codec, lies_in, memory_of
 from nirsat.engine.prove.subgroups import COLLECTIVES
 from nirsat.engine.prove.system import SYSTEM_VALUES
+from nirsat.engine.smt import alu
+from nirsat.engine.smt.formulas import FALSE, Formula, lift, wrap
+from nirsat.engine.smt.logic import differs, equal, every, negated, select, some
 
 
 class World(Formats, placed.Places, Protocol):

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from nirsat.engine.ir import flags
-from nirsat.engine.prove.arithmetic import minimum
-from nirsat.engine.prove.formulas import FALSE, TRUE, Formula
-from nirsat.engine.prove.logic import at_most, differs, equal, every, implies, less, negated, select, some
 from nirsat.engine.prove.memory import ACCESS, ATOMIC_SIZE, HARMLESS, NEVER_CHANGES, Cell, Spot, Trace, where
+from nirsat.engine.smt.arithmetic import minimum
+from nirsat.engine.smt.formulas import FALSE, TRUE, Formula
+from nirsat.engine.smt.logic import at_most, differs, equal, every, implies, less, negated, select, some
 
 _HINT = "; the guard `access & (atomic | volatile) == 0` leaves such accesses alone"
 _WORD = 4  # bytes that every device can move at once

@@ -10,10 +10,10 @@ from collections.abc import Callable
 
 from nirsat.engine.ir.interface import MAX_SUBGROUP
 from nirsat.engine.prove.case import Case
-from nirsat.engine.prove.formulas import Formula, below, lift, unknown
-from nirsat.engine.prove.logic import equal, every, implies, less
-from nirsat.engine.prove.rewriting import rebuilt
 from nirsat.engine.prove.system import subgroup_lane, subgroup_size
+from nirsat.engine.smt.formulas import Formula, below, lift, unknown
+from nirsat.engine.smt.logic import equal, every, implies, less
+from nirsat.engine.smt.rewriting import rebuilt
 
 
 def _translated(

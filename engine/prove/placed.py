@@ -15,13 +15,13 @@ from nirsat.engine.language.library import Library
 from nirsat.engine.language.places import ADDRESS_LIMIT, COMPONENT, SLOT_NUMBER, SlotPlace
 from nirsat.engine.language.statics import evaluate, unknowns
 from nirsat.engine.language.terms import Arith, Const, Sequence, Static, Term, subterms
-from nirsat.engine.prove.arithmetic import builtin
 from nirsat.engine.prove.case import WORD, Vector, vector_of
-from nirsat.engine.prove.formulas import FALSE, Formula, below, lift, unknown, wrap
-from nirsat.engine.prove.logic import at_most, equal, every, implies, less, negated, select, some, truth
 from nirsat.engine.prove.memory import ACCESS, HARMLESS, HAS_ACCESS, NEVER_CHANGES, Access, Slot, Spot, Trace
-from nirsat.engine.prove.rewriting import with_new_parts
 from nirsat.engine.prove.theory import Theory
+from nirsat.engine.smt.arithmetic import builtin
+from nirsat.engine.smt.formulas import FALSE, Formula, below, lift, unknown, wrap
+from nirsat.engine.smt.logic import at_most, equal, every, implies, less, negated, select, some, truth
+from nirsat.engine.smt.rewriting import with_new_parts
 
 PLACED = "slots lie in their places"  # a choice
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from nirsat.engine.ir.flags import GENERIC, GLOBAL, SHARED, TEMP
 from nirsat.engine.ir.ops import Format
-from nirsat.engine.prove.arithmetic import signed
 from nirsat.engine.prove.case import WORD, Case, Vector, vector_of
-from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, Operand, lift, unknown, wrap
-from nirsat.engine.prove.logic import at_most, equal, less, select, some
 from nirsat.engine.prove.memory import Spot
+from nirsat.engine.smt.arithmetic import signed
+from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, Operand, lift, unknown, wrap
+from nirsat.engine.smt.logic import at_most, equal, less, select, some
 
 MEMORIES = (TEMP, SHARED, GLOBAL)
 _SMALL = 0x7FFF  # every format must hold offsets and sizes up to this

@@ -18,23 +18,24 @@ from nirsat.engine.language.questions import Fork, leaves
 from nirsat.engine.language.state import Answers, Clash
 from nirsat.engine.language.statics import unknowns
 from nirsat.engine.language.terms import Arith, Node, Query, Sequence, Static
-from nirsat.engine.prove import counterexample, formulas
+from nirsat.engine.prove import counterexample
 from nirsat.engine.prove.case import Choices, FormatOf, Impossible, Obligation, Open, Unsupported, each_case
 from nirsat.engine.prove.deciding import Decider
-from nirsat.engine.prove.evaluation import Model
 from nirsat.engine.prove.execution import OPAQUE, World
-from nirsat.engine.prove.formulas import TRUE, Formula, below, unknowns_in
 from nirsat.engine.prove.lengths import MAX_LENGTH, is_length, longer_lengths, may_be_longer
-from nirsat.engine.prove.logic import conjuncts, equal, every, negated
 from nirsat.engine.prove.matching import answered
 from nirsat.engine.prove.memory import UNPAIRED
 from nirsat.engine.prove.obligations import obligations
 from nirsat.engine.prove.opaque import PRIVATE
 from nirsat.engine.prove.placed import PLACED, leaves_slots
 from nirsat.engine.prove.report import Proof
-from nirsat.engine.prove.solver import Answer, Solver
 from nirsat.engine.prove.task import Task
 from nirsat.engine.prove.theory import Theory
+from nirsat.engine.smt import formulas
+from nirsat.engine.smt.evaluation import Model
+from nirsat.engine.smt.formulas import TRUE, Formula, below, unknowns_in
+from nirsat.engine.smt.logic import conjuncts, equal, every, negated
+from nirsat.engine.smt.solver import Answer, Solver
 
 MAX_CASES = 50_000
 MAX_STEPS = 1_000_000_000  # of the solver, for one rule: about six minutes, and four seconds for `lower`

@@ -9,11 +9,8 @@ from typing import NamedTuple
 from nirsat.engine.egraph.schema import encode
 from nirsat.engine.ir import flags
 from nirsat.engine.language.implied import DEMANDS
-from nirsat.engine.prove.arithmetic import minimum
 from nirsat.engine.prove.attributes import attribute
 from nirsat.engine.prove.case import Case, Shown, Vector
-from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, lift, total, unknown
-from nirsat.engine.prove.logic import at_most, differs, equal, every, implies, less, negated, select, some
 from nirsat.engine.prove.memory import (
     ACCESS,
     ATOMIC_SIZE,
@@ -31,6 +28,9 @@ from nirsat.engine.prove.memory import (
     where,
 )
 from nirsat.engine.prove.others import in_a_stranger
+from nirsat.engine.smt.arithmetic import minimum
+from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, lift, total, unknown
+from nirsat.engine.smt.logic import at_most, differs, equal, every, implies, less, negated, select, some
 
 _READ_ONLY = flags.UBO | flags.CONSTANT | flags.PUSH_CONST | flags.UNIFORM | flags.SHADER_IN
 _MAY_CHANGE = "the right side's operation may be reordered, and this memory can change"

@@ -14,11 +14,11 @@ from hypothesis.errors import NoSuchExample
 from nirsat.engine.ir.floats import FRACTION_BITS
 from nirsat.engine.prove.case import Case
 from nirsat.engine.prove.edges import at_edges, corners
-from nirsat.engine.prove.evaluation import Model
-from nirsat.engine.prove.formulas import Formula
-from nirsat.engine.prove.logic import equal, every
-from nirsat.engine.prove.solver import Solver
 from nirsat.engine.prove.trials import SMALL, Inputs, Trials
+from nirsat.engine.smt.evaluation import Model
+from nirsat.engine.smt.formulas import Formula
+from nirsat.engine.smt.logic import equal, every
+from nirsat.engine.smt.solver import Solver
 
 EXAMPLES = 50
 NEIGHBOURS = 60  # of each example

@@ -6,16 +6,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from nirsat.engine.ir import flags
-from nirsat.engine.prove import alu, placed
+from nirsat.engine.prove import placed
 from nirsat.engine.prove.accesses import require_fitting_type
-from nirsat.engine.prove.arithmetic import maximum
 from nirsat.engine.prove.attributes import MAX_SLOTS, attribute, unit_of
 from nirsat.engine.prove.call import Call
 from nirsat.engine.prove.case import WORD, Case, Vector, name, vector_of
 from nirsat.engine.prove.chains import ElementDeref
-from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, lift, unknown
-from nirsat.engine.prove.logic import at_most, differs, equal, every, implies, less, negated, select, some
 from nirsat.engine.prove.memory import HARMLESS, HAS_ACCESS, NEVER_CHANGES, Access, Slot, Spot, Trace
+from nirsat.engine.smt import alu
+from nirsat.engine.smt.arithmetic import maximum
+from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, lift, unknown
+from nirsat.engine.smt.logic import at_most, differs, equal, every, implies, less, negated, select, some
 
 _SECOND_SOURCE = 4 * MAX_SLOTS  # the slots from a fragment output to its dual-source twin
 _UNIFORMS = flags.UNIFORM | flags.SHADER_IN  # a memory of their own, apart from a kernel's arguments

@@ -8,13 +8,15 @@ from typing import TypeAlias
 
 from nirsat.engine.egraph.schema import decode, encode
 from nirsat.engine.ir.interface import MAX_SUBGROUP
-from nirsat.engine.prove import alu
-from nirsat.engine.prove.arithmetic import bit_length, clamp
 from nirsat.engine.prove.call import Call
 from nirsat.engine.prove.case import Case, Open, Unsupported, Vector, vector_of
-from nirsat.engine.prove.formulas import TRUE, Formula, lift, total, wrap
 from nirsat.engine.prove.latitude import where_defined
-from nirsat.engine.prove.logic import (
+from nirsat.engine.prove.memory import Trace
+from nirsat.engine.prove.others import Subgroup
+from nirsat.engine.smt import alu
+from nirsat.engine.smt.arithmetic import bit_length, clamp
+from nirsat.engine.smt.formulas import TRUE, Formula, lift, total, wrap
+from nirsat.engine.smt.logic import (
     at_most,
     equal,
     every,
@@ -25,8 +27,6 @@ from nirsat.engine.prove.logic import (
     select,
     some,
 )
-from nirsat.engine.prove.memory import Trace
-from nirsat.engine.prove.others import Subgroup
 
 _MOST_LANES = "the most lanes that a subgroup has"  # a choice
 _FEW_LANES = 4  # tried first, for a counterexample that can be read

@@ -8,8 +8,8 @@ from functools import partial
 from nirsat.engine.ir.interface import MAX_EXTENT, MAX_SUBGROUP
 from nirsat.engine.prove.attributes import attribute
 from nirsat.engine.prove.case import WORD, Case, name
-from nirsat.engine.prove.formulas import FALSE, Formula, unknown
-from nirsat.engine.prove.logic import at_most, equal, implies, is_power_of_two, less
+from nirsat.engine.smt.formulas import FALSE, Formula, unknown
+from nirsat.engine.smt.logic import at_most, equal, implies, is_power_of_two, less
 
 
 def _axes(case: Case, label: str, low: int, high: int, *, varies: bool = False) -> list[Formula]:

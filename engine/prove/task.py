@@ -15,6 +15,7 @@ from nirsat.engine.support.cache import code_digest
 # A verdict also depends on the code in these. A test holds the list against what the prover imports.
 CODE = (
     "prove",
+    "smt",
     "language",
     "ir",
     "interpreter/alu.py",

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.state import Question
 from nirsat.engine.language.terms import Sequence, Shape, Static, Term
-from nirsat.engine.prove.formulas import Formula
+from nirsat.engine.smt.formulas import Formula
 from nirsat.engine.support.errors import NirsatError
 
 

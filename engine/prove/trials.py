@@ -6,10 +6,10 @@ import random
 from collections.abc import Callable, Collection, Mapping
 from typing import TypeAlias
 
-from nirsat.engine.prove.arithmetic import minimum
 from nirsat.engine.prove.draws import Draws
-from nirsat.engine.prove.evaluation import Model, compiled
-from nirsat.engine.prove.formulas import Formula, below, unknowns_in
+from nirsat.engine.smt.arithmetic import minimum
+from nirsat.engine.smt.evaluation import Model, compiled
+from nirsat.engine.smt.formulas import Formula, below, unknowns_in
 
 Inputs: TypeAlias = tuple[int, ...]  # a value for each unknown
 

@@ -12,11 +12,12 @@ from nirsat.engine.ir.ops import widths_of
 from nirsat.engine.ir.well_typed import ATOMIC_OPS, SWAP_OPS
 from nirsat.engine.language.library import shipped_library
 from nirsat.engine.language.vocabulary import ANALYSES
-from nirsat.engine.prove import alu, analyses, arithmetic, logic
-from nirsat.engine.prove import formulas as f
-from nirsat.engine.prove.evaluation import Model
-from nirsat.engine.prove.smt import BitVectors
-from nirsat.engine.prove.solver import FULL_STEPS, Solver
+from nirsat.engine.prove import analyses
+from nirsat.engine.smt import alu, arithmetic, logic
+from nirsat.engine.smt import formulas as f
+from nirsat.engine.smt.encodings import BitVectors
+from nirsat.engine.smt.evaluation import Model
+from nirsat.engine.smt.solver import FULL_STEPS, Solver
 
 OPS = shipped_library().ops
 FLOATS = [0.0, -0.0, 1.0, -1.0, 0.5, 1.5, -2.5, 3.3, 127.0, 128.0, -129.0, 255.5, 6e-8, 65504.0]

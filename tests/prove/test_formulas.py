@@ -7,13 +7,13 @@ from contextlib import closing
 import pytest
 
 from nirsat.engine.language.statics import OPERATIONS
-from nirsat.engine.prove import arithmetic, logic
-from nirsat.engine.prove import formulas as f
-from nirsat.engine.prove.arithmetic import STATIC_OPERATIONS
-from nirsat.engine.prove.evaluation import Model, compiled
-from nirsat.engine.prove.rewriting import simplified
-from nirsat.engine.prove.smt import BitVectors, Integers
-from nirsat.engine.prove.solver import FULL_STEPS, Solver
+from nirsat.engine.smt import arithmetic, logic
+from nirsat.engine.smt import formulas as f
+from nirsat.engine.smt.arithmetic import STATIC_OPERATIONS
+from nirsat.engine.smt.encodings import BitVectors, Integers
+from nirsat.engine.smt.evaluation import Model, compiled
+from nirsat.engine.smt.rewriting import simplified
+from nirsat.engine.smt.solver import FULL_STEPS, Solver
 
 RANGES = [(0, 1), (0, 7), (0, 255), (-128, 127), (3, 1000), (-9, -2), (0, 2**16 - 1)]
 NUMBERS = [0, 1, 2, 3, 4, 7, 8, 15, 16, 255, 256, 257, -1, -4, -256]

@@ -14,11 +14,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import z3  # type: ignore[import-untyped]
 
-from nirsat.engine.prove.evaluation import Model
-from nirsat.engine.prove.formulas import FALSE, Formula, below, width
-from nirsat.engine.prove.logic import conjuncts, equal, every
-from nirsat.engine.prove.rewriting import simplified, with_products_joined, with_quotients_reduced
-from nirsat.engine.prove.smt import (
+from nirsat.engine.smt.encodings import (
     BitVectors,
     Encoding,
     Integers,
@@ -27,6 +23,10 @@ from nirsat.engine.prove.smt import (
     is_barrel_shift,
     is_hard,
 )
+from nirsat.engine.smt.evaluation import Model
+from nirsat.engine.smt.formulas import FALSE, Formula, below, width
+from nirsat.engine.smt.logic import conjuncts, equal, every
+from nirsat.engine.smt.rewriting import simplified, with_products_joined, with_quotients_reduced
 
 Answer: TypeAlias = Model | Literal["impossible", "unknown"]
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, cast
 
 from nirsat.engine.interpreter.alu import lanewise
-from nirsat.engine.prove.formulas import Formula, below
+from nirsat.engine.smt.formulas import Formula, below
 
 _OPERATIONS: dict[str, Callable[..., int]] = {
     "*": operator.mul,

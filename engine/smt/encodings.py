@@ -11,8 +11,8 @@ from collections.abc import Iterable
 from itertools import combinations
 
 from nirsat.engine.ir.floats import QUIET_NAN
-from nirsat.engine.prove.formulas import FALSE, TRUE, Formula, parts, unknowns_in, width
-from nirsat.engine.prove.logic import TESTS, equal, every, implies, less, negated
+from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, parts, unknowns_in, width
+from nirsat.engine.smt.logic import TESTS, equal, every, implies, less, negated
 
 _SMALL_PRODUCT = 5  # bits of the narrower factor
 _FLOATS = {16: "5 11", 32: "8 24", 64: "11 53"}  # the bits of the exponent and of the significand

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from nirsat.engine.prove.formulas import (
+from nirsat.engine.smt.formulas import (
     FALSE,
     TRUE,
     Formula,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from nirsat.engine.prove.arithmetic import BUILDERS, builtin, clamp, quotient
-from nirsat.engine.prove.formulas import (
+from nirsat.engine.smt.arithmetic import BUILDERS, builtin, clamp, quotient
+from nirsat.engine.smt.formulas import (
     FALSE,
     TRUE,
     Formula,
@@ -16,7 +16,7 @@ from nirsat.engine.prove.formulas import (
     unknowns_in,
     wrap,
 )
-from nirsat.engine.prove.logic import conjuncts, equal, every, negated, some
+from nirsat.engine.smt.logic import conjuncts, equal, every, negated, some
 
 _ROUNDS = 3
 

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from nirsat.engine.ir.floats import FRACTION_BITS, QUIET_NAN, encoder
 from nirsat.engine.ir.ops import COUNTS
-from nirsat.engine.prove.arithmetic import (
+from nirsat.engine.smt.arithmetic import (
     bit_length,
     builtin,
     clamp,
@@ -22,8 +22,8 @@ from nirsat.engine.prove.arithmetic import (
     remainder,
     signed,
 )
-from nirsat.engine.prove.formulas import Formula, lift, total, unknown, wrap
-from nirsat.engine.prove.logic import at_most, differs, equal, every, less, negated, select, some
+from nirsat.engine.smt.formulas import Formula, lift, total, unknown, wrap
+from nirsat.engine.smt.logic import at_most, differs, equal, every, less, negated, select, some
 
 Entry: TypeAlias = Callable[..., Formula]
 Lanes: TypeAlias = Sequence[Formula]

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from nirsat.engine.interpreter.alu import lanewise
 from nirsat.engine.language.statics import MAX_SHIFT
-from nirsat.engine.prove.formulas import TRUE, Builtin, Formula, Operand, is_one_bit, lift, make, order, wrap
-from nirsat.engine.prove.logic import at_most, differs, equal, every, less, negated, select, some
+from nirsat.engine.smt.formulas import TRUE, Builtin, Formula, Operand, is_one_bit, lift, make, order, wrap
+from nirsat.engine.smt.logic import at_most, differs, equal, every, less, negated, select, some
 
 
 def builtin(name: str, bits: int, result_bits: int, *args: Formula) -> Formula:
