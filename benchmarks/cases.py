@@ -3,6 +3,7 @@
     python benchmarks/cases.py                              as read
     python benchmarks/cases.py -t nir                       lowered
     python benchmarks/cases.py -t nir --every-format        under each other address format that applies
+    python benchmarks/cases.py -t nir --rules scalarise     with an optional rule set, or a file
     python benchmarks/cases.py --family vulkan --format ssbo=64bit_global
     python benchmarks/cases.py -t ptx --assemble --skip p32 --skip image
     python benchmarks/cases.py -t vulkan --on vulkan --assemble
@@ -68,11 +69,11 @@ def _validate(module: bytes) -> None:
 
 
 class Sweep:
-    def __init__(self, target: str | None, device: str, assembles: bool) -> None:
-        self.target, self.device, self.assembles = target, device, assembles
+    def __init__(self, target: str | None, rules: tuple[str, ...], device: str, assembles: bool) -> None:
+        self.target, self.rules, self.device, self.assembles = target, rules, device, assembles
 
     def read(self, path: Path, entry: str | None, formats: Mapping[str, str]) -> tuple[Setup, Program]:
-        setup = Setup(target=self.target or "nir", entry=entry, formats=formats)
+        setup = Setup(target=self.target or "nir", rules=self.rules, entry=entry, formats=formats)
         return setup, setup.read(Input(path.name, path.read_bytes()))
 
     def faults(self, setup: Setup, program: Program, cases: list[Case]) -> list[str]:
@@ -111,6 +112,7 @@ def _names(path: Path) -> set[str]:
 
 @click.command(help=__doc__)
 @click.option("-t", "--target", help="Lower for this target first.")
+@click.option("--rules", multiple=True, help="Lower with this optional rule set or file too.")
 @click.option("--on", type=click.Choice(DEVICES), default="interpreter", help="What runs the dispatches.")
 @click.option("--assemble", is_flag=True, help="ptxas or spirv-val must accept the output too.")
 @click.option("--format", "formats", default="", help="Address formats, as MODE=FORMAT,...")
@@ -120,6 +122,7 @@ def _names(path: Path) -> set[str]:
 @click.option("--step", default=1, help="Only every Nth module.")
 def main(
     target: str | None,
+    rules: tuple[str, ...],
     on: str,
     assemble: bool,
     formats: str,
@@ -128,11 +131,18 @@ def main(
     skip: tuple[str, ...],
     step: int,
 ) -> None:
+    if rules and not target:
+        raise click.UsageError("--rules needs a target to lower for")
     paths = [p for p in sorted(CASES.glob("*/*/*.spv")) if not family or _names(p) & {*family}]
     paths = [path for path in paths if not _names(path) & {*skip}][::step]
     if not paths:
         raise click.UsageError(f"no module under {CASES} matches")
-    sweep, passed, ran, failed = Sweep(target, on, assemble), Counter[str](), Counter[str](), set[Path]()
+    sweep, passed, ran, failed = (
+        Sweep(target, rules, on, assemble),
+        Counter[str](),
+        Counter[str](),
+        set[Path](),
+    )
     for path in paths:
         for label, fault in sweep.results(path, parse_formats(formats), every_format):
             ran[label] += 1

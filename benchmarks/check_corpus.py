@@ -66,6 +66,7 @@ def is_taken(stem: Path, side: str, target: str) -> bool:
 @click.option("--formats", is_flag=True, help="The address-format variants, not the 160 programs.")
 @click.option("--only", default="", metavar="REGEX", help="Only the paths that match.")
 @click.option("-t", "--target", default="nir", help="Any other takes its own address formats.")
+@click.option("--rules", multiple=True, help="Lower with this optional rule set or file too.")
 @click.option("--on", default="interpreter", help="What runs the lowering.")
 @click.option("--inputs", default=DEFAULT_INPUTS)
 @click.option("--seed", default=0)
@@ -75,6 +76,7 @@ def main(
     formats: bool,
     only: str,
     target: str,
+    rules: tuple[str, ...],
     on: str,
     inputs: int,
     seed: int,
@@ -88,7 +90,14 @@ def main(
         for stem, options in chosen:
             name, start = "/".join(stem.parts[-2:]), time.process_time()
             report = report_on(
-                stem, options * (target == "nir"), side, target=target, on=on, inputs=inputs, seed=seed
+                stem,
+                options * (target == "nir"),
+                side,
+                target=target,
+                rules=rules,
+                on=on,
+                inputs=inputs,
+                seed=seed,
             )
             if target != "nir" and report.reason.startswith("refused") and not is_taken(stem, side, target):
                 total.update(refused=1)

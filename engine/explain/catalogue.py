@@ -15,6 +15,7 @@ from nirsat.engine.language.declare import ruleset_of
 from nirsat.engine.lower.pipeline import Lowerer
 from nirsat.engine.support.errors import Place, Source, unknown
 from nirsat.engine.target.description import load_target, shipped_targets
+from nirsat.engine.target.optional import optional_sets
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ def _rules(lowerer: Lowerer) -> Iterator[Entry]:
         summary = rule.doc or " ".join(re.split("(?<!:):(?!:)", text, maxsplit=1)[-1].split())
         if family := rule.context.family:
             text += "\n// " + ", ".join(f"{name} = {value}" for name, value in family.items())
+        if rule.context.source is optional_sets().get(rule.ruleset):
+            summary = f"(optional) {summary}"
         yield Entry(rule.name, rule.ruleset, summary, line_of(rule.place), text)
 
 
@@ -79,6 +82,8 @@ def _passes(lowerer: Lowerer) -> Iterator[Entry]:
         if rules or name in (*lowerer.target.early, *lowerer.target.lower, *lowerer.target.optimise):
             when = next((round_ for round_, members in rounds.items() if members & set(rules)), "off")
             summary = f"{counted(len(rules), 'rule')}. {_opening_comment(sources[name])}".strip()
+            if sources[name] is optional_sets().get(name):
+                summary = f"(optional) {summary}"
             entries.append(Entry(name, when, summary, sources[name].name))
     yield from sorted(entries, key=lambda entry: [*rounds, "off"].index(entry.kind))
 

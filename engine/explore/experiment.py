@@ -67,6 +67,7 @@ class Setting:
             ("--layout", reading.layout),
             ("--shader", reading.shader),
             *(("--spec", f"{number}={value}") for number, value in reading.spec.items()),
+            *(("--rules", name) for name in options.sets),
             *(("--rules", source.name) for source in self.rules),
             *(("--set", f"{name}={value}") for name, value in options.settings.items()),
             *(("--without", name or None) for name in (*options.without, left_out)),

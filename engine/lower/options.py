@@ -18,6 +18,7 @@ from nirsat.engine.target.file import check_names
 class Options:
     target: str | Target = "nir"
     rules: tuple[Path | Source, ...] = ()
+    sets: tuple[str, ...] = ()  # the optional rule sets that are turned on
     without: tuple[str, ...] = ()
     settings: Mapping[str, str] = field(default_factory=dict)
     passes: tuple[str, ...] | None = None  # the steps that pass_lists.py describes

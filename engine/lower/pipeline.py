@@ -21,7 +21,7 @@ from nirsat.engine.lower.schedule import make_schedule
 from nirsat.engine.passes.copying import copy_program
 from nirsat.engine.passes.table import Passes
 from nirsat.engine.support.errors import NirsatError
-from nirsat.engine.target.description import load_target
+from nirsat.engine.target.description import load_target, with_sets
 from nirsat.engine.target.legality import Prices
 
 _TIDYING = ("unnegate", "dead-code", "phis", "prune", "merge")
@@ -32,7 +32,8 @@ class Lowerer:
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.target = load_target(options.target) if isinstance(options.target, str) else options.target
+        target = load_target(options.target) if isinstance(options.target, str) else options.target
+        self.target = with_sets(target, options.sets)
         self.library = load_library(self.target, options.rules, options.settings)
         self.prices = Prices(self.target, self.library.ops)
         self.schedule = make_schedule(self.library, self.target, options.without, self.prices.is_forbidden)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from importlib.resources import files
@@ -17,6 +17,7 @@ from nirsat.engine.support.errors import NirsatError, Source, unknown
 from nirsat.engine.support.files import read_source
 from nirsat.engine.support.toml import place_of
 from nirsat.engine.target.file import read_table
+from nirsat.engine.target.optional import entries_of, optional_sets
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,18 @@ def load_target(name: str, relative_to: Path = Path(), seen: tuple[Path, ...] = 
     own = replace(parent, name=name, sources=(*parent.sources, *rules.values()), files=read)
     if name not in shipped:
         own = replace(own, written=(*parent.written, (source, table)))
-    return _overlaid(own, table)
+    for each in table.get("rules", ()):
+        if each not in optional_sets():
+            raise unknown("optional rule set", each, optional_sets(), place_of(source, "rules", each))
+    own = _overlaid(with_sets(own, table.get("rules", ())), table)
+    return replace(own, description=table.get("description", ""))
+
+
+def with_sets(target: Target, names: Iterable[str]) -> Target:
+    """With these optional rule sets turned on."""
+    for table in map(entries_of, names):
+        target = _overlaid(with_sets(target, table.get("rules", ())), table)
+    return target
 
 
 def _rule_files(folder: Path, *, shipped: bool) -> dict[Path, Source]:
@@ -144,13 +156,12 @@ def _overlaid(base: Target, table: dict[str, Any]) -> Target:
     }
     return replace(
         base,
-        description=table.get("description", ""),
         emitter=table.get("emitter", base.emitter),
         ending=table.get("ending", base.ending),
         stages=tuple(table.get("stages", base.stages)),
         address_bits=tuple(table.get("address_bits", base.address_bits)),
         early=(*base.early, *table.get("early", ())),
-        lower=(*base.lower, *table.get("lower", ())),
+        lower=tuple(dict.fromkeys((*base.lower, *table.get("lower", ())))),
         tidy=(*base.tidy, *table.get("tidy", ())),
         optimise=(*base.optimise, *table.get("optimise", ())),
         without=(*base.without, *table.get("without", ())),

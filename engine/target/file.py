@@ -22,7 +22,7 @@ _KEYS: dict[str, tuple[type, tuple[type, ...]]] = {
     "emitter": (str, ()),
     "ending": (str, ()),
     **dict.fromkeys(
-        ("early", "lower", "tidy", "optimise", "without", "legal", "illegal", "only"), (list, (str,))
+        ("rules", "early", "lower", "tidy", "optimise", "without", "legal", "illegal", "only"), (list, (str,))
     ),
     "stages": (list, (str,)),
     "address_bits": (list, (int,)),

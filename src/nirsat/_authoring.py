@@ -17,6 +17,7 @@ from nirsat.engine.read.inputs import open_input
 from nirsat.engine.support.errors import NirsatError
 from nirsat.engine.support.files import make_folder, real, write_whole
 from nirsat.engine.target.description import load_target
+from nirsat.engine.target.optional import optional_sets
 
 if TYPE_CHECKING:
     from nirsat.engine.explain.examples import Tested, Tester
@@ -34,13 +35,18 @@ def run_examples(**settings: Unpack[Settings]) -> list[Tested]:
     chosen = [*named, *(s for s in library.sources if not s.shipped)] or target.sources or common
 
     @functools.cache
-    def tester(is_common: bool, parameters: tuple[tuple[str, int | str], ...]) -> Tester:
+    def tester(
+        is_common: bool, sets: tuple[str, ...], parameters: tuple[tuple[str, int | str], ...]
+    ) -> Tester:
         # The examples of rules/ are written for the default target. Another may not even take their stages.
-        return _tester({} if is_common and target.name != "nir" else settings, dict(parameters))
+        given: Settings = {} if is_common and target.name != "nir" else settings
+        return _tester(given | {"rules": [*given.get("rules", ()), *sets]}, dict(parameters))
 
     def run(example: Example) -> Tested:
+        source, lowers_file = example.context.source, example.given.kind == "string"
+        sets = tuple(name for name, each in optional_sets().items() if lowers_file and each is source)
         try:
-            found = tester(example.context.source in common, example.settings)
+            found = tester(source in common, sets, example.settings)
         except NirsatError as error:
             raise NirsatError(error.message, example.place) from None
         return found.run(example)

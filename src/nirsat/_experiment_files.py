@@ -11,6 +11,7 @@ from nirsat.engine.support.errors import NirsatError, Source, unknown
 from nirsat.engine.support.files import read_source
 from nirsat.engine.support.toml import parse_toml, place_of
 from nirsat.engine.target.description import shipped_targets
+from nirsat.engine.target.optional import optional_sets
 
 _TEXT, _NUMBER, _TEXTS = "text", "a whole number", "text or a list of texts"
 _READING = {
@@ -90,7 +91,8 @@ def read_experiment(path: Path) -> tuple[list[tuple[Path, dict[str, Any]]], dict
         programs += [(match, own) for match in matches]
     if "rules" in table:
         table["rules"] = [
-            *map(beside, [table["rules"]] if isinstance(table["rules"], str) else table["rules"])
+            name if name in optional_sets() and not beside(name).is_file() else beside(name)
+            for name in ([table["rules"]] if isinstance(table["rules"], str) else table["rules"])
         ]
     if "target" in table:
         table["target"] = target(table["target"])

@@ -18,6 +18,7 @@ from nirsat.engine.lower.pipeline import Lowerer
 from nirsat.engine.read.inputs import Input
 from nirsat.engine.support.errors import NirsatError
 from nirsat.engine.target.description import load_target
+from nirsat.engine.target.optional import optional_sets, split_rules
 
 DEFAULT_PROGRAMS = 30
 
@@ -46,9 +47,10 @@ def rules_in(files: Sequence[str], only: Sequence[str], settings: Settings) -> t
         settings = settings | {"target": next(iter(targets_of(paths[0])), "nir")}
     known = [*shipped_sources(), *load_target(os.fspath(settings.get("target", "nir"))).sources]
     loaded = {path: already_loaded(path, known) for path in paths}
-    added = [*map(Path, several(settings.get("rules", ())))]
-    added += [path for path, source in loaded.items() if source is None and path not in added]
-    setup = Setup(**settings | {"rules": added})
+    sets, added = split_rules(several(settings.get("rules", ())))
+    sets += tuple(name for name, source in optional_sets().items() if source in loaded.values())
+    added += tuple(path for path, source in loaded.items() if source is None and path not in added)
+    setup = Setup(**settings | {"rules": [*sets, *added]})
     own = dict(zip(added, setup.library.sources[len(known) :], strict=True))
     names = {(source or own[path]).name for path, source in loaded.items()}
     rules = [rule for rule in setup.library.rules.values() if rule.context.source.name in names]

@@ -164,7 +164,7 @@ def _experiment(
                 raise unknown("format", name, setups[0].library.formats)
     if "exact" in extractors:
         require_solver()
-    rules = tuple(read_source(Path(path)) for path in several(settings["rules"]))
+    rules = tuple(read_source(path) for path in setups[0].options.rules if isinstance(path, Path))
     points = []
     for subject, setup, choice, extractor, budget in itertools.product(
         subjects_of(programs, settings), setups, formats, extractors, budgets

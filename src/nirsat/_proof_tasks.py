@@ -15,7 +15,8 @@ from nirsat.engine.lower.options import load_library
 from nirsat.engine.prove.task import Task, Tasks, claims_to_commute
 from nirsat.engine.support.errors import Source
 from nirsat.engine.support.files import is_stream, read_source, real
-from nirsat.engine.target.description import Target, load_target, shipped_targets
+from nirsat.engine.target.description import Target, load_target, shipped_targets, with_sets
+from nirsat.engine.target.optional import optional_sets, split_rules
 
 
 def shipped_tasks(effort: float) -> Iterator[Task]:
@@ -33,19 +34,22 @@ def chosen_tasks(
     effort: float,
 ) -> Iterator[Task]:
     """A file that lies in a target's folder is proved with that target, unless `name` is another."""
+    sets, added = split_rules(added)
     groups: dict[str, list[Path]] = {}
     for path in files:
         for home in [name] if name else targets_of(path):
             groups.setdefault(home, []).append(path)
     for home, members in (groups or {name or "nir": []}).items():
-        target = load_target(home)
+        target = with_sets(load_target(home), sets)
         known = [*shipped_sources(), *target.sources]
         loaded = {path: already_loaded(path, known) for path in [*added, *members]}
         new = [path for path, source in loaded.items() if source is None]
         library = load_library(target, new, parameters)
         loaded |= dict(zip(new, library.sources[len(known) :], strict=True))
         sources = [source for path in members or added if (source := loaded[path])]
-        if not members and (name or not added):
+        if not members:
+            sources += [optional_sets()[each] for each in sets]
+        if not members and (name or not (added or sets)):
             sources += target.sources or shipped_sources()
         yield from _of_sources(library, target, sources, effort)
 

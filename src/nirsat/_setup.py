@@ -21,6 +21,7 @@ from nirsat.engine.support.files import read_bytes
 from nirsat.engine.support.outputs import spare_inputs
 from nirsat.engine.target.backend import Backend, backends
 from nirsat.engine.target.description import load_target
+from nirsat.engine.target.optional import split_rules
 
 _REMEMBERED = 8  # lowerers, the least recently used of which is dropped
 
@@ -112,9 +113,11 @@ def reading_of(settings: Settings) -> Reading:
 
 def _options_of(settings: Settings) -> Options:
     passes = settings.get("passes")
+    sets, rule_files = split_rules(several(settings.get("rules", ())))
     options = Options(
         target=os.fspath(settings.get("target", "nir")),
-        rules=tuple(map(Path, several(settings.get("rules", ())))),
+        rules=rule_files,
+        sets=sets,
         without=several(settings.get("without", ())),
         settings=parameter_texts(settings.get("parameters", {})),
         passes=None if passes is None else steps_of(passes),

@@ -61,7 +61,13 @@ def _group(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 
 rule_options = _group(
     click.option("-t", "--target", default="nir", metavar="TARGET", help="A shipped target, or a folder."),
-    click.option("--rules", multiple=True, type=FILE, metavar="FILE", help="Add a rule file. Repeatable."),
+    click.option(
+        "--rules",
+        multiple=True,
+        type=FILE,
+        metavar="FILE",
+        help="Add a rule file, or an optional set by its name. Repeatable.",
+    ),
     click.option(
         "--set", "parameters", multiple=True, metavar="KEY=VALUE", callback=_pairs, help="Set a parameter."
     ),
