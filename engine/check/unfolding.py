@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from nirsat.engine.ir.program import Instr, Kind, Program, blocks, constant, swizzle
+from nirsat.engine.ir.program import Instr, Kind, Program, blocks
+from nirsat.engine.language.instructions import instr_of
 from nirsat.engine.language.library import Library
-from nirsat.engine.language.terms import Const, Shape, Term, Var, known, known_shape
+from nirsat.engine.language.terms import Shape, Term, Var
 
 
 def unfold(program: Program, library: Library) -> None:
@@ -29,17 +30,9 @@ def unfolded(instr: Instr, library: Library) -> list[Instr]:
         if isinstance(term, Var):
             return operands[term.name]
         if term not in done:
-            bits, count = known_shape(term.shape)
-            if isinstance(term, Const):
-                made.append(constant(bits, *[known(term.value) % (1 << bits)] * count))
-            elif term.op == "lane":
-                made.append(swizzle(build(term.operands[0]), known(term.indices[0][1])))
-            else:
-                indices = {name: index for name, index in term.indices if isinstance(index, int | str)}
-                part = Instr(
-                    Kind.ALU, term.op, list(map(build, term.operands)), bits, count, indices, instr.line
-                )
-                made.extend(unfolded(part, library))
+            part = instr_of(term, library.ops, build)
+            part.line = instr.line
+            made.extend(unfolded(part, library))
             done[term] = made[-1]
         return done[term]
 

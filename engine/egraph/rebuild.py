@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from nirsat.engine.egraph.extract import Choice
 from nirsat.engine.egraph.handles import Handle, Handles
 from nirsat.engine.egraph.snapshot import ENode
-from nirsat.engine.ir.cfg import last_block
+from nirsat.engine.ir.cfg import last_block, phi_after
 from nirsat.engine.ir.derefs import derived_type
 from nirsat.engine.ir.ops import MARKERS, Op
 from nirsat.engine.ir.program import (
@@ -129,8 +129,7 @@ class Rebuilder:
             b = self._statement(node.children[2], branch.otherwise, source)
             into += [branch, Block()]
             if a and b:
-                preds = [last_block(branch.then), last_block(branch.otherwise)]
-                result = Instr(PHI, "phi", [a, b], a.bits, a.components, line=source.line, preds=preds)
+                result = phi_after(branch, a, b)
                 last_block(into).instrs.append(result)
         elif node.op != "Skip":
             instr = self._instr(node, list(map(self._resolve, node.children)))

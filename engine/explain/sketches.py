@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from nirsat.engine.explain.wording import constant_text, number_text
-from nirsat.engine.ir.cfg import last_block
+from nirsat.engine.ir.cfg import last_block, phi_after
 from nirsat.engine.ir.ops import OpTable
-from nirsat.engine.ir.program import Block, Body, Function, If, Instr, Kind, Program, constant, swizzle
+from nirsat.engine.ir.program import Block, Body, Function, If, Instr, Kind, Program
 from nirsat.engine.language.declarations import Example
 from nirsat.engine.language.expressions import Expander
+from nirsat.engine.language.instructions import instr_of
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.state import Question, State, parameter_answers
 from nirsat.engine.language.syntax import variables_in
-from nirsat.engine.language.terms import Branch, Const, Node, Sequence, Shape, Static, Term, Var
+from nirsat.engine.language.terms import Branch, Const, Node, Sequence, Static, Term, Var, known_shape
 from nirsat.engine.language.values import Scope, shape_of
 from nirsat.engine.support.errors import NirsatError, Place
 
@@ -63,7 +66,8 @@ class _Builder:
     def program(self, inputs: list[Var], sequence: Sequence) -> Program:
         body: Body = [Block()]
         for var in inputs:
-            self.values[var] = Instr(Kind.INTRINSIC, _INPUT, [], *self._shape(var.shape), note=var.name)
+            self._require_known(var)
+            self.values[var] = Instr(Kind.INTRINSIC, _INPUT, [], *known_shape(var.shape), note=var.name)
             last_block(body).instrs.append(self.values[var])
         if result := self._sequence(sequence, body):
             last_block(body).instrs.append(Instr(Kind.INTRINSIC, _OUTPUT, [result]))
@@ -73,17 +77,14 @@ class _Builder:
 
     def _sequence(self, sequence: Sequence, body: Body) -> Instr | None:
         for step in sequence.steps:
-            made: Instr | None = None
             if isinstance(step.action, Branch):
                 branch = If(self._term(step.action.condition), [Block()], [Block()])
                 a = self._sequence(step.action.then, branch.then)
                 b = self._sequence(step.action.otherwise, branch.otherwise)
                 body += [branch, Block()]
-                if a and b:
-                    preds = [last_block(branch.then), last_block(branch.otherwise)]
-                    made = Instr(Kind.PHI, "phi", [a, b], a.bits, a.components, preds=preds)
+                made = phi_after(branch, a, b) if a and b else None
             else:
-                made = self._node(step.action)
+                made = self._instr(step.action)
             if made:
                 last_block(body).instrs.append(made)
                 if step.result:
@@ -92,30 +93,21 @@ class _Builder:
 
     def _term(self, term: Term) -> Instr:
         if term not in self.values:
-            if isinstance(term, Const):
-                bits, count = self._shape(term.shape)
-                self.values[term] = constant(bits, *[int(self._known(term.value))] * count)
-            else:
-                assert isinstance(term, Node)
-                self.values[term] = self._node(term)
+            assert not isinstance(term, Var)
+            self.values[term] = self._instr(term)
         return self.values[term]
 
-    def _node(self, node: Node) -> Instr:
-        op, srcs = self.ops[node.op], [*map(self._term, node.operands)]
-        indices = {name: self._known(value) for name, value in node.indices}
-        if op.kind is Kind.DEREF:
+    def _instr(self, term: Const | Node) -> Instr:
+        self._require_known(term, [term.value] if isinstance(term, Const) else dict(term.indices).values())
+        instr = instr_of(term, self.ops, self._term)
+        if instr.kind is Kind.DEREF:
             raise NirsatError("derefs need a program; give the example a file", self.place)
-        if node.op == "lane":
-            return swizzle(srcs[0], int(indices["component"]))
-        return Instr(op.kind, op.name, srcs, *self._shape(node.shape), indices)
+        return instr
 
-    def _shape(self, shape: Shape | None) -> tuple[int, int]:
-        return (int(self._known(shape.bits)), int(self._known(shape.components))) if shape else (0, 0)
-
-    def _known(self, static: Static) -> int | str:
-        if not isinstance(static, int | str):
+    def _require_known(self, term: Term, numbers: Iterable[Static] = ()) -> None:
+        sizes = (term.shape.bits, term.shape.components) if term.shape else ()
+        if not all(isinstance(static, int | str) for static in (*sizes, *numbers)):
             raise NirsatError("part of this is only known in a program; give the example a file", self.place)
-        return static
 
 
 def sketch_text(program: Program, ops: OpTable) -> str:

@@ -36,6 +36,10 @@ class ScopedBuilder(Builder):
         self.block = Block()
         self.body += [node, self.block]
 
+    def loop_phi(self, start: Instr, before: Block) -> Instr:
+        """The caller adds the sources that go round."""
+        return self.emit(Instr(Kind.PHI, "phi", [start], start.bits, start.components, preds=[before]))
+
     def emit(self, instr: Instr) -> Instr:
         """Folds nothing, since that is the work of what is being tested."""
         self.block.instrs.append(instr)

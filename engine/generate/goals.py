@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from nirsat.engine.ir.closure import walk
 from nirsat.engine.ir.ops import Op, OpTable
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.builder import Shapes
@@ -55,7 +55,8 @@ class Goal:
     @cached_property
     def parts(self) -> list[Static]:
         """Everything that the guards and the result's numbers are made of."""
-        return list(dict.fromkeys(part for each in (*self.guards, *self.computed) for part in _parts(each)))
+        roots = reversed((*self.guards, *self.computed))
+        return list(walk(roots, lambda part: part.args if isinstance(part, Arith) else ()))
 
     @cached_property
     def numbers(self) -> list[int]:
@@ -97,14 +98,3 @@ def _statics(term: Term) -> list[Static]:
     if isinstance(term, Node):
         return [value for _, value in term.indices if isinstance(value, Arith | Query)]
     return [term.value] if isinstance(term, Const) and isinstance(term.value, Arith | Query) else []
-
-
-def _parts(static: Static) -> Iterator[Static]:
-    seen, pending = set(), [static]
-    while pending:
-        part = pending.pop()
-        if id(part) not in seen:
-            seen.add(id(part))
-            yield part
-            if isinstance(part, Arith):
-                pending += part.args

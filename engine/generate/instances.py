@@ -12,7 +12,7 @@ from nirsat.engine.generate.roles import memories_of
 from nirsat.engine.generate.types import chance
 from nirsat.engine.generate.unknowns import Unknowns
 from nirsat.engine.ir import flags
-from nirsat.engine.ir.cfg import last_block
+from nirsat.engine.ir.cfg import phi_after
 from nirsat.engine.ir.derefs import cast, chain_of, type_of
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.ops import EITHER, PHI_NOTES, Op
@@ -20,6 +20,7 @@ from nirsat.engine.ir.program import Block, If, Index, Instr, Kind, Loop, Progra
 from nirsat.engine.ir.types import COUNTER, Array, Opaque, Type, Vector, length_of
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.implied import DEMANDS
+from nirsat.engine.language.instructions import applied
 from nirsat.engine.language.statics import evaluate
 from nirsat.engine.language.terms import Const, Node, Query, Sym, Term, Var
 
@@ -194,9 +195,7 @@ class Instantiation:
                     srcs[op.deref_sources[position]].number("modes") if op.deref_sources else memories_of(op)
                 )
                 indices[name] = int(indices[name]) & ~sum(x for x, where in DEMANDS.items() if modes & ~where)
-        if node.op == "lane":
-            return frame.emit(swizzle(srcs[0], int(indices["component"])))
-        return frame.emit(Instr(op.kind, op.name, srcs, *self._shape(node), indices))
+        return frame.emit(applied(op, srcs, self._shape(node), indices))
 
     def _align(self, access: Node, op: Op, indices: dict[str, Index]) -> None:
         """Where its address is a sum, builds the addends so that it keeps its promise, or an atomic's duty."""
@@ -247,8 +246,7 @@ class Instantiation:
             with frame.inside(arm):
                 frame.observe(frame.constant(32, 1))  # or else the branch would become a select
         frame.add_construct(branch)
-        preds = [last_block(branch.then), last_block(branch.otherwise)]
-        return frame.emit(Instr(Kind.PHI, "phi", values, *self._shape(node), preds=preds))
+        return frame.emit(phi_after(branch, *values))
 
     def _counter(self, node: Node, indices: dict[str, Index]) -> Instr:
         frame, loop = self.frame, Loop([Block()])
@@ -258,7 +256,7 @@ class Instantiation:
         )
         before, leave = frame.block, Block([Instr(Kind.JUMP, "break", [])])
         with frame.inside(loop.body):
-            counter = frame.emit(Instr(Kind.PHI, "phi", [start], start.bits, 1, preds=[before]))
+            counter = frame.loop_phi(start, before)
             following = frame.iadd(counter, step)
             tested = counter if indices.get("passes", 1) else following
             goes_on = frame.alu("ilt" if indices.get("is_signed") else "ult", tested, limit)

@@ -11,7 +11,7 @@ from nirsat.engine.generate.declarations import Declarations
 from nirsat.engine.generate.table import arithmetic_of
 from nirsat.engine.generate.types import chance
 from nirsat.engine.generate.values import ValueBuilder
-from nirsat.engine.ir.cfg import last_block
+from nirsat.engine.ir.cfg import phi_after
 from nirsat.engine.ir.derefs import cast
 from nirsat.engine.ir.flags import GENERIC, GLOBAL, SHARED, SSBO
 from nirsat.engine.ir.memories import place_variables
@@ -125,11 +125,6 @@ class _Statements:
         self.accesses.observe(self.builder.load(deref))
         return deref
 
-    def _phi(self, sources: list[Instr], preds: list[Block]) -> Instr:
-        return self.builder.emit(
-            Instr(Kind.PHI, "phi", sources, sources[0].bits, sources[0].components, preds=preds)
-        )
-
     def select(self) -> None:
         if (first := self._pointer()) and (second := self._pointer(first)):
             condition = self.builder.vector([self.builder.condition()] * first.components)
@@ -147,10 +142,9 @@ class _Statements:
                 numbers.append(builder.number(32))
                 pointers += [self._pointer(first) or first] if first else []
         builder.add_construct(node)
-        preds = [last_block(node.then), last_block(node.otherwise)]
-        builder.values.append(self._phi(numbers, preds))
+        builder.values.append(builder.emit(phi_after(node, *numbers)))
         if first:
-            self._follow(self._phi(pointers, preds), first)
+            self._follow(builder.emit(phi_after(node, *pointers)), first)
 
     def _leave_unless_below(self, value: Instr, limit: Instr) -> None:
         op = self.random.choice(("ult", "ilt", "uge", "ige"))
@@ -168,7 +162,7 @@ class _Statements:
             limit = builder.alu("iadd", start, limit)
         node, before, tests_first = Loop([Block()]), builder.block, not chance(random, 40)
         with builder.inside(node.body):
-            phis = [self._phi([initial], [before]) for initial in (start, first) if initial]
+            phis = [builder.loop_phi(initial, before) for initial in (start, first) if initial]
             counter = phis[0]
             following = [builder.alu("iadd", counter, builder.constant(32, random.choice((1, 1, 2, 3))))]
             builder.values.append(counter)

@@ -114,7 +114,7 @@ class Code:
         self, name: str, operands: Sequence[Operand], width: Width, indices: Mapping[str, Index]
     ) -> Operand:
         op = self.library.ops.get(name)
-        derefs = [k for k, operand in enumerate(op.operands) if operand.shape.is_deref] if op else []
+        derefs = op.deref_sources if op else ()
         operands = [x if k in derefs else self.value(x) for k, x in enumerate(operands)]
         widths = tuple((x.bits, len(x.lanes)) if isinstance(x, Value) else None for x in operands)
         site = Site(name, widths, *width, {**op.indices, **indices} if op else indices, self.instr)
@@ -189,8 +189,7 @@ class Code:
 
     def _node(self, node: terms.Node, scope: Mapping[str, Operand], done: dict[int, Operand]) -> Operand:
         operands = [self.term(operand, scope, done) for operand in node.operands]
-        indices = {name: static for name, static in node.indices if isinstance(static, int | str)}
-        return self.apply(node.op, operands, terms.known_shape(node.shape), indices)
+        return self.apply(node.op, operands, terms.known_shape(node.shape), terms.known_indices(node))
 
 
 def function_of(

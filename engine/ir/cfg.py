@@ -34,6 +34,13 @@ def jump_of(block: Block) -> str | None:
     return block.instrs[-1].op if block.instrs and block.instrs[-1].kind is Kind.JUMP else None
 
 
+def phi_after(branch: If, then: Instr, otherwise: Instr) -> Instr:
+    preds = [last_block(branch.then), last_block(branch.otherwise)]
+    return Instr(
+        Kind.PHI, "phi", [then, otherwise], then.bits, then.components, line=branch.line, preds=preds
+    )
+
+
 class Edges(Flow):
     """Which block may follow which. Leaving the function is no edge."""
 

@@ -157,6 +157,10 @@ def known_shape(shape: Shape | None) -> tuple[int, int]:
     return (known(shape.bits), known(shape.components)) if shape else (0, 0)
 
 
+def known_indices(node: Node) -> dict[str, int | str]:
+    return {name: static for name, static in node.indices if isinstance(static, int | str)}
+
+
 def nodes_in(whole: Sequence | Term) -> list[Node]:
     terms = terms_in(whole) if isinstance(whole, Sequence) else subterms(whole)
     return [term for term in terms if isinstance(term, Node)]
