@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from nirsat.engine.ir.cfg import FlowGraph
 from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import Block, Body, If, Instr, Kind, Loop, Program
 from nirsat.engine.ir.well_typed import TypeChecker, shape_text
-from nirsat.engine.support.errors import NirsatError
+from nirsat.engine.support.errors import NirsatError, Place
 
 _POSITIONED = frozenset([Kind.PHI, Kind.JUMP])  # these cannot stand just anywhere in a block
 
@@ -96,13 +98,20 @@ class _FlowChecker:
             raise NirsatError(message, self.program.place(branch))
 
     def _check_phi(self, phi: Instr, block: Block) -> None:
-        preds, expected = phi.preds or [], self.graph.preds[block]
-        if not len(phi.srcs) == len(preds) == len(expected) or set(preds) != set(expected):
-            names = ", ".join(f"b{self.graph.order[pred]}" for pred in expected) or "it has none"
-            message = f"a phi needs one source for each predecessor of its block ({names})"
-            raise NirsatError(message, self.program.place(phi))
-        for source, pred in zip(phi.srcs, preds, strict=True):
+        graph, place = self.graph, self.program.place(phi)
+        require_phi_edges(phi, graph.preds[block], lambda pred: f"b{graph.order[pred]}", place)
+        for source, pred in zip(phi.srcs, phi.preds or (), strict=True):
             self._check_use(source, pred, phi)
-            if (source.bits, source.components) != (phi.bits, phi.components):
-                message = f"this phi is {shape_text(phi)}, but one of its sources is {shape_text(source)}"
-                raise NirsatError(message, self.program.place(phi))
+            require_phi_shape(phi, source, place)
+
+
+def require_phi_edges(phi: Instr, preds: list[Block], label: Callable[[Block], str], place: Place) -> None:
+    if not len(phi.srcs) == len(phi.preds or ()) == len(preds) or set(phi.preds or ()) != set(preds):
+        names = ", ".join(map(label, preds)) or "it has none"
+        raise NirsatError(f"a phi needs one source for each predecessor of its block ({names})", place)
+
+
+def require_phi_shape(phi: Instr, source: Instr, place: Place) -> None:
+    if (source.bits, source.components) != (phi.bits, phi.components):
+        message = f"this phi is {shape_text(phi)}, but one of its sources is {shape_text(source)}"
+        raise NirsatError(message, place)

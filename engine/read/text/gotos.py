@@ -10,7 +10,7 @@ from nirsat.engine.ir.cfg import first_block, jump_of
 from nirsat.engine.ir.dominators import Flow
 from nirsat.engine.ir.program import Block, Body, Instr, Kind
 from nirsat.engine.ir.refusal import Refusal
-from nirsat.engine.ir.well_typed import shape_text
+from nirsat.engine.ir.validate import require_phi_edges, require_phi_shape
 from nirsat.engine.passes.floating import everything, pinned
 from nirsat.engine.passes.structure import structured
 from nirsat.engine.read.text.body import BodyReader
@@ -77,15 +77,13 @@ class GotoReader(BodyReader):
 
     def _through_register(self, phi: Instr, preds: list[Block], builder: Builder) -> None:
         self.line = builder.line = phi.line
-        if len(phi.srcs) != len(preds) or set(phi.preds or ()) != set(preds):
-            labels = {block: label for label, block in self.labels.items()}
-            names = ", ".join(labels.get(pred, "the function's start") for pred in preds) or "it has none"
-            raise NirsatError(f"a phi needs one source for each predecessor of its block ({names})")
+        place = self.shader.source.at(phi.line)
+        require_phi_edges(phi, preds, self._label_of, place)
         register = builder.register(phi.bits, phi.components)
         for builder.block, source in zip(phi.preds or (), phi.srcs, strict=True):
-            if shape_text(source) != shape_text(phi):
-                raise NirsatError(
-                    f"this phi is {shape_text(phi)}, but one of its sources is {shape_text(source)}"
-                )
+            require_phi_shape(phi, source, place)
             builder.write(register, source)
         phi.kind, phi.op, phi.srcs, phi.preds = Kind.INTRINSIC, "load_reg", [register], None
+
+    def _label_of(self, block: Block) -> str:
+        return next((label for label, each in self.labels.items() if each is block), "the function's start")
