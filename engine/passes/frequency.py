@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from nirsat.engine.ir.cfg import FlowGraph, first_block
+from nirsat.engine.ir.closure import closure
 from nirsat.engine.ir.program import Block, Body, Loop, nodes
 
 _TRIPS = 8
@@ -17,14 +18,8 @@ def frequencies(body: Body, graph: FlowGraph) -> dict[Block, float]:
     repeats = dict.fromkeys(graph.blocks, 0)
     for loop in nodes(body):
         if isinstance(loop, Loop):
-            header = first_block(loop.body)
-            pending = [pred for pred in graph.preds[header] if graph.order[pred] >= graph.order[header]]
-            inside = set[Block]()
-            while pending:
-                if (block := pending.pop()) not in inside and block in graph.reachable:
-                    inside.add(block)
-                    repeats[block] += 1
-                    pending += graph.preds[block] if block is not header else ()
+            for block in _leading_back_to(first_block(loop.body), graph):
+                repeats[block] += 1
     chance = {graph.blocks[0]: 1.0}
     for block in graph.blocks[1:]:
         parent = graph.idom[block]
@@ -34,3 +29,11 @@ def frequencies(body: Body, graph: FlowGraph) -> dict[Block, float]:
             stays = len({repeats[successor] for successor in graph.succs[parent]}) == 1
             chance[block] *= 0.5 if stays else 1
     return {block: chance[block] * float(_TRIPS) ** min(repeats[block], 100) for block in graph.blocks}
+
+
+def _leading_back_to(header: Block, graph: FlowGraph) -> set[Block]:
+    latches = [pred for pred in graph.preds[header] if graph.order[pred] >= graph.order[header]]
+    found = closure(
+        latches, lambda block: graph.preds[block] if block is not header and block in graph.reachable else ()
+    )
+    return found & graph.reachable

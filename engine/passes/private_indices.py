@@ -20,14 +20,14 @@ _STEPS_INSIDE = ("deref_struct", "deref_array")
 def free_stray_indices(body: Body) -> bool:
     """Whether there were any."""
     instrs = everything(body)
+    suspects = list(filter(_may_stray, instrs))
     # The derefs that are used for more than an access inside them.
     used = (src for i in instrs for src in i.srcs[i.op in _STEPS_INSIDE or i.kind is Kind.INTRINSIC :])
-    escapes = closure(used, lambda instr: instr.srcs[: instr.kind is DEREF])
     # In `a[2][-1]`, the inner index may come back from where the outer one went.
-    escapes |= closure(
-        (s.srcs[0] for s in instrs if _may_stray(s, escapes)), lambda i: i.srcs[: i.kind is DEREF]
-    )
-    strays = [step for step in instrs if _may_stray(step, escapes)]
+    outer = (step.srcs[0] for step in suspects)
+    escapes = closure([*used, *outer], lambda instr: instr.srcs[: instr.kind is DEREF])
+    # Past a whole variable lies nothing.
+    strays = [step for step in suspects if step.srcs[0].op != "deref_var" or step in escapes]
     for step in strays:
         parent, index = step.srcs
         first = replace(step, srcs=[parent, constant(index.bits, 0)])
@@ -35,11 +35,9 @@ def free_stray_indices(body: Body) -> bool:
     return bool(strays)
 
 
-def _may_stray(step: Instr, escapes: set[Instr]) -> bool:
+def _may_stray(step: Instr) -> bool:
     if step.op != "deref_array" or not step.number("modes") & TEMP:
         return False
     parent, index = step.srcs
     length = length_of(parent.type) if parent.type else 0
-    if not length or (index.kind is CONST and index.values[0] < length):
-        return False
-    return parent.op != "deref_var" or step in escapes  # past a whole variable lies nothing
+    return bool(length) and not (index.kind is CONST and index.values[0] < length)
