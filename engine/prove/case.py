@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from nirsat.engine.egraph.schema import INDEX_BITS, encode
 from nirsat.engine.ir.ops import COUNTS
+from nirsat.engine.smt.arithmetic import maximum, minimum
 from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, Operand, Unknown, below, lift, total, unknown
 from nirsat.engine.smt.logic import conjuncts, equal, implies, less, negated, one_of, select, truth
 
@@ -128,7 +129,7 @@ class Case:
         # These are the same, or hold, in every invocation.
         self.uniform: set[Unknown] = set()
         self.everywhere: list[Formula] = []
-        self.tightest: dict[Formula, Formula] = {}  # for an analysis's finding, the best that is true
+        self.tightest: dict[Formula, Formula] = {}  # the value that tests most, for a finding or a lane
         self.at_finish: list[Callable[[], None]] = []
         self._memberships = memberships
         self._options: dict[Formula, Sequence[int]] = {}
@@ -207,6 +208,8 @@ class Case:
             return [(lift(k), TRUE) for k in range(count.low)]
         self.open_counts[count] = None
         lane = self.number("?lane", 0, max(COUNTS) - 1)
+        if count.op == "unknown" and count.low > 0:  # of a lane past the vector's end, any claim holds
+            self.tightest[lane] = maximum(self.tightest.get(lane, FALSE), minimum(lane, count - 1))
         return [(lane, less(lane, count))]
 
     def all_lanes(self, vector: Vector) -> list[Formula]:

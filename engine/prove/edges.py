@@ -94,24 +94,23 @@ def _tightest(trials: Trials, tests: int) -> Iterator[tuple[Inputs, set[int]]]:
 
 def corners(trials: Trials, start: Inputs, beside: int = 0) -> Iterator[Inputs]:
     """The data as far up and down as the guards let it go: each input alone, and all together."""
-    ends: list[list[int]] = []
+    ends: dict[int, list[int]] = {k: [] for k in trials.data}
     for k in trials.data:
-        ends.append([])
-        for goal in (trials.unknowns[k].low - 1, trials.unknowns[k].high + 1):
+        for goal, inward in (trials.unknowns[k].low - 1, 1), (trials.unknowns[k].high + 1, -1):
             last, _ = _edge(trials, start, k, start[k], goal, trials.is_allowed)
-            ends[-1] += last, last + (1 if goal < last else -1)
+            ends[k] += last, last + inward
             yield from _around(trials, trials.changed(start, {k: last}), {k})
-            for number in range(
-                beside
-            ):  # a guard that is a little too wide lets in failures only near its end
-                gap = (
-                    number
-                    if number % 2
-                    else trials.draws.rng.getrandbits(number % last.bit_length() if last else 0)
-                )
-                yield trials.changed(start, {k: last + (gap if goal < last else -gap)})
-    for values in itertools.islice(itertools.product(*ends), _POOL):
-        yield trials.changed(start, dict(zip(trials.data, values, strict=True)))
+            yield from (
+                trials.changed(start, {k: last + inward * gap}) for gap in _gaps(trials, last, beside)
+            )
+    for values in itertools.islice(itertools.product(*ends.values()), _POOL):
+        yield trials.changed(start, dict(zip(ends, values, strict=True)))
+
+
+def _gaps(trials: Trials, end: int, count: int) -> Iterator[int]:
+    """Distances from an end. A guard that is a little too wide lets in failures only near it."""
+    for number in range(count):
+        yield number if number % 2 else trials.draws.rng.getrandbits(number % (end.bit_length() or 1))
 
 
 def _at_steps(trials: Trials, pool: list[Inputs], count: int) -> Iterator[Inputs]:

@@ -101,6 +101,15 @@ class Cell(NamedTuple):
     before: Formula | None = None  # what an atomic found
 
 
+def last_written(spot: Spot, written: Sequence[Cell], time: Formula, value: Formula) -> Formula:
+    """What the last of these writes to the spot, between two events, leaves there. Without one, `value`."""
+    for cell in written:
+        assert cell.value is not None
+        is_last = every(cell.spot.present, cell.spot.is_at(spot), equal(cell.labels[ORDER], time))
+        value = select(is_last, cell.value, value)
+    return value
+
+
 def _without_sizes(reads: list[Cell]) -> list[Cell]:
     """Asking for a buffer's size must not put the other reads out of step."""
     return [cell for cell in reads if cell.spot.address is not lift(SIZE_ADDRESS)]
@@ -250,12 +259,8 @@ class Trace:
         """What a cell holds after these writes. Across an event, other invocations may have changed it."""
         size = self.grain.size
         assert size is not None
-        value = unknown("memory at {2}", 0, (1 << 8 * size.high) - 1, *spot[:3], time)
-        for cell in written:
-            assert cell.value is not None
-            is_last = every(cell.spot.present, cell.spot.is_at(spot), equal(cell.labels[ORDER], time))
-            value = select(is_last, cell.value, value)
-        return value
+        before = unknown("memory at {2}", 0, (1 << 8 * size.high) - 1, *spot[:3], time)
+        return last_written(spot, written, time, before)
 
     def _paired(self, spot: Spot, cells: Sequence[Cell], position: int) -> Spot:
         """Guesses that the nth cell is the model's nth, which is n comparisons and not n squared.

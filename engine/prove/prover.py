@@ -141,29 +141,9 @@ class _Prover:
 
     def _prove_all(self, library: Library) -> None:
         theory = Theory(library, self.task.descriptors, guessed=self._guessed)
-        task, longer = self.task, dict[Static, list[int]]()
-        chooser = _Chooser(library.declarations, library.settings, task.formats, task.stages, longer)
-
-        def under(answers: Answers) -> Fork[Instance | Clash] | Instance | Clash:
-            found = expand(self.rule, library.declarations, answers)
-            is_open = isinstance(found, Fork) and is_length(found.subject) and found.subject not in longer
-            if (
-                isinstance(found, Fork)
-                and is_open
-                and may_be_longer(theory, self.rule, answers, found.subject, self.solver)
-            ):
-                longer[found.subject] = longer_lengths(self.rule)
-                self.tested = (
-                    self.tested
-                    or f"it is proved for up to {MAX_LENGTH} elements or fields, and applies to more"
-                )
-            return found
-
         # What is remembered here holds under these settings only: they may change an operation's meaning.
         in_any_memory: dict[object, bool] = {}
-        for instance in leaves(under({}), under, chooser, self.rule.place):
-            if not isinstance(instance, Instance):
-                continue
+        for instance in self._instances(theory):
             try:
                 if not self._holds_in_any_memory(theory, instance, in_any_memory):
                     self._explore(theory, instance, {PLACED: 1} if leaves_slots(instance, library) else {})
@@ -171,6 +151,27 @@ class _Prover:
                 self.unchecked = self.unchecked or str(gap)
             except RecursionError:
                 self.unchecked = self.unchecked or "its terms are nested too deeply"
+
+    def _instances(self, theory: Theory) -> Iterator[Instance]:
+        task, library, longer = self.task, theory.library, dict[Static, list[int]]()
+        chooser = _Chooser(library.declarations, library.settings, task.formats, task.stages, longer)
+
+        def under(answers: Answers) -> Fork[Instance | Clash] | Instance | Clash:
+            found = expand(self.rule, library.declarations, answers)
+            if isinstance(found, Fork) and is_length(found.subject) and found.subject not in longer:
+                longer.update(self._past_the_limit(theory, answers, found.subject))
+            return found
+
+        return (x for x in leaves(under({}), under, chooser, self.rule.place) if isinstance(x, Instance))
+
+    def _past_the_limit(self, theory: Theory, answers: Answers, length: Static) -> dict[Static, list[int]]:
+        """What else to try for a length that may pass MAX_LENGTH. The rule is then at best tested."""
+        if not may_be_longer(theory, self.rule, answers, length, self.solver):
+            return {}
+        self.tested = (
+            self.tested or f"it is proved for up to {MAX_LENGTH} elements or fields, and applies to more"
+        )
+        return {length: longer_lengths(self.rule)}
 
     def _holds_in_any_memory(self, theory: Theory, instance: Instance, known: dict[object, bool]) -> bool:
         """A rule that only renames or regroups accesses through derefs needs no case for each mode and format."""

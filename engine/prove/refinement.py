@@ -25,6 +25,7 @@ from nirsat.engine.prove.memory import (
     Event,
     Spot,
     Trace,
+    last_written,
     where,
 )
 from nirsat.engine.prove.others import in_a_stranger
@@ -183,12 +184,7 @@ def _compare_writes(left: Trace, right: Trace, granule: int) -> None:
 
 def _final(at: Cell, cells: Sequence[Cell]) -> Formula:
     """What the last write to the cell leaves there before the next event. Without one, -1."""
-    value = lift(-1)
-    for cell in cells:
-        assert cell.value is not None
-        in_time = equal(cell.labels[ORDER], at.labels[ORDER])
-        value = select(every(cell.spot.present, cell.spot.is_at(at.spot), in_time), cell.value, value)
-    return value
+    return last_written(at.spot, cells, at.labels[ORDER], lift(-1))
 
 
 def _compare_atomics(left: Trace, right: Trace) -> None:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Mapping
 from typing import TypeAlias
 
 from nirsat.engine.prove.draws import Draws
-from nirsat.engine.smt.arithmetic import minimum
 from nirsat.engine.smt.evaluation import Model, compiled
 from nirsat.engine.smt.formulas import Formula, below, unknowns_in
 
@@ -45,13 +44,6 @@ class Trials:
         for finding, tightest in findings.items():
             if known.issuperset((finding, *unknowns_in(tightest))):
                 self._findings[self.unknowns.index(finding)] = compiled(self.unknowns, tightest)
-        for part in below(self.claim):  # of a lane past the vector's end, any claim holds
-            if part.op == "<" and part.args[0].op == "unknown" and part.args[0].detail.name == "?lane":
-                lane, count = part.args
-                if count.op == "unknown" and count.low > 0:
-                    self._findings[self.unknowns.index(lane)] = compiled(
-                        self.unknowns, minimum(lane, count - 1)
-                    )
         self.data = [k for k in self.data if k not in self._findings]
         self.allowed = {
             tight: None for each in self.allowed if self.is_allowed(*(tight := self.changed(each, {})))
@@ -80,18 +72,19 @@ class Trials:
         share = rng.choice((_MOST, _MOST, few))
         for k, unknown in enumerate(self.unknowns):
             if k not in fixed and rng.random() < (share / 8 if unknown.high <= SMALL else share):
-                others = [start[other] for other in self.data if other != k] or start
-                start = self.changed(start, {k: self.draws.number(unknown.high.bit_length(), others)})
+                start = self.changed(start, {k: self._drawn(start, k, unknown.high.bit_length())})
         return start
 
     def allowed_neighbour(self, start: Inputs) -> Inputs:
         """For narrow guards: the data change one by one, and a number that does not fit is drawn again, shorter."""
         for k in self.draws.rng.sample(self.data, min(len(self.data), _MOST_CHANGES)):
-            others = [start[other] for other in self.data if other != k] or start
             bits = self.unknowns[k].high.bit_length()
             for width in (bits, bits * 3 // 4, bits // 2, bits // 4):
-                changed = self.changed(start, {k: self.draws.number(width, others) % (1 << width)})
+                changed = self.changed(start, {k: self._drawn(start, k, width) % (1 << width)})
                 if self.is_allowed(*changed):
                     start = changed
                     break
         return start
+
+    def _drawn(self, start: Inputs, position: int, bits: int) -> int:
+        return self.draws.number(bits, [start[k] for k in self.data if k != position] or start)

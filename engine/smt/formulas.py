@@ -10,7 +10,10 @@ This module has the polynomials and bit operations. logic.py adds conditions, an
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
+
+from nirsat.engine.ir.closure import closure
 
 _MAX_EXPANSION = 16  # terms that multiplying out may give
 
@@ -313,14 +316,7 @@ def _terms(formula: Formula, bits: int) -> list[tuple[Formula, int]]:
 
 def below(*roots: Formula) -> Iterator[Formula]:
     """The formulas and all their parts, each after its own parts."""
-    seen: set[Formula] = set()
-    pending = list(roots)
-    while pending:
-        formula = pending.pop()
-        if formula not in seen:
-            seen.add(formula)
-            pending += formula.args
-    return iter(sorted(seen, key=order))
+    return iter(sorted(closure(roots, attrgetter("args")), key=order))
 
 
 def unknowns_in(*roots: Formula) -> list[Formula]:
