@@ -9,7 +9,6 @@ from random import Random
 from typing import NamedTuple
 
 from nirsat.engine.check.lazy import Key, LazyObject
-from nirsat.engine.check.numbers import edgy_float, edgy_integer
 from nirsat.engine.check.roles import Lane, Roles
 from nirsat.engine.check.scenes import POINTEE_KINDS
 from nirsat.engine.interpreter.binding import ALIGNMENT, Binding
@@ -17,6 +16,7 @@ from nirsat.engine.interpreter.machine import MEMORY_NAMES
 from nirsat.engine.interpreter.memory import Object
 from nirsat.engine.ir.flags import ACCESS, CONSTANT, GLOBAL, SHADER_OUT, SHARED, TEMP
 from nirsat.engine.ir.floats import FRACTION_BITS, encoder
+from nirsat.engine.ir.hard_numbers import edgy_float, edgy_integer
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Instr
 

@@ -10,10 +10,10 @@ from random import Random
 from typing import TypeAlias
 
 from nirsat.engine.check.expressions import TESTS, Expressions, Node, Term, value_of
-from nirsat.engine.check.numbers import special_floats
 from nirsat.engine.check.solver import Demand
 from nirsat.engine.interpreter.open_results import is_open
 from nirsat.engine.ir.floats import QUIET_NAN, encoder
+from nirsat.engine.ir.hard_numbers import special_floats
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Instr
 

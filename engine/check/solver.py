@@ -14,8 +14,8 @@ from typing import TypeAlias
 
 from nirsat.engine.check.expressions import TESTS, Expressions, Leaf, Node, Term
 from nirsat.engine.check.inverses import inverse
-from nirsat.engine.check.numbers import edgy_float, edgy_integer
 from nirsat.engine.ir.floats import decoder, encoder
+from nirsat.engine.ir.hard_numbers import edgy_float, edgy_integer
 from nirsat.engine.ir.integers import mask, signed
 
 Demand: TypeAlias = tuple[Node, int]

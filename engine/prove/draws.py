@@ -1,4 +1,4 @@
-"""Numbers on which arithmetic tends to go wrong."""
+"""The hard numbers that `check` draws, and those that suit one formula: its constants, multiples and ties."""
 
 from __future__ import annotations
 
@@ -7,28 +7,30 @@ import random
 from collections.abc import Sequence
 
 from nirsat.engine.ir.floats import FRACTION_BITS, decoder, encoder
+from nirsat.engine.ir.hard_numbers import edgy_float, edgy_integer
 
 # The kinds of number that a draw gives, each as often as it is listed.
 _KINDS = (
     *["ordinary"] * 4,
-    *("run of ones", "few bits", "constant", "constant", "other input", "multiple", "short", "any"),
+    *["edgy"] * 3,
+    "run of ones",
+    "few bits",
+    "constant",
+    "constant",
+    "multiple",
+    "any",
 )
-_FLOAT_KINDS = (*_KINDS, "special", "special", "tie", "half a step", "few digits", "extreme", "extreme")
-_SPECIALS = (
-    0.0,
-    0.5,
-    1.0,
-    2.0,
-    math.inf,
-    math.nan,
-    2.0**-14,
-    2.0**-24,
-    65504.0,
-    65520.0,
-    2.0**23,
-    2.0**31,
-    2.0**63,
+_FLOAT_KINDS = (
+    *_KINDS,
+    *["edgy float"] * 3,
+    "end of a half",
+    "tie",
+    "half a step",
+    "few digits",
+    "extreme",
+    "extreme",
 )
+_HALF_ENDS = (2.0**-24, 2.0**-14, 65520.0)  # where a conversion to 16 bits underflows or overflows
 
 
 class Draws:
@@ -60,17 +62,17 @@ class Draws:
                 number = 1 << top | 1 << top >> rng.choice((11, 24, 53, top // 2)) | 1 << rng.randint(0, top)
             case "constant":
                 number = rng.choice(self.constants)
-            case "other input":
-                number = rng.choice(others)
+            case "edgy":
+                return edgy_integer(bits or 1, rng, others) ^ sign
+            case "edgy float":
+                return edgy_float(bits, rng, others)
             case "multiple":  # a quotient is least exact just below the last multiples of its divisor
                 divisor, end = max(abs(rng.choice([*others, rng.choice(self.constants)])), 1), 1 << bits
                 return (
                     rng.choice((end, end, end >> 1)) // divisor - rng.randrange(2)
                 ) * divisor - rng.randrange(2)
-            case "short":
-                number = rng.getrandbits(bits) >> rng.randint(0, bits)
-            case "special":
-                number = encoder(bits)(rng.choice(_SPECIALS))
+            case "end of a half":
+                number = encoder(bits)(rng.choice(_HALF_ENDS))
             case "tie":
                 number = self._tie(bits)
             case "half a step":  # added to another input, it makes a tie

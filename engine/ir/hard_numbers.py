@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from random import Random
 
@@ -21,7 +22,7 @@ def special_floats(bits: int) -> tuple[int, ...]:
     return *signed, QUIET_NAN[bits], QUIET_NAN[bits]
 
 
-def edgy_float(bits: int, random: Random, earlier: list[int]) -> int:
+def edgy_float(bits: int, random: Random, earlier: Sequence[int]) -> int:
     """`earlier` are other floats of the input, to be equal to, next to, or cancelled."""
     roll, sign = random.random(), random.getrandbits(1) << bits - 1
     if (
@@ -35,7 +36,7 @@ def edgy_float(bits: int, random: Random, earlier: list[int]) -> int:
     return random.randrange(encoder(bits)(math.inf)) | sign
 
 
-def edgy_integer(bits: int, random: Random, earlier: list[int]) -> int:
+def edgy_integer(bits: int, random: Random, earlier: Sequence[int]) -> int:
     roll, step = random.random(), random.choice((0, 0, 1, -1))
     if roll < 0.3 and earlier:
         return random.choice(earlier) + step & mask(bits)
