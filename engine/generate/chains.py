@@ -9,14 +9,13 @@ from nirsat.engine.generate.frames import Frame
 from nirsat.engine.generate.goals import Goal, Unfit
 from nirsat.engine.generate.types import Types, chance, counting
 from nirsat.engine.generate.unknowns import Unknowns
-from nirsat.engine.generate.varyings import VERTICES
+from nirsat.engine.generate.varyings import VERTICES, Varyings
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.derefs import cast, type_of
 from nirsat.engine.ir.flags import CONSTANT, GENERIC, GLOBAL, SHADER_IN, SHADER_OUT, SSBO, TEMP, UBO, UNIFORM
 from nirsat.engine.ir.integers import round_up
 from nirsat.engine.ir.layout import size_and_alignment, with_layout
-from nirsat.engine.ir.program import ARRAYED_STAGES, Instr, Variable
-from nirsat.engine.ir.slots import PATCH0, SLOTS, VAR0, first_slot
+from nirsat.engine.ir.program import Instr, Variable
 from nirsat.engine.ir.types import (
     COUNTER,
     Array,
@@ -26,7 +25,6 @@ from nirsat.engine.ir.types import (
     Type,
     Vector,
     length_of,
-    slots_of,
     without_arrays,
 )
 from nirsat.engine.language.terms import Const, Node, Query, Sym, Term, Var, before_steps
@@ -52,7 +50,7 @@ class Chains:
         named = (n + more for n in goal.numbers for more in (0, 1))
         self._lengths = [4, 2, 3, 1, 5, *(n for n in named if 1 < n <= _LONGEST)]
         self._asked = {part.name for part in goal.parts if isinstance(part, Query)}
-        self._slots = dict.fromkeys((SHADER_IN, SHADER_OUT, UNIFORM), 0)
+        self._varyings = Varyings(frame.program.stage, self.types, frame.declare, by_vertex=True)
 
     def any_type(self, term: Term) -> Type:
         modes = self.modes[before_steps(term)]
@@ -209,32 +207,10 @@ class Chains:
         return deref
 
     def _varying(self, mode: int, type_: Type, may_wrap: bool) -> Variable:
-        """Without `may_wrap`, the type's own outermost array must serve as that of the vertices."""
-        random, stage, used = self.random, self.frame.program.stage, self._slots[mode]
-        inner, first = without_arrays(type_), 0 if mode == UNIFORM else first_slot(stage, mode)
+        inner = without_arrays(type_)
         if isinstance(inner, Vector) and (inner.components > 4 or inner.bits == 8):
             raise Unfit("no slot holds this type")
-        location, is_arrayed, qualifiers = first + used, stage in ARRAYED_STAGES.get(mode, ()), set()
         is_scalars = isinstance(type_, Array) and type_.element == Vector("uint", 32) and type_.length <= 8
-        if first == VAR0 and is_scalars and not used and chance(random, 70):
-            location, qualifiers = SLOTS["VARYING_SLOT_CLIP_DIST0"], {"compact"}
-        elif (stage, mode) in (("TESS_CTRL", SHADER_OUT), ("TESS_EVAL", SHADER_IN)) and chance(random, 30):
-            is_arrayed, location, qualifiers = False, PATCH0 + used, {"patch"}
-        elif (stage, mode) in (("MESH", SHADER_OUT), ("FRAGMENT", SHADER_IN)) and chance(random, 20):
-            qualifiers = {"per_primitive"}
-        elif (stage, mode) in (("VERTEX", SHADER_OUT), ("FRAGMENT", SHADER_IN)) and chance(random, 20):
-            is_arrayed, qualifiers = True, {"per_view" if mode == SHADER_OUT else "per_vertex"}
-        if is_arrayed and not may_wrap and not isinstance(type_, Array):
-            raise Unfit("this stage's variables are arrays")
-        variable = self.frame.declare(mode, Array(type_, VERTICES) if is_arrayed and may_wrap else type_)
-        if isinstance(type_, Vector) and type_.bits == 32 and mode != UNIFORM:
-            variable.component = random.randint(0, 4 - type_.components)
-        if (stage, mode) == ("FRAGMENT", SHADER_IN):
-            variable.interpolation = "INTERP_MODE_EXPLICIT" if is_arrayed else "INTERP_MODE_FLAT"
-            if isinstance(inner, Vector) and inner.bits in (16, 32) and not qualifiers - {"compact"}:
-                variable.interpolation = f"INTERP_MODE_{random.choice(('NONE', 'FLAT', 'NOPERSPECTIVE'))}"
-                qualifiers |= random.choice((set(), {"centroid"}, {"sample"}))
-        variable.location, variable.driver_location = location, used
-        variable.qualifiers = frozenset(qualifiers)
-        self._slots[mode] += slots_of(type_)
-        return variable
+        is_compact = is_scalars and self._varyings.may_be_compact(mode) and chance(self.random, 70)
+        is_smooth = isinstance(inner, Vector) and inner.bits in (16, 32)
+        return self._varyings.add(mode, type_, is_compact=is_compact, is_smooth=is_smooth, may_wrap=may_wrap)
