@@ -10,19 +10,16 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.ir.program import Kind, Program
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.lower.pipeline import Lowerer
 from nirsat.engine.lower.rounds import Lowering
 from nirsat.engine.support.errors import NirsatError
-from nirsat.engine.target.legality import Prices
+from nirsat.engine.target.legality import Lenient
 
 _Names = tuple[str, ...]
-_RELUCTANT = 1000.0  # the cost of arithmetic that the target lacks
 
 
 class _Attempt(NamedTuple):
@@ -35,26 +32,11 @@ class _Attempt(NamedTuple):
 _Without = Callable[[_Names], _Attempt]
 
 
-class _Lenient(Prices):
-    """An access is lowered even if its address cannot be, so that the two can be told apart."""
-
-    def of_node(self, node: ENode, first_operand: ENode | None) -> float | None:
-        cost = super().of_node(node, first_operand)
-        return _RELUCTANT if cost is None and self.ops[node.op].kind is Kind.ALU else cost
-
-    def refusal(self, *programs: object, **options: object) -> None:
-        return None
-
-
 def _lower_without(lowerer: Lowerer, source: Program, names: _Names) -> Lowering:
-    other = lowerer.varied(replace(lowerer.options, without=(*lowerer.options.without, *names)))
-    other.prices = _Lenient(lowerer.target, lowerer.library.ops)
+    """An access is lowered even if its address cannot be, so that the two can be told apart."""
+    other = lowerer.without(*names)
+    other.prices = Lenient(lowerer.target, lowerer.library.ops, [Kind.ALU])
     return other.lower(source)
-
-
-def _fired(lowering: Lowering) -> frozenset[str]:
-    matches = (saturation.matches for _, saturation in lowering.rounds)
-    return frozenset(name for counts in matches for name, count in counts.items() if count)
 
 
 def blame(lowerer: Lowerer, source: Program, differs: Callable[[Program], bool]) -> list[Rule]:
@@ -64,11 +46,13 @@ def blame(lowerer: Lowerer, source: Program, differs: Callable[[Program], bool])
     def without(names: _Names) -> _Attempt:
         try:
             lowering = _lower_without(lowerer, source, names)
-            return _Attempt("still wrong" if differs(lowering.program) else "cured", _fired(lowering))
+            return _Attempt(
+                "still wrong" if differs(lowering.program) else "cured", frozenset(lowering.matches)
+            )
         except NirsatError:
             return _Attempt("refused")
 
-    rules, fired = lowerer.library.rules, _fired(lowerer.lower(source))
+    rules, fired = lowerer.library.rules, lowerer.lower(source).matches
     suspects = tuple(name for name in rules if name in fired)
     added = tuple(  # a fact's matches are not counted
         name

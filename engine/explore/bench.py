@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from nirsat.engine.egraph.backend import skip_python_frontend
@@ -82,8 +82,7 @@ class _Bench:
     def measure(self, order: Order | None, left_out: str) -> Measurement:
         self._last = self._lab
         if left_out:
-            options = self._lowerer.options
-            lowerer = self._lowerer.varied(replace(options, without=(*options.without, left_out)))
+            lowerer = self._lowerer.without(left_out)
             self._last = Lab(lowerer, self._source, lambda _: self._starting((b"without", left_out)))
         return self._last.measure(order)
 

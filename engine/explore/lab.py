@@ -79,8 +79,7 @@ class Lab:
         """No order is the saturated run."""
         if order is None:
             lowering, effort = self._run((b"", SATURATE), lambda: self.lowerer.lower(self.source))
-            matches = sum((outcome.matches for _, outcome in lowering.rounds), Counter[str]())
-            return replace(self._measured(lowering.program, effort), matches=matches)
+            return replace(self._measured(lowering.program, effort), matches=lowering.matches)
         key, effort = self._reach(order)
         if key not in self._results:
             lowering, last = self._run((key, _FINISH), lambda: self._finished(order))

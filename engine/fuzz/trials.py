@@ -14,20 +14,18 @@ from nirsat.engine.check.report import Report
 from nirsat.engine.egraph.budget import Budget
 from nirsat.engine.egraph.contents import Contents
 from nirsat.engine.egraph.saturate import Plan, Saturated
-from nirsat.engine.egraph.snapshot import ENode
-from nirsat.engine.generate.goals import is_only_in_rules
 from nirsat.engine.interpreter import Interpreter
 from nirsat.engine.interpreter.effects import Ordered
 from nirsat.engine.ir.flags import ATOMIC
-from nirsat.engine.ir.program import Program
+from nirsat.engine.ir.program import Kind, Program
 from nirsat.engine.language.declarations import GRANULE, TOLERANCE, Rule
 from nirsat.engine.language.instances import Instance, outcomes
 from nirsat.engine.lower.pipeline import Lowerer
-from nirsat.engine.lower.rounds import LEAST_NODE_BUDGET, Lowering, Rounds
+from nirsat.engine.lower.rounds import LEAST_NODE_BUDGET, Rounds
 from nirsat.engine.passes.fingerprint import fingerprint
 from nirsat.engine.passes.floating import everything
 from nirsat.engine.support.errors import NirsatError, Source
-from nirsat.engine.target.legality import Prices
+from nirsat.engine.target.legality import Lenient
 
 # A fact about a value changes nothing by itself. This holds each stored value to what the facts say of it.
 PROBE = Source(
@@ -41,7 +39,6 @@ PROBE = Source(
 _PROBE_RULE = "fuzz_probe"
 _PROBED = ("highest", "lowest", "zeros", "is_constant")
 _INPUTS = 24
-_RELUCTANT = 1000.0
 
 
 @dataclass(frozen=True)
@@ -64,17 +61,6 @@ class _OneStep(Rounds):
         return self.saturator.saturate(contents, plan)
 
 
-class _AnythingGoes(Prices):
-    """The interpreter runs what the target lacks, so that is only a last resort."""
-
-    def of_node(self, node: ENode, first_operand: ENode | None) -> float | None:
-        cost = super().of_node(node, first_operand)
-        return _RELUCTANT if cost is None and node.op in self.ops else cost
-
-    def refusal(self, *programs: object, **options: object) -> None:
-        return None
-
-
 class Trials:
     """`left_out` names the user's rules and facts that are known to be wrong."""
 
@@ -89,19 +75,17 @@ class Trials:
         )
 
     def _asks_about_derefs(self, names: Iterable[str]) -> bool:
-        return any(name in self.library.ops and is_only_in_rules(name, self.library.ops) for name in names)
+        return any(name in self.library.ops and self.library.ops[name].asks_about_deref for name in names)
 
     def _is_unfinished(self, program: Program) -> bool:
         return self._asks_about_derefs(instr.op for body in program.bodies() for instr in everything(body))
 
     def _without(self, *names: str) -> Lowerer:
         if names not in self._lowerers:
-            options = self._lowerer.options
-            dropped = (*options.without, *self._left_out, *names)
-            lowerer = self._lowerers[names] = self._lowerer.varied(replace(options, without=dropped))
+            lowerer = self._lowerers[names] = self._lowerer.without(*self._left_out, *names)
             lowerer.saturator = copy.copy(lowerer.saturator)
             lowerer.saturator.watches_facts = lowerer.only_rules = True
-            lowerer.prices = _AnythingGoes(lowerer.target, self.library.ops)
+            lowerer.prices = Lenient(lowerer.target, self.library.ops, list(Kind))
         return self._lowerers[names]
 
     def alone(self, source: Program) -> Trial:
@@ -124,7 +108,7 @@ class Trials:
             (lowering, lowerer.saturator, lowerer.prices, "tree", None),
         )
         _OneStep(*setting).run(rule.name, [[rules[_PROBE_RULE] if rule.analysis else rule]], forced=True)
-        if rule.name not in fired_in(lowering):
+        if rule.name not in lowering.fired:
             return Trial("idle"), []
         if fingerprint(lowering.program) == before and self._holds_its_pattern:
             return Trial(
@@ -134,7 +118,7 @@ class Trials:
             Rounds(*setting).run("addresses", [self._addressing], forced=True)
         if self._is_unfinished(lowering.program):
             return Trial("unjudged", "no rule works out the address or the offset that it asks for"), []
-        others = fired_in(lowering) - {rule.name, _PROBE_RULE}
+        others = lowering.fired - {rule.name, _PROBE_RULE}
         rewritten = lowerer.passes.run(lowering.program, "place")
         report = check_refinement(source, rewritten, self.library, inputs=_INPUTS, seed=self.seed)
         return self._judged(report, source, rewritten), sorted(
@@ -156,7 +140,7 @@ class Trials:
         except NirsatError:
             lowerer = self._without(_PROBE_RULE)
             lowering = lowerer.lower(source)
-        if name not in fired_in(lowering):
+        if name not in lowering.fired:
             return Trial("idle")
         report = check_lowering(source, lowering.program, lowerer, inputs=_INPUTS, seed=self.seed)
         trial = self._judged(report, source, lowering.program)
@@ -201,8 +185,3 @@ def attempt(trial: Callable[[Program], Trial], read: Callable[[], Program]) -> T
         return trial(read())
     except NirsatError as error:
         return Trial("idle", error.message)
-
-
-def fired_in(lowering: Lowering) -> set[str]:
-    """Rules and facts. A rule that ran away and was left out is not among them."""
-    return {name for _, outcome in lowering.rounds for name in (*outcome.matches, *outcome.facts)}

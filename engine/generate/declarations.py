@@ -8,26 +8,15 @@ from typing import NamedTuple
 
 from nirsat.engine.generate.types import Types, chance, counting
 from nirsat.engine.generate.values import ValueBuilder
-from nirsat.engine.generate.varyings import VERTICES, Varyings
+from nirsat.engine.generate.varyings import Varyings
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.derefs import cast
 from nirsat.engine.ir.flags import CONSTANT, GENERIC, GLOBAL, SHARED, SSBO, UBO, UNIFORM
-from nirsat.engine.ir.header import Workgroup
 from nirsat.engine.ir.integers import round_up
 from nirsat.engine.ir.interface import WORKGROUP_STAGES
 from nirsat.engine.ir.layout import size_and_alignment, with_layout
 from nirsat.engine.ir.program import Instr, Variable
 from nirsat.engine.ir.types import Array, Opaque, Type, Vector
-
-HEADERS: dict[str, dict[str, object]] = {
-    "COMPUTE": {"workgroup_size": Workgroup((2, 2, 1))},
-    "KERNEL": {"workgroup_size": Workgroup((0, 0, 0), is_variable=True)},
-    "MESH": {"workgroup_size": Workgroup((3, 1, 1))},
-    "TASK": {"workgroup_size": Workgroup((2, 1, 1))},
-    "TESS_CTRL": {"tcs_vertices_out": VERTICES},
-    "GEOMETRY": {"vertices_in": VERTICES, "invocations": 2},
-}
-
 
 IMAGES = ("uimage2D", "image2DArray", "iimageBuffer", "image3D")
 
@@ -40,28 +29,23 @@ class Root(NamedTuple):
 class Declarations:
     def __init__(self, builder: ValueBuilder) -> None:
         self.builder, self.random, self.program = builder, builder.random, builder.program
-        self.in_kernel = self.program.stage == "KERNEL"
+        self.in_kernel = builder.in_kernel
         self.types = Types(self.random, self.in_kernel)
         self.roots: list[Root] = []
-        self.locals: list[Variable] = []
         self.images: list[Variable] = []
         self._bindings = 0
-        vars(self.program.header).update(HEADERS.get(self.program.stage, {}))
         global_format = builder.library.formats[self.program.formats["global"]]
         self.has_generic = self.in_kernel and all(
             self.program.formats[mode] == global_format.name for mode in ("shared", "temp")
         )
         self.address_type = Vector("uint", global_format.bits, global_format.components)
-        if self.in_kernel:
-            self.program.header.ptr_size = global_format.bits
         self.results = self._kernel_interface() if self.in_kernel else self._shader_interface()
         self._own_memory()
 
-    def _declare(self, mode: int, type_: Type, is_root: bool = True) -> Variable:
-        variable = Variable(f"v{len(self.program.variables) + len(self.locals)}", mode, type_)
-        (self.locals if mode == flags.FUNCTION_TEMP else self.program.variables).append(variable)
-        if is_root:
-            self.roots.append(Root(mode, partial(self.builder.variable, variable)))
+    def _declare(self, mode: int, type_: Type) -> Variable:
+        """One that accesses may start from."""
+        variable = self.builder.declare(mode, type_)
+        self.roots.append(Root(mode, partial(self.builder.variable, variable)))
         return variable
 
     def _some(self, most: int) -> range:
@@ -90,9 +74,7 @@ class Declarations:
         self.roots.append(Root(modes, partial(cast, self.builder, address, modes, type_, stride, stated)))
 
     def _parameter(self, type_: Vector) -> Instr:
-        variable = self._declare(UNIFORM, type_, is_root=False)
-        variable.location = len(self.program.variables) - 1
-        return self.builder.load(self.builder.variable(variable))
+        return self.builder.load(self.builder.variable(self.builder.declare(UNIFORM, type_)))
 
     def _kernel_interface(self) -> Instr:
         builder = self.builder
@@ -105,19 +87,13 @@ class Declarations:
         for modes in (GLOBAL, *(self.random.choice(choices) for _ in self._some(2))):
             self._pointee(self._parameter(Vector("uint", *builder.pointer_shape(modes))), modes)
         if chance(self.random, 20):
-            by_value = self._declare(UNIFORM, self.types.in_memory("opencl"))
-            by_value.location = len(self.program.variables) - 1
+            self._declare(UNIFORM, self.types.in_memory("opencl"))  # passed by value
         return results
 
     def _descriptor(self, mode: int, type_: Type, binding: int, count: int) -> Instr:
-        builder, kind = self.builder, "UBO" if mode == UBO else "SSBO"
-        shape = builder.pointer_shape(mode)
+        builder = self.builder
         index = builder.index(count, 32) if count > 1 else builder.constant(32, 0)
-        index = builder.intrinsic(
-            "vulkan_resource_index", index, shape=shape, binding=binding, desc_type=kind
-        )
-        descriptor = builder.intrinsic("load_vulkan_descriptor", index, shape=shape, desc_type=kind)
-        return cast(builder, descriptor, mode, type_, alignment=16)
+        return cast(builder, builder.descriptor_at(mode, binding, index), mode, type_, alignment=16)
 
     def _shader_interface(self) -> Instr:
         builder, random, types = self.builder, self.random, self.types
@@ -148,7 +124,7 @@ class Declarations:
         type_: Type = Opaque(self.random.choice(IMAGES))
         for _ in self._some(2):
             type_ = Array(type_, self.random.randint(1, 3))
-        image = self._declare(flags.IMAGE, type_, is_root=False)
+        image = self.builder.declare(flags.IMAGE, type_)
         image.binding = 16 * len(self.images) + 8  # past the buffers, with room for an array of arrays
         image.access = self.random.choice((0, flags.ACCESS["coherent"]))
         self.images.append(image)

@@ -6,15 +6,14 @@ from collections.abc import Callable
 from random import Random
 
 from nirsat.engine.generate.builder import ScopedBuilder
-from nirsat.engine.generate.declarations import HEADERS
 from nirsat.engine.ir.derefs import cast, derived_type
-from nirsat.engine.ir.flags import FUNCTION_TEMP, GLOBAL, SSBO, UBO, UNIFORM
+from nirsat.engine.ir.flags import GLOBAL, SSBO, UNIFORM
 from nirsat.engine.ir.interface import WORKGROUP_STAGES
 from nirsat.engine.ir.layout import size_and_alignment, with_layout
-from nirsat.engine.ir.memories import place_variables
-from nirsat.engine.ir.program import Function, Instr, Kind, Program, Variable
+from nirsat.engine.ir.program import Instr, Kind, Program
 from nirsat.engine.ir.types import Array, Field, Struct, Type, Vector
 from nirsat.engine.language.library import Library
+from nirsat.engine.passes.floating import pinned
 
 
 class Frame(ScopedBuilder):
@@ -22,15 +21,11 @@ class Frame(ScopedBuilder):
 
     def __init__(self, random: Random, program: Program, library: Library, is_divergent: bool) -> None:
         super().__init__(random, program, library)
-        self.in_kernel = program.stage == "KERNEL"
         self.layout = "opencl" if self.in_kernel else "std430"
-        self.locals: list[Variable] = []
         self.afterwards: list[Callable[[], object]] = []  # they show what was written to private memory
         self._fields: list[Field] = []
         self._bindings = 0
-        vars(program.header).update(HEADERS.get(program.stage, {}))
         if self.in_kernel:
-            program.header.ptr_size = self.pointer_shape(GLOBAL)[0]
             address = self.load(
                 self.variable(self.declare(UNIFORM, Vector("uint", *self.pointer_shape(GLOBAL))))
             )
@@ -45,23 +40,12 @@ class Frame(ScopedBuilder):
             self._start.type = Array(Struct("Data", ()), 0)
             self._data = self.step("deref_array", self._start, index, in_bounds=0)
 
-    def declare(self, mode: int, type_: Type) -> Variable:
-        variable = Variable(f"v{len(self.program.variables) + len(self.locals)}", mode, type_)
-        if mode == UNIFORM:
-            variable.location = sum(each.mode == UNIFORM for each in self.program.variables)
-        (self.locals if mode == FUNCTION_TEMP else self.program.variables).append(variable)
-        return variable
-
     def binding(self) -> int:
         self._bindings += 1
         return self._bindings - 1
 
     def descriptor(self, mode: int) -> Instr:
-        shape, kind = self.pointer_shape(mode), "UBO" if mode == UBO else "SSBO"
-        index = self.intrinsic(
-            "vulkan_resource_index", self.constant(32, 0), shape=shape, binding=self.binding(), desc_type=kind
-        )
-        return self.intrinsic("load_vulkan_descriptor", index, shape=shape, desc_type=kind)
+        return self.descriptor_at(mode, self.binding(), self.constant(32, 0))
 
     def field(self, name: str, type_: Type) -> Instr:
         """A deref of a new member of the buffer."""
@@ -88,12 +72,10 @@ class Frame(ScopedBuilder):
         if self._data is not self._start:
             data = Array(data, 0, size_and_alignment(data, self.layout)[0])
         self._start.type = data
-        self.program.functions.append(Function("main", self.body, self.locals, attributes=("entrypoint",)))
-        for instr in self.program.instrs():
+        for instr in pinned(self.body):
             if instr.kind is Kind.DEREF:
                 instr.type = derived_type(instr)
-        place_variables(self.program)
-        return self.program
+        return super().finish()
 
 
 def vector_type(bits: int, components: int, is_float: bool = False) -> Vector:

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from nirsat.engine.ir.closure import walk
-from nirsat.engine.ir.ops import Op, OpTable
-from nirsat.engine.ir.program import Kind
+from nirsat.engine.ir.ops import Op
 from nirsat.engine.language.builder import Shapes
 from nirsat.engine.language.instances import Domains, Instance
 from nirsat.engine.language.state import Answers, State
@@ -86,12 +85,6 @@ def any_use(op: Op) -> Goal:
     operands = tuple(Var(f"operand.{k}", shape) for k, shape in enumerate(shapes.operands))
     indices = tuple((name, Sym(name)) for name in op.indices)
     return Goal(Node(op.name, operands, indices, shapes.result), state.open_domains())
-
-
-def is_only_in_rules(name: str, ops: OpTable) -> bool:
-    """Whether it asks about a deref, as `addr` does. No program holds one, but lowering an access may."""
-    op = ops[name]
-    return op.kind is Kind.ALU and bool(op.deref_sources) and not op.has_meaning
 
 
 def _statics(term: Term) -> list[Static]:

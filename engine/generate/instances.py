@@ -7,7 +7,7 @@ from typing import Any
 
 from nirsat.engine.generate.chains import Chains
 from nirsat.engine.generate.frames import Frame, vector_type
-from nirsat.engine.generate.goals import Goal, Unfit, is_only_in_rules
+from nirsat.engine.generate.goals import Goal, Unfit
 from nirsat.engine.generate.roles import memories_of
 from nirsat.engine.generate.types import chance
 from nirsat.engine.generate.unknowns import Unknowns
@@ -82,7 +82,7 @@ class Instantiation:
 
     def _show(self, term: Term) -> None:
         frame = self.frame
-        if isinstance(term, Node) and is_only_in_rules(term.op, self.ops):
+        if isinstance(term, Node) and self.ops[term.op].asks_about_deref:
             self._access(term.operands[0])
         elif isinstance(term, Node) and self.ops[term.op].kind is Kind.DEREF:
             self._access(term)
@@ -170,7 +170,7 @@ class Instantiation:
 
     def _operation(self, node: Node) -> Instr:
         op, frame = self.ops[node.op], self.frame
-        if is_only_in_rules(node.op, self.ops):
+        if op.asks_about_deref:
             return self.chains.deref(node.operands[0], self.chains.any_type(node.operands[0]))
         indices = {name: self.unknowns.of(value) for name, value in node.indices}
         if node.op == EITHER:

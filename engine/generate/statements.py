@@ -14,8 +14,7 @@ from nirsat.engine.generate.values import ValueBuilder
 from nirsat.engine.ir.cfg import phi_after
 from nirsat.engine.ir.derefs import cast
 from nirsat.engine.ir.flags import GENERIC, GLOBAL, SHARED, SSBO
-from nirsat.engine.ir.memories import place_variables
-from nirsat.engine.ir.program import Block, Function, If, Instr, Kind, Loop, Program
+from nirsat.engine.ir.program import Block, If, Instr, Kind, Loop, Program
 from nirsat.engine.ir.types import Vector
 from nirsat.engine.language.library import Library
 from nirsat.engine.support.errors import Source
@@ -29,11 +28,8 @@ def draw_program(
     """In deref form, with every layout stated. With `is_wide`, it computes with any ALU operation."""
     program = Program(stage, Source("generated"), formats=dict(formats))
     builder = ValueBuilder(random, program, library)
-    declared = Declarations(builder)
-    _Statements(builder, Accesses(builder, declared), is_wide).sequence(0)
-    program.functions.append(Function("main", builder.body, declared.locals, attributes=("entrypoint",)))
-    place_variables(program)
-    return program
+    _Statements(builder, Accesses(builder, Declarations(builder)), is_wide).sequence(0)
+    return builder.finish()
 
 
 class _Statements:

@@ -89,6 +89,11 @@ class Op:
     def gives_float(self) -> bool:
         return bool(self.result and self.result.is_float)
 
+    @property
+    def asks_about_deref(self) -> bool:
+        """As `addr` does. No program holds one, but lowering an access may."""
+        return self.kind is Kind.ALU and bool(self.deref_sources) and not self.has_meaning
+
     @cached_property
     def lanewise(self) -> bool:
         shapes = [self.result, *(operand.shape for operand in self.operands)]

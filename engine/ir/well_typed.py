@@ -151,8 +151,7 @@ def _signature_problem(instr: Instr, op: Op) -> str | None:
 @lru_cache(maxsize=1 << 12)  # programs repeat few combinations of shapes
 def _shapes_problem(op: Op, kind: Kind, uncast: int | None, result: _Shape, *sources: _Shape) -> str | None:
     """`uncast` is the position of the first source that should be a deref and is not."""
-    asks_about_deref = op.kind is Kind.ALU and op.deref_sources and not op.has_meaning  # such as `addr`
-    if asks_about_deref or op.name in _ONLY_IN_RULES:
+    if op.asks_about_deref or op.name in _ONLY_IN_RULES:
         return f"{op.name} exists only in rules"
     if op.kind is not kind:
         return f"{op.name} is written {'with' if op.kind is Kind.INTRINSIC else 'without'} '@'"

@@ -56,6 +56,10 @@ class Lowerer:
             other.saturator = self.saturator.without(options.without)
         return other
 
+    def without(self, *names: str) -> Lowerer:
+        """One that also leaves out these rules or rule sets."""
+        return self.varied(replace(self.options, without=(*self.options.without, *names)))
+
     def lower(self, source: Program, observe: Callable[[Round], None] | None = None) -> Lowering:
         """`source` has its formats and layouts, and is left as it is."""
         lowering = self.start(source, observe)

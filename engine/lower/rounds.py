@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -51,6 +52,16 @@ class Lowering:
     rounds: list[tuple[str, Saturation]] = field(default_factory=list)
     runaways: list[Rule] = field(default_factory=list)  # left out, because they do not end on this program
     addressing: frozenset[Rule] = frozenset()  # the rules of earlier passes that give derefs their addresses
+
+    @property
+    def matches(self) -> Counter[str]:
+        """By rule, over all rounds. A fact's are not counted."""
+        return sum((outcome.matches for _, outcome in self.rounds), Counter[str]())
+
+    @property
+    def fired(self) -> set[str]:
+        """Rules and facts. A rule that ran away and was left out is not among them."""
+        return {name for _, outcome in self.rounds for name in (*outcome.matches, *outcome.facts)}
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Container
 
 from nirsat.engine.egraph.contents import asks_for_address
 from nirsat.engine.egraph.snapshot import ENode
@@ -20,6 +21,7 @@ from nirsat.engine.target.description import Target
 # Between equal costs, fewer and narrower nodes win.
 _PER_NODE = 2.0**-12
 _PER_BIT = 2.0**-18
+_RELUCTANT = 1000.0  # the cost of a last resort
 _PRICED = (ALU, Kind.INTRINSIC, TEX, Kind.CALL)
 _FREE = ("Const", "Result", "Skip", "Yield", "Then")
 
@@ -105,6 +107,21 @@ class Prices:
                 f": it has no such instruction at {shaped.bits}x{shaped.components}, and no rule replaces it"
             )
         return NirsatError(message, program.place(origin if derefs else instr))
+
+
+class Lenient(Prices):
+    """Allows, as a last resort, the operations of these kinds that the target lacks. The interpreter runs them."""
+
+    def __init__(self, target: Target, ops: OpTable, kinds: Container[Kind]) -> None:
+        super().__init__(target, ops)
+        self.kinds = kinds
+
+    def of_node(self, node: ENode, first_operand: ENode | None) -> float | None:
+        cost = super().of_node(node, first_operand)
+        return _RELUCTANT if cost is None and self.ops[node.op].kind in self.kinds else cost
+
+    def refusal(self, program: Program, source: Program) -> None:
+        return None
 
 
 def _why_not_copied(instr: Instr) -> str:

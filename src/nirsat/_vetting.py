@@ -38,8 +38,7 @@ def refuse_wrong_rules(lowering: Lowering, setup: Setup) -> None:
 
 def _proofs(lowering: Lowering, lowerer: Lowerer) -> Iterator[Proof]:
     library = lowerer.library
-    fired = {name for _, outcome in lowering.rounds for name in (*outcome.matches, *outcome.facts)}
-    fired.update(rule.name for rule in lowering.runaways)
+    fired = lowering.fired | {rule.name for rule in lowering.runaways}
     places = library.declarations.format_places
     formats = frozenset(
         name

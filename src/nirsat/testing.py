@@ -23,7 +23,6 @@ from nirsat.engine.cases.case_files import print_cases
 from nirsat.engine.check.contents import PALETTES, Style
 from nirsat.engine.check.inputs import Inputs
 from nirsat.engine.check.report import Report
-from nirsat.engine.fuzz.trials import fired_in
 from nirsat.engine.generate import STAGES, draw_formats, draw_intrinsic, draw_text
 from nirsat.engine.generate.goals import Unfit
 from nirsat.engine.generate.matching import Matching
@@ -204,7 +203,7 @@ class _Firings:
         self.own |= {
             rule.name: rule for rule in own if rule.name not in dropped and rule.ruleset not in dropped
         }
-        self.fired |= fired_in(setup.lowerer.lower(program))
+        self.fired |= setup.lowerer.lower(program).fired
         self.lowerings += 1
 
 
