@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import NamedTuple
 
-from nirsat.engine.check.wording import Byte, event_in_words, place_in_words
+from nirsat.engine.check.wording import Byte, bytes_of, event_in_words, place_in_words
 from nirsat.engine.interpreter import Outcome
 from nirsat.engine.interpreter.effects import Effect, End, Event, Ordered, Origin
 from nirsat.engine.interpreter.machine import MEMORY_NAMES
@@ -145,7 +145,7 @@ def _wrote(written: dict[Byte, int], word: list[Byte]) -> str:
 
 def _other_order(a: list[Ordered], b: list[Ordered]) -> Iterator[Difference]:
     """B has each of A's atomic and volatile scalars, whole and in order, and no other that anyone could notice."""
-    position, own = 0, {byte for access in a for byte in _bytes_of(access)}
+    position, own = 0, {byte for access in a for byte in bytes_of(access)}
     for wanted in [*a, None]:
         while position < len(b) and not (wanted and _parts(wanted, b, position)):
             if _is_noticeable(extra := b[position], own):
@@ -187,22 +187,18 @@ def _is_noticeable(extra: Ordered, own: set[Byte]) -> bool:
     """An atomic may do the work of a plain access, or read before it updates."""
     if extra.flags & VOLATILE:
         return True
-    return extra.action == "store" and not own.isdisjoint(_bytes_of(extra))
+    return extra.action == "store" and not own.isdisjoint(bytes_of(extra))
 
 
 def _other_data(wanted: Ordered, parts: list[Ordered]) -> Iterator[Difference]:
     """Others may see each value, even one that is then overwritten."""
-    left = dict(zip(_bytes_of(wanted), wanted.data, strict=False))
-    right = {byte: x for part in parts for byte, x in zip(_bytes_of(part), part.data, strict=False)}
+    left = dict(zip(bytes_of(wanted), wanted.data, strict=False))
+    right = {byte: x for part in parts for byte, x in zip(bytes_of(part), part.data, strict=False)}
     for byte, value in left.items():
         if right.get(byte) != value and not are_nans(left, right, byte):
             scalar = list(left)
             text = f"in {_in_words(wanted)}, A {_wrote(left, scalar)} and B {_wrote(right, scalar)}"
             yield Difference(text, byte, (wanted, parts[-1]))
-
-
-def _bytes_of(access: Ordered) -> list[Byte]:
-    return [Byte(access.object, offset) for offset in range(access.offset, access.offset + access.size)]
 
 
 def _in_words(access: Ordered) -> str:

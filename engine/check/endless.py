@@ -78,7 +78,7 @@ class _Loop:
         self.blocks = [graph.blocks[position] for position in regions.of_loop(loop)]
         self.homes = {instr: block for block in self.blocks for instr in block.instrs}
         self.graph, self.loop = graph, loop
-        self.phis = [instr for instr in self.blocks[0].instrs if instr.kind is Kind.PHI]
+        self.phis = self.blocks[0].phis
         self.counted = {each.test: each for instr in self.homes for each in self._counted(instr)}
 
     def _counted(self, test: Instr) -> Iterator[_Counted]:

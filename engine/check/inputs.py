@@ -40,6 +40,10 @@ class Trial:
         """Those that either program read."""
         return self.contents.cells | self.second.contents.cells if self.second else self.contents.cells
 
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [self.outcome, self.second.outcome] if self.second else [self.outcome]
+
     def case(self) -> Case:
         assert self.contents.binding is not None
         binding = self.contents.binding

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from nirsat.engine.check.compare import Difference
-from nirsat.engine.check.wording import Byte, place_in_words
+from nirsat.engine.check.wording import Byte, bytes_of, place_in_words
 from nirsat.engine.interpreter import Outcome
 from nirsat.engine.interpreter.effects import Access
 from nirsat.engine.interpreter.subgroups import COLLECTIVES
@@ -45,10 +45,6 @@ def broken_promises(a: Outcome, b: Outcome, by_turns: bool) -> Iterator[Differen
         yield from () if by_turns else _uniform(a, b.accesses)
 
 
-def _bytes_of(access: Access) -> Iterator[tuple[str, int]]:
-    return ((access.object, offset) for offset in range(access.offset, access.offset + access.size))
-
-
 def _verb(access: Access) -> str:
     return "writes" if access.is_store else "reads"
 
@@ -57,28 +53,28 @@ def _weaker(a: list[Access], b: list[Access]) -> Iterator[Difference]:
     """Where all of A's loads or stores of a byte are coherent, volatile or atomic, B has no plain one."""
     objects = {access.object for access in a if access.manner.flags & _DEMANDS}
     plain = [access for access in b if access.object in objects and not access.manner.flags & _DEMANDS]
-    demanded: dict[tuple[bool, tuple[str, int]], int] = {}
+    demanded: dict[tuple[bool, Byte], int] = {}
     for access in (access for access in a if plain and access.object in objects):
-        for byte in _bytes_of(access):
+        for byte in bytes_of(access):
             if demanded.get((access.is_store, byte)) != 0:
                 demanded[access.is_store, byte] = access.manner.flags & _DEMANDS
     for access in plain:
         # A load that is wider than A's may take bytes along that it then drops.
-        known = [demanded[key] for byte in _bytes_of(access) if (key := (access.is_store, byte)) in demanded]
+        known = [demanded[key] for byte in bytes_of(access) if (key := (access.is_store, byte)) in demanded]
         if known and all(known):
             place = place_in_words(Byte(access.object, access.offset))
             yield Difference(f"A {_verb(access)} {place} as {flag_names(known[0], ACCESS)}, and B does not")
 
 
 def _changing(a: list[Access], b: list[Access]) -> Iterator[Difference]:
-    def false_promises(accesses: list[Access]) -> dict[tuple[str, int], None]:
+    def false_promises(accesses: list[Access]) -> dict[Byte, None]:
         promised = [x for x in accesses if x.manner.flags & _UNCHANGING and not x.is_store]
         objects = {access.object for access in promised}
-        written = {byte for x in accesses if x.is_store and x.object in objects for byte in _bytes_of(x)}
-        return {byte: None for x in promised if written for byte in _bytes_of(x) if byte in written}
+        written = {byte for x in accesses if x.is_store and x.object in objects for byte in bytes_of(x)}
+        return {byte: None for x in promised if written for byte in bytes_of(x) if byte in written}
 
     if (broken := false_promises(b)) and not false_promises(a):
-        place = place_in_words(Byte(*next(iter(broken))))
+        place = place_in_words(next(iter(broken)))
         yield Difference(
             f"B reads {place} as reorderable, which promises that it never changes, but it is written"
         )

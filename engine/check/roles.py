@@ -100,10 +100,9 @@ class Roles:
                     for origin in self._origins((value, lane), _through_resizes):
                         self.compared.setdefault(origin, []).append(constant)
         elif instr.kind is Kind.ALU and instr.op in self.ops:
-            for operand, source in zip(self.ops[instr.op].operands, instr.srcs, strict=False):
-                if operand.shape.is_float:
-                    for lane in range(source.components):
-                        self.floats.update(self._origins((source, lane)))
+            for source in (instr.srcs[k] for k in self.ops[instr.op].float_sources):
+                for lane in range(source.components):
+                    self.floats.update(self._origins((source, lane)))
 
     def _note_pointer(self, value: Instr, modes: int) -> None:
         for origin in self._origins((value, 0), _through_address_arithmetic):

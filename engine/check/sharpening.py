@@ -91,26 +91,22 @@ class Sharpening:
                 self._learn(trial)
 
     def _blocks(self, trial: Trial) -> set[tuple[int, int]]:
-        outcomes = [trial.outcome, trial.second.outcome] if trial.second else [trial.outcome]
-        return {(side, block) for side, outcome in enumerate(outcomes, 1) for block in outcome.reached}
+        return {(side, block) for side, outcome in enumerate(trial.outcomes, 1) for block in outcome.reached}
 
     def _repeated(self, trial: Trial) -> set[tuple[int, int, str]]:
         """The blocks that ran more often than their loop was entered."""
-        outcomes = [trial.outcome, trial.second.outcome] if trial.second else [trial.outcome]
         return {
             (side, block, "again")
-            for (side, entries), outcome in zip(self._repeatable.items(), outcomes, strict=False)
+            for (side, entries), outcome in zip(self._repeatable.items(), trial.outcomes, strict=False)
             for block, entry in entries.items()
             if outcome.hits[block] > outcome.hits[entry]
         }
 
     def _learn(self, trial: Trial) -> None:
-        if trial.outcome.stop or (trial.second and trial.second.outcome.stop):
+        if any(outcome.stop for outcome in trial.outcomes):
             return
         blocks = self._blocks(trial)
-        features: set[object] = {*blocks, *trial.outcome.decided}
-        features |= trial.second.outcome.decided if trial.second else set()
-        features |= self._repeated(trial)
+        features = set[object]().union(blocks, self._repeated(trial), *(x.decided for x in trial.outcomes))
         if not features <= self._features:
             self._bases.append(trial)
             self._features |= features

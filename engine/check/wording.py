@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from nirsat.engine.interpreter.effects import End, Event
+from nirsat.engine.interpreter.effects import Access, End, Event, Ordered
 from nirsat.engine.interpreter.machine import OUTPUTS
 from nirsat.engine.interpreter.stage_io import CELL, SLOT, VERTEX
 from nirsat.engine.ir.flags import mode_names
@@ -18,6 +18,10 @@ class Byte(NamedTuple):
         """The bytes of the aligned scalar that this one is part of, lowest first."""
         start = self.offset - self.offset % size
         return [Byte(self.object, offset) for offset in range(start, start + size)]
+
+
+def bytes_of(access: Access | Ordered) -> list[Byte]:
+    return [Byte(access.object, offset) for offset in range(access.offset, access.offset + access.size)]
 
 
 def place_in_words(byte: Byte) -> str:

@@ -96,9 +96,8 @@ class Compiler(Operations):
     def _function(self) -> Compiled:
         live = [block for block in self.graph.blocks if block in self.graph.reachable]
         for block in live:
-            for phi in block.instrs:
-                if phi.kind is Kind.PHI:
-                    self.results[phi] = self.fresh(phi.bits, phi.components)
+            for phi in block.phis:
+                self.results[phi] = self.fresh(phi.bits, phi.components)
         self.line("at = 0")
         with self.under("while True"):
             for start in range(0, len(live), _BLOCKS_PER_GUARD):
@@ -142,8 +141,7 @@ class Compiler(Operations):
         return self.value(self.results[instr])
 
     def _edge(self, target: Block) -> None:
-        phis = [instr for instr in target.instrs if instr.kind is Kind.PHI]
-        if phis:
+        if phis := target.phis:
             sources = [self._value_of(phi.srcs[(phi.preds or []).index(self.block)]) for phi in phis]
             targets = tuple_of(lane for phi in phis for lane in self._value_of(phi).lanes)
             self.line(f"{targets} = {self.chosen([lane for source in sources for lane in source.lanes])}")

@@ -83,15 +83,14 @@ class ControlledCompiler(Compiler):
         for store, steps in rehearsals:
             self._rehearse(store, steps)
 
-    def _payloads(self, store: Instr) -> list[int]:
-        return payloads(store, self.library.ops)
+    def _places(self, store: Instr) -> list[Instr]:
+        return [x for k, x in enumerate(store.srcs) if k not in payloads(store, self.library.ops)]
 
     def _address_steps(self, store: Instr, region: range) -> list[Instr] | None:
         """What in the region computes a store's place, if that can be done before the branch."""
         if not only_stores(store, self.library.ops) or self._rehearsed > _MOST_REHEARSED:
             return None
-        places = [x for k, x in enumerate(store.srcs) if k not in self._payloads(store)]
-        needed = closure(places, lambda instr: instr.srcs if self.homes[instr] in region else ())
+        needed = closure(self._places(store), lambda instr: instr.srcs if self.homes[instr] in region else ())
         steps = [instr for instr in needed if self.homes[instr] in region]
         outside = (self.graph.blocks[self.homes[instr]] for instr in needed.difference(steps))
         if any(effect_of(instr, self.library.ops) in (Effect.READS, Effect.WRITES) for instr in steps):
@@ -108,7 +107,7 @@ class ControlledCompiler(Compiler):
     def _rehearse(self, store: Instr, steps: list[Instr]) -> None:
         results, instr, site = self.results, self.instr, self.site
         self.results = ChainMap({}, results)
-        for source in (store.srcs[k] for k in self._payloads(store)):
+        for source in (store.srcs[k] for k in payloads(store, self.library.ops)):
             if source not in results or source not in steps:
                 self.results[source] = self._stand_in(source, store, steps)
         self._tell(self.tracer.rehearse)
@@ -122,8 +121,7 @@ class ControlledCompiler(Compiler):
 
     def _stand_in(self, payload: Instr, store: Instr, steps: list[Instr]) -> Operand:
         """Any value will do, unless the place is computed from it too."""
-        places = [x for k, x in enumerate(store.srcs) if k not in self._payloads(store)]
-        is_needed = payload in places or any(payload in step.srcs for step in steps)
+        is_needed = payload in self._places(store) or any(payload in step.srcs for step in steps)
         known = self.results.get(payload) if is_needed else None
         return known or literal(payload.bits, [0] * payload.components)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from nirsat.engine.interpreter.dependence import Dependence, Source, Sources
 from nirsat.engine.interpreter.dispatch import Interpreter
-from nirsat.engine.interpreter.outcome import LASTING, Outcome
+from nirsat.engine.interpreter.outcome import Outcome
 from nirsat.engine.interpreter.stage_io import PLAIN_PLACES
 from nirsat.engine.ir.program import Kind, Program
 from nirsat.engine.language.library import Library
@@ -60,8 +60,7 @@ class Audit:
         for index, (argument, view) in enumerate(zip(again.case.args, again.views, strict=True)):
             if view is None or again.stop:
                 continue
-            shown = again.content(index) if argument.kind in LASTING else None
-            for position in {*(shown or ()), *argument.expect}:
+            for position in {*(again.content(index) or ()), *argument.expect}:
                 if own := self.dependence.of_element(
                     view.object, view.start + position * view.stride, view.size
                 ):

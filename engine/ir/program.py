@@ -112,6 +112,10 @@ class Block:
 
     instrs: list[Instr] = field(default_factory=list)
 
+    @property
+    def phis(self) -> list[Instr]:
+        return [instr for instr in self.instrs if instr.kind is PHI]
+
 
 @dataclass(eq=False, slots=True)
 class If:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from operator import attrgetter
 
 from nirsat.engine.ir.cfg import first_block, is_empty, jump_of, last_block, splice
@@ -9,27 +10,22 @@ from nirsat.engine.ir.closure import closure
 from nirsat.engine.ir.ops import WRITES, OpTable
 from nirsat.engine.ir.program import PHI, Block, Body, If, Instr, Loop, blocks, nodes
 from nirsat.engine.passes.effects import effect_of
-from nirsat.engine.passes.floating import arms, pairs
+from nirsat.engine.passes.floating import arms, pairs, pinned
 
 
 def remove_dead_code(body: Body, ops: OpTable) -> None:
     while True:
-        pending: list[Instr] = []
-        optional: dict[Block, None] = {}  # the blocks that hold something that may go
-        for node in nodes(body):
-            if isinstance(node, If):
-                pending.append(node.condition)
-            elif isinstance(node, Block):
-                for instr in node.instrs:
-                    if effect_of(instr, ops) is WRITES:
-                        pending.append(instr)
-                    else:
-                        optional[node] = None
-        live = closure(pending, attrgetter("srcs"))
-        for block in optional:
-            block.instrs = list(filter(live.__contains__, block.instrs))
+        sweep(body, lambda instr: effect_of(instr, ops) is WRITES)
         if not _drop_idle_branches(body):
             return
+
+
+def sweep(body: Body, is_kept: Callable[[Instr], bool]) -> None:
+    """Removes what neither a branch nor an instruction that is kept needs."""
+    conditions = [node.condition for node in nodes(body) if isinstance(node, If)]
+    live = closure([*conditions, *filter(is_kept, pinned(body))], attrgetter("srcs"))
+    for block in blocks(body):
+        block.instrs = list(filter(live.__contains__, block.instrs))
 
 
 def _drop_idle_branches(body: Body) -> bool:

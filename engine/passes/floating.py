@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from itertools import filterfalse
 from typing import cast
 
@@ -51,6 +51,16 @@ def operands_of_skeleton(body: Body) -> list[Instr]:
         elif isinstance(node, If):
             found.append(node.condition)
     return found
+
+
+def replace_uses(body: Body, new: Mapping[Instr, Instr]) -> None:
+    """Those of the skeleton. A floating value keeps its operands."""
+    for node in nodes(body):
+        if isinstance(node, Block):
+            for instr in node.instrs:
+                instr.srcs = [new.get(src, src) for src in instr.srcs]
+        elif isinstance(node, If):
+            node.condition = new.get(node.condition, node.condition)
 
 
 def everything(body: Body) -> list[Instr]:

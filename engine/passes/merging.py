@@ -17,7 +17,7 @@ from nirsat.engine.ir.flags import ACCESS
 from nirsat.engine.ir.ops import READS, WRITES, OpTable
 from nirsat.engine.ir.program import JUMP, PHI, Block, Body, If, Instr, Loop, nodes
 from nirsat.engine.passes.effects import effect_of, summary_of
-from nirsat.engine.passes.floating import arms, operands_of_skeleton, pairs, pinned, postorder
+from nirsat.engine.passes.floating import arms, operands_of_skeleton, pairs, pinned, postorder, replace_uses
 
 _REACH = 8  # branches that one may move past
 _MOST_VALUES = 400  # that are examined for one branch
@@ -34,10 +34,6 @@ class _Touches(IntEnum):
 class _Diamond:
     branch: If
     after: Block
-
-    @property
-    def phis(self) -> list[Instr]:
-        return [instr for instr in self.after.instrs if instr.kind is PHI]
 
 
 def merge_branches(body: Body, ops: OpTable) -> bool:
@@ -79,7 +75,7 @@ class _Merger:
             return False
         if self._may_end(between) and any(instr.kind is not PHI for instr in pinned([second.branch])):
             return False  # even a load of what never changes may rely on that guard
-        dependent = self._dependents(second, set(first.phis), set(pinned(between)))
+        dependent = self._dependents(second, set(first.after.phis), set(pinned(between)))
         if dependent is None:
             return False
         _join(first, second, dependent)
@@ -107,7 +103,7 @@ class _Merger:
     def _dependents(self, second: _Diamond, results: set[Instr], late: set[Instr]) -> list[Instr] | None:
         """The moves and swizzles of `results` that the branch uses, or None if it cannot do without `late`."""
         branch = second.branch
-        used = operands_of_skeleton([*branch.then, *branch.otherwise, Block(second.phis)])
+        used = operands_of_skeleton([*branch.then, *branch.otherwise, Block(second.after.phis)])
         floating: dict[Instr, None] = {}
         done = set[Instr]()
         for instr in walk(used, lambda instr: () if instr in self.fixed else instr.srcs):
@@ -129,7 +125,7 @@ class _Merger:
 
 
 def _join(first: _Diamond, second: _Diamond, dependent: list[Instr]) -> None:
-    results, later_results = first.phis, second.phis
+    results, later_results = first.after.phis, second.after.phis
     for into, arm in (
         (first.branch.then, second.branch.then),
         (first.branch.otherwise, second.branch.otherwise),
@@ -142,11 +138,7 @@ def _join(first: _Diamond, second: _Diamond, dependent: list[Instr]) -> None:
         for value in dependent:
             inside[value] = twin = copy.copy(value)
             twin.srcs = [inside.get(src, src) for src in value.srcs]
-        for instr in pinned(arm):
-            instr.srcs = [inside.get(src, src) for src in instr.srcs]
-        for node in nodes(arm):
-            if isinstance(node, If):
-                node.condition = inside.get(node.condition, node.condition)
+        replace_uses(arm, inside)
         for phi in later_results:
             assert phi.preds
             position = phi.preds.index(last_block(arm))

@@ -62,5 +62,5 @@ def _repeated_test(
         return branch.condition
     # A negation is only worth it where the branch then goes.
     is_idle = may_negate and is_empty(branch.then) and is_empty(branch.otherwise)
-    is_alone = sum(instr.kind is PHI for instr in block.instrs) == 1
+    is_alone = len(block.phis) == 1
     return Instr(ALU, "inot", [branch.condition], 1, 1, line=branch.line) if is_idle and is_alone else None

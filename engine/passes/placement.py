@@ -6,7 +6,7 @@ from itertools import filterfalse
 
 from nirsat.engine.ir.cfg import FlowGraph, jump_of
 from nirsat.engine.ir.ops import OpTable
-from nirsat.engine.ir.program import CONST, PHI, Block, Body, Instr, is_vector, known_lanes
+from nirsat.engine.ir.program import CONST, Block, Body, Instr, is_vector, known_lanes
 from nirsat.engine.passes.floating import everything, postorder
 from nirsat.engine.passes.frequency import frequencies
 from nirsat.engine.passes.numbering import is_speculable
@@ -73,7 +73,7 @@ def _order(graph: FlowGraph, residents: dict[Block, list[Instr]]) -> None:
         end = len(block.instrs) - bool(jump_of(block))
         wanted = block.instrs[:end] + residents[block][::-1] + block.instrs[end:]
         here = set(residents[block])
-        block.instrs = [instr for instr in block.instrs if instr.kind is PHI]
+        block.instrs = block.phis
         done.update(dict.fromkeys(block.instrs))
         for root in filterfalse(done.__contains__, wanted):
             for instr in postorder(root, done):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TypeAlias
 
 from nirsat.engine.ir.cfg import Edges, FlowGraph, first_block, jump_of, last_block, splice
-from nirsat.engine.ir.program import ALU, CONST, PHI, Block, Body, If, Instr, nodes, undefined
+from nirsat.engine.ir.program import ALU, CONST, Block, Body, If, Instr, nodes, undefined
 from nirsat.engine.passes.floating import arms, pairs
 
 Known: TypeAlias = tuple[tuple[Instr, bool], ...]  # tests with their outcomes, the latest first
@@ -35,7 +35,7 @@ def prune_branches(body: Body) -> dict[Instr, Instr] | bool:
     replaced: dict[Instr, Instr] = {}
     _inline(body, decided, live, replaced)
     for block, preds in Edges(body).preds.items():
-        for phi in (instr for instr in block.instrs if instr.kind is PHI):
+        for phi in block.phis:
             sources = dict(zip(phi.preds or (), phi.srcs, strict=True))
             phi.srcs = [
                 sources[pred] if pred in live else undefined(phi.bits, phi.components) for pred in preds

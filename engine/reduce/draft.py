@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from operator import attrgetter
 from typing import TypeAlias
 
 from nirsat.engine.ir.cfg import Edges, FlowGraph, first_block
-from nirsat.engine.ir.closure import closure
 from nirsat.engine.ir.ops import WRITES, OpTable
-from nirsat.engine.ir.program import ALU, PHI, Block, Body, If, Instr, Program, blocks, constant, nodes
+from nirsat.engine.ir.program import ALU, PHI, Block, Body, Instr, Program, constant
 from nirsat.engine.ir.validate import validate
 from nirsat.engine.passes.copying import copy_program
+from nirsat.engine.passes.dead_code import sweep
 from nirsat.engine.passes.effects import effect_of
-from nirsat.engine.passes.floating import operands_of_skeleton, pinned
+from nirsat.engine.passes.floating import operands_of_skeleton, pinned, replace_uses
 from nirsat.engine.passes.phis import redundant_phis
 from nirsat.engine.passes.pruning import prune_branches
 from nirsat.engine.passes.table import Passes
@@ -54,7 +53,7 @@ class Draft:
             return None
         for body in self.program.bodies():
             _substitute(body, redundant_phis(body))
-            self._sweep(body)
+            sweep(body, lambda instr: instr in self.unused or self.is_statement(instr))
         if self.unused.isdisjoint(self.program.instrs()):
             self.passes.run(self.program, "dead-code")  # for the branches and loops that are now idle
         return self.program
@@ -87,13 +86,6 @@ class Draft:
                 yield from self._with_new_operands(operand)
         yield instr
 
-    def _sweep(self, body: Body) -> None:
-        roots = [x for x in pinned(body) if x in self.unused or self.is_statement(x)]
-        roots += [node.condition for node in nodes(body) if isinstance(node, If)]
-        live = closure(roots, attrgetter("srcs"))
-        for block in blocks(body):
-            block.instrs = [instr for instr in block.instrs if instr in live]
-
 
 def is_valid(program: Program, ops: OpTable) -> bool:
     try:
@@ -123,7 +115,7 @@ def _is_move(instr: Instr) -> bool:
 
 def _complete_phis(body: Body) -> None:
     for block, preds in Edges(body).preds.items():
-        for phi in (instr for instr in block.instrs if instr.kind is PHI):
+        for phi in block.phis:
             sources = dict(zip(phi.preds or (), phi.srcs, strict=True))
             phi.srcs, phi.preds = [sources.get(pred) or filled(phi, 0) for pred in preds], list(preds)
 
@@ -136,9 +128,4 @@ def _substitute(body: Body, replaced: Mapping[Instr, Instr]) -> None:
             value = replaced[value]
         return value
 
-    for node in nodes(body):
-        if isinstance(node, If):
-            node.condition = final(node.condition)
-        elif isinstance(node, Block):
-            for instr in node.instrs:
-                instr.srcs = list(map(final, instr.srcs))
+    replace_uses(body, {value: final(value) for value in replaced})

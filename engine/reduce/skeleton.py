@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from nirsat.engine.ir.cfg import Edges, first_block, jump_of, last_block, splice
-from nirsat.engine.ir.program import PHI, Block, Body, If, Instr, Loop, blocks, nodes
+from nirsat.engine.ir.program import Block, Body, If, Instr, Loop, blocks, nodes
 from nirsat.engine.passes.floating import arms, pinned
 from nirsat.engine.reduce.draft import Change, Draft, become, filled, move
 
@@ -51,7 +51,7 @@ def _unwrap(draft: Draft, function: Body, loop: Loop) -> None:
     for block in jumping:
         block.instrs.pop()
     last: dict[Instr, Instr] = {}
-    for phi in _phis(first_block(loop.body)):
+    for phi in first_block(loop.body).phis:
         incoming = sorted(zip(phi.preds or (), phi.srcs, strict=True), key=lambda edge: edge[0] in own)
         last[phi] = incoming[-1][1]
         become(phi, move(incoming[0][1]))
@@ -82,9 +82,5 @@ def _inline(function: Body, loop: Loop, rest: Body | None) -> None:
 
 
 def _keep_one_source(block: Block) -> None:
-    for phi in _phis(block):
+    for phi in block.phis:
         become(phi, move(phi.srcs[-1]) if phi.srcs else filled(phi, 0))
-
-
-def _phis(block: Block) -> list[Instr]:
-    return [instr for instr in block.instrs if instr.kind is PHI]

@@ -35,7 +35,7 @@ class GotoReader(BodyReader):
             graph.succs[block] = [*dict.fromkeys(map(self._labelled, goto.names))]
         self._link_phis()
         for block, preds in Flow([*graph.succs], graph.succs).preds.items():
-            for phi in [instr for instr in block.instrs if instr.kind is Kind.PHI]:
+            for phi in block.phis:
                 self._through_register(phi, preds, builder)
         for deref, _, key, _ in self.subscripts:
             deref.srcs.append(builder.constant(*key))
