@@ -36,6 +36,11 @@ class Input:
     def is_spirv(self) -> bool:
         return self.data.startswith(_SPIRV_MAGIC) or self.name.endswith(".spv")
 
+    def as_text(self) -> Source:
+        """Round its shaders, a log holds whatever the application printed, in any encoding."""
+        is_log = b"MESA_SHADER_" in self.data
+        return decode(self.data.decode(errors="replace").encode() if is_log else self.data, self.name)
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -103,9 +108,7 @@ def _read_text(
 
     if reading.spec:
         raise NirsatError(f"{given.name} is NIR text, which has no specialisation constants")
-    # Round its shaders, a log holds whatever the application printed, in any encoding.
-    data = given.data.decode(errors="replace").encode() if b"MESA_SHADER_" in given.data else given.data
-    program = parse_nir(decode(data, given.name), library.ops, reading.shader, given.stand_ins)
+    program = parse_nir(given.as_text(), library.ops, reading.shader, given.stand_ins)
     validate(program, library.ops)
     target.require_stage(program)
     target.require_address_bits(program)

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Unpack
 
-from nirsat._planning import DEFAULT_PASSES, listed_shaders, plan, require_count, subjects_of
+from nirsat._planning import DEFAULT_PASSES, plan, require_count, subjects_of
 from nirsat._setup import Settings, Setup, steps_of
-from nirsat._shader import ShaderLike
+from nirsat._shader import ShaderLike, listed_shaders
 from nirsat.engine.explore.rows import Row
 from nirsat.engine.read.inputs import read_program
 from nirsat.engine.support.errors import missing_extra

@@ -133,9 +133,7 @@ class WrongLowering(_Checked):
     def _is_beside_the_point(self, lowering: Lowering, setup: Setup) -> bool:
         """Whether no rule at fault has fired. A fact's matches are not counted."""
         return bool(self.original.rules) and not any(
-            setup.library.rules[name].kind == "fact" or saturation.matches.get(name)
-            for name in self.original.rules
-            for _, saturation in lowering.rounds
+            setup.library.rules[name].kind == "fact" or lowering.matches[name] for name in self.original.rules
         )
 
 

@@ -22,7 +22,7 @@ from nirsat.engine.read.inputs import Input
 from nirsat.engine.read.text.dumps import Dump, History, histories
 from nirsat.engine.read.text.stand_ins import stand_ins_for
 from nirsat.engine.support.errors import NirsatError, Source
-from nirsat.engine.support.files import decode, name_of, read_bytes
+from nirsat.engine.support.files import name_of, read_bytes
 from nirsat.engine.support.workers import NoAnswer
 
 _DECLARING = "NIR_DEBUG=print,print_struct_decls makes Mesa declare the structs of variables"
@@ -46,11 +46,7 @@ def check_log(
 
 def steps_of_log(path: Path, terms: Terms, jobs: int | None) -> tuple[int, Generator[Step]]:
     """How many there are, and the steps as they are judged."""
-    data = read_bytes(path)
-    # Round its shaders, a log holds whatever the application printed, in any encoding.
-    source = decode(
-        data.decode(errors="replace").encode() if b"MESA_SHADER_" in data else data, name_of(path)
-    )
+    source = Input(name_of(path), read_bytes(path)).as_text()
     shaders = _chosen(histories(source), terms.settings.get("shader"), source)
     pairs = [(each, a, b) for each in shaders for a, b in itertools.pairwise(each.dumps)]
     if not pairs:

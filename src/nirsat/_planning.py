@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from nirsat._experiment_files import read_experiment
 from nirsat._setup import Settings, Setup, guard_outputs, reading_of, several, steps_of
-from nirsat._shader import Shader, ShaderLike, input_of, settings_for
+from nirsat._shader import Shader, ShaderLike, input_of, listed_shaders, settings_for
 from nirsat.engine.egraph.exact import require_solver
 from nirsat.engine.explore.experiment import (
     LEAVABLE,
@@ -73,10 +73,6 @@ def plan(
         for target in _axes(sweep, settings)[0]:
             guard_outputs(files_in(folder), read, settings | {"target": target})
     return _experiment(programs, method, sweep, settings), means
-
-
-def listed_shaders(shaders: ShaderLike | Iterable[ShaderLike]) -> list[ShaderLike]:
-    return [shaders] if isinstance(shaders, Shader | str | os.PathLike) else list(shaders)
 
 
 def require_count(name: str, value: object) -> None:

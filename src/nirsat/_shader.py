@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeAlias, Unpack, cast
 
@@ -69,6 +70,10 @@ def input_of(shader: ShaderLike) -> Input:
     if not isinstance(shader, Shader):
         return open_input(Path(shader))
     return shader._origin or Input(f"{shader._program.source.name} (lowered)", str(shader).encode())
+
+
+def listed_shaders(shaders: ShaderLike | Iterable[ShaderLike]) -> list[ShaderLike]:
+    return [shaders] if isinstance(shaders, Shader | str | os.PathLike) else list(shaders)
 
 
 def settings_for(shader: ShaderLike, later: Settings) -> Settings:

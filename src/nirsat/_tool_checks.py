@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Generator, Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Unpack
 
 from nirsat._batches import WORKER_DIED, Call, Terms, work_through
 from nirsat._setup import Settings
-from nirsat._shader import Shader, ShaderLike, input_of, parse, settings_for
+from nirsat._shader import Shader, ShaderLike, input_of, listed_shaders, parse, settings_for
 from nirsat._warnings import issue_warnings
 from nirsat.engine.check.comparisons import ToolRun
 from nirsat.engine.check.report import DEFAULT_INPUTS
@@ -36,7 +35,7 @@ def check_against(
 
     A shader that cannot be read, or on which the command fails, has that for its verdict.
     """
-    listed = [shaders] if isinstance(shaders, Shader | str | os.PathLike) else list(shaders)
+    listed = listed_shaders(shaders)
     runs = list(tool_runs(listed, Command(command, timeout), Terms(settings, {}, inputs, seed), jobs))
     issue_warnings(warning for run in runs for warning in run.warnings)
     return runs
