@@ -6,7 +6,7 @@ from nirsat.engine.egraph.forms import Form
 from nirsat.engine.ir import types
 from nirsat.engine.ir.closure import walk
 from nirsat.engine.ir.formats import format_name
-from nirsat.engine.ir.ops import PHI_NOTES, OpTable
+from nirsat.engine.ir.ops import AS_OPERAND, NO_OPERAND, PHI_NOTES, OpTable
 from nirsat.engine.ir.program import ALU, DEREF, PHI, TEX, Body, Instr, Kind, Program, Variable
 from nirsat.engine.passes.floating import everything
 
@@ -74,6 +74,8 @@ class Contents:
             modes = srcs[0].number("modes") if srcs[0].kind is DEREF else None
             if len(srcs) > 1 and instr.kind is Kind.INTRINSIC:
                 self.aggregates += [s.type for s in srcs if s.type and not isinstance(s.type, types.Vector)]
+        if instr.kind is TEX:
+            self.forms.update(((NO_OPERAND, 1, 1, None), (AS_OPERAND, 32, 1, None)))
         if instr.kind is PHI:
             self.forms.update((note, instr.bits, instr.components, None) for note in PHI_NOTES)
         like = instr if instr.bits or not srcs else srcs[-1]  # with no result, it goes by its last operand

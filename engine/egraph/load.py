@@ -10,8 +10,9 @@ from nirsat.engine.egraph.attributes import Rows, attribute_rows
 from nirsat.engine.egraph.contents import Contents, op_name, wants_deref
 from nirsat.engine.ir import types
 from nirsat.engine.ir.flags import ADDRESSED, GENERIC
-from nirsat.engine.ir.ops import COUNTER, EITHER, PURE, STEPPED, Op, OpTable
+from nirsat.engine.ir.ops import AS_OPERAND, COUNTER, EITHER, NO_OPERAND, PURE, STEPPED, Op, OpTable
 from nirsat.engine.ir.program import CONST, DEREF, PHI, TEX, Block, If, Instr, Kind, nodes
+from nirsat.engine.ir.textures import hidden_from_rules
 from nirsat.engine.passes.counters import counters
 from nirsat.engine.passes.floating import pinned, postorder
 
@@ -29,6 +30,7 @@ class Loaded:
         self.nodes: dict[Instr, Op | None] = {}  # the values and derefs that are nodes; None: a constant
         self.statements: dict[Instr, Op] = {}
         self.addresses: dict[Instr, int] = {}  # for a deref, the number of its `addr`
+        self.stand_ins: dict[Instr | None, int] = {}  # for a texture instruction's derefs, and for no operand
         self.pinned = set(pinned(contents.body))
         self._leaves: set[Instr] = set()
         self._joins: list[int] = []  # the numbers of the inner nodes of phis
@@ -51,13 +53,46 @@ class Loaded:
         """The number under which the instruction is a value in the graph."""
         if instr.kind is DEREF:
             if instr not in self.addresses:
-                self.addresses[instr] = number = -1 - len(self.addresses)
+                self.addresses[instr] = number = self._spare_number()
                 self._row("addr", [number, instr.bits, instr.components, self.numbers[instr]])
             return self.addresses[instr]
         if instr not in self.nodes and instr not in self._leaves:
             self._leaves.add(instr)
             self._row("<leaf>", (self.numbers[instr], instr.bits, instr.components))
         return self.numbers[instr]
+
+    def _spare_number(self) -> int:
+        """For a node that no instruction stands for."""
+        return -1 - len(self.addresses) - len(self.stand_ins)
+
+    def operands(self, instr: Instr, op: Op) -> list[int]:
+        """The numbers of its node's operands."""
+        if op.optional:
+            return [self._texture_operand(instr, name) for name in op.optional]
+        pairs = zip(instr.srcs, op.operands, strict=True)
+        return [self.numbers[src] if operand.shape.is_deref else self.value(src) for src, operand in pairs]
+
+    def _texture_operand(self, instr: Instr, name: str) -> int:
+        src = instr.named.get(name)
+        if src and not (src.kind is DEREF and self.wants_deref(instr, instr.names.index(name))):
+            return self.value(src)
+        if src not in self.stand_ins:
+            self.stand_ins[src] = number = self._spare_number()
+            if src:
+                self._row(AS_OPERAND, (number, 32, 1, self.numbers[src]))
+            else:
+                self._row(NO_OPERAND, (number, 1, 1))
+        return self.stand_ins[src]
+
+    def _open_sizes(self, instr: Instr, op: Op) -> list[int]:
+        if not op.optional:
+            return [getattr(instr.srcs[position], axis) for position, axis in op.open_sizes]
+        sources = map(instr.named.get, op.optional)
+        shapes = [
+            (1, 1) if x is None else (32, 1) if x in self.stand_ins else (x.bits, x.components)
+            for x in sources
+        ]
+        return [shapes[position][axis == "components"] for position, axis in op.open_sizes]
 
     def _walk(self) -> None:
         numbers, phis = self.numbers, []
@@ -93,18 +128,17 @@ class Loaded:
         name = op_name(instr)
         op = self.table.get(name) if name in self.ops or instr.kind is DEREF else None
         indices = self._indices(instr, op) if op else None
-        if op is None or indices is None or op.kind is TEX:
+        if op is None or indices is None or (op.kind is TEX and hidden_from_rules(instr, op)):
             for position, src in enumerate(instr.srcs):
                 if src.kind is DEREF and not self.wants_deref(instr, position):
                     self.value(src)
             return
         is_deref = instr.kind is DEREF
         row = [number] if is_deref else [number, instr.bits, instr.components]
-        for src, operand in zip(instr.srcs, op.operands, strict=True):
-            row.append(self.numbers[src] if operand.shape.is_deref else self.value(src))
+        row += self.operands(instr, op)
         row += indices
-        for position, axis in op.open_sizes:
-            row.append(getattr(instr.srcs[position], axis))
+        if op.open_sizes:
+            row += self._open_sizes(instr, op)
         if is_deref:
             row += self._chain(instr, name)
         self._row(name, row)

@@ -10,7 +10,7 @@ from nirsat.engine.egraph.handles import Handle, Handles
 from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.ir.cfg import last_block, phi_after
 from nirsat.engine.ir.derefs import derived_type
-from nirsat.engine.ir.ops import MARKERS, Op
+from nirsat.engine.ir.ops import AS_OPERAND, MARKERS, Op
 from nirsat.engine.ir.program import (
     ALU,
     CONST,
@@ -24,6 +24,7 @@ from nirsat.engine.ir.program import (
     constant,
     swizzle,
 )
+from nirsat.engine.language.instructions import applied
 
 _FLOAT_FLAGS = frozenset({"exact", "sz", "inf", "nan"})
 _LONGEST_FORMULA = 200  # nodes
@@ -184,7 +185,7 @@ class Rebuilder:
             return constant(node.bits, *node.indices * node.components)
         if node.op == "Result":
             return srcs[0] if srcs else self.results[node.site or 0]
-        if node.op == "addr" or node.op in MARKERS:
+        if node.op in ("addr", AS_OPERAND) or node.op in MARKERS:
             return srcs[0]
         if node.op == "lane":
             return swizzle(srcs[0], *node.indices)
@@ -215,8 +216,8 @@ class Rebuilder:
     def _instr(self, node: ENode, srcs: list[Instr]) -> Instr:
         op = self.loaded.table[node.op]
         indices = node.named_indices(op) if node.indices else {}
-        instr = Instr(op.kind, op.name, srcs, node.bits, node.components, indices, self.line)
-        self.made[instr] = node
+        instr = applied(op, srcs, (node.bits, node.components), indices)
+        instr.line, self.made[instr] = self.line, node
         return instr
 
     def _deref(self, op: Op, node: ENode, srcs: list[Instr]) -> Instr:

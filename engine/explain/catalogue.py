@@ -130,7 +130,7 @@ def _shape(signature: Signature, op: Op) -> str:
 
 def _signature(op: Op) -> str:
     operands = [f"{name}: {_shape(shape, op)}" for name, shape in op.optional.items()]
-    for position, operand in enumerate(op.operands):
+    for position, operand in enumerate(() if op.optional else op.operands):
         label = "" if operand.name == f"src{position}" else f"{operand.name}: "
         operands.append(label + _shape(operand.shape, op))
     parts = [f"({', '.join(operands)})"]

@@ -13,6 +13,7 @@ from nirsat.engine.egraph.contents import op_name
 from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.explain.recorder import Firing, Recording
 from nirsat.engine.ir.closure import leaves_first
+from nirsat.engine.ir.ops import NO_OPERAND
 from nirsat.engine.ir.program import Instr, Kind
 from nirsat.engine.lower.rounds import Round
 
@@ -47,6 +48,10 @@ class Graph:
 
     def chosen(self, eclass: int) -> ENode:
         return self.choice.node[eclass] or self.members[eclass][0]
+
+    def is_absent(self, eclass: int) -> bool:
+        """Of a texture operation's operand."""
+        return self.chosen(eclass).op == NO_OPERAND
 
     def line(self, firing: Firing) -> int:
         """Where the root was made by a rule, an operand that the source wrote says more than it does."""
@@ -104,7 +109,7 @@ class Graph:
     def _is_incidental(self, node: ENode) -> bool:
         """A constant, or a value such as addr(d): many rules build them, so the first one means little."""
         takes_deref = node.op in self.ops and self.ops[node.op].deref_sources
-        return node.op == "Const" or bool(takes_deref and node.bits and node.site is None)
+        return node.op in ("Const", NO_OPERAND) or bool(takes_deref and node.bits and node.site is None)
 
     def _loaded_nodes(self) -> Iterator[tuple[ENode, Instr]]:
         loaded, snapshot = self.loaded, self.snapshot
@@ -128,10 +133,8 @@ class Graph:
             return False
         op = self.ops[node.op]
         operands = [
-            snapshot.derefs[loaded.numbers[src]]
-            if operand.shape.is_deref
-            else snapshot.values[loaded.addresses.get(src, loaded.numbers[src])]
-            for src, operand in zip(instr.srcs, op.operands, strict=True)
+            (snapshot.derefs if operand.shape.is_deref else snapshot.values)[number]
+            for number, operand in zip(loaded.operands(instr, op), op.operands, strict=True)
         ]
         given = {"component": instr.values[0]} if node.op == "lane" else instr.indices
         return sorted(operands) == sorted(node.children) and all(

@@ -10,10 +10,11 @@ from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.notation import Notation
-from nirsat.engine.ir.ops import PHI_NOTES
+from nirsat.engine.ir.ops import AS_OPERAND, PHI_NOTES
 from nirsat.engine.ir.program import Index
 from nirsat.engine.language.state import State
 from nirsat.engine.language.terms import Const, Node, Shape, Static, Sym, Term, Var
+from nirsat.engine.language.textures import ABSENT, is_carried
 
 _FORMS_SHOWN = 3
 
@@ -55,6 +56,8 @@ def pattern_text(term: Term) -> str:
         return "_" if "." in term.name else term.name
     if isinstance(term, Const):
         return f"#{term.value.name}" if isinstance(term.value, Sym) else _literal(term.value)
+    if term.op == AS_OPERAND:
+        return pattern_text(term.operands[0])
     return f"{term.op}({', '.join(map(pattern_text, term.operands))})"
 
 
@@ -103,9 +106,21 @@ class Matcher:
             return
         for (name, wanted), found in zip(term.indices, node.indices, strict=True):
             match = self._number(wanted, schema.decode(found), match, f"{node.op}'s {name}")
+        if not match.failure and self.graph.ops[node.op].optional:
+            match = replace(match, failure=self._other_operands(term, node))
         places = [self._place(node, position) for position in range(len(node.children))]
         for children in operand_orders(node):
             yield from self._solve(match, (*map(_Goal, term.operands, children, places), *rest))
+
+    def _other_operands(self, term: Node, node: ENode) -> str:
+        """Of a texture operation: the first that only one of the two has."""
+        for name, wanted, found in zip(
+            self.graph.ops[node.op].optional, term.operands, node.children, strict=True
+        ):
+            if not is_carried(wanted) and (wanted == ABSENT) != self.graph.is_absent(found):
+                has = "has the operand" if wanted == ABSENT else "lacks the operand"
+                return f"this {node.op} {has} {name}, and the pattern {'does not' if wanted == ABSENT else 'has it'}"
+        return ""
 
     def _place(self, node: ENode, position: int) -> str:
         if node.commutative and position < 2:

@@ -43,7 +43,7 @@ class Notation:
             text = self.applied(constant, [])
         elif eclass in graph.names:
             text = graph.names[eclass]
-        elif depth <= 0 and graph.chosen(eclass).op != "lane":
+        elif depth <= 0 and graph.chosen(eclass).op not in ("lane", "as_operand"):
             text = "..."
         else:
             text = Notation(graph).node(graph.chosen(eclass), depth - 1)
@@ -65,12 +65,17 @@ class Notation:
                 return f"if {condition} {{ {then} }}"
             case "If", [condition, then, otherwise]:
                 return f"if {condition} {{ {then} }} else {{ {otherwise} }}"
+            case "as_operand", [deref]:
+                return deref
             case "lane", [vector]:
                 lane = node.indices[0]
                 return f"{vector}.{'xyzw'[lane]}" if lane < 4 else f"{vector}[{lane}]"
         if node.op == f"vec{len(operands)}":
             return f"[{', '.join(operands)}]"
         op = self.graph.ops[node.op]
+        if op.optional:
+            given = zip(op.optional, operands, node.children, strict=True)
+            operands = [f"{name}={text}" for name, text, eclass in given if not self.graph.is_absent(eclass)]
         shown = [
             f"{name}={self.index(name, value)}"
             for name, value in node.named_indices(op).items()

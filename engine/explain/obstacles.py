@@ -9,6 +9,8 @@ from nirsat.engine.egraph.contents import op_name
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.history import History
 from nirsat.engine.explain.misses import Miss, Misses
+from nirsat.engine.ir.ops import STAND_INS
+from nirsat.engine.ir.textures import hidden_from_rules
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.unparse import unparse
 from nirsat.engine.support.errors import NirsatError
@@ -66,9 +68,12 @@ def absent(rule: Rule, history: History, line: int | None) -> str:
     instrs = [instr for instr in loaded if line in (None, history.origin(instr).line)]
     for instr in instrs:
         if op_name(instr) in wanted:
-            declared = library.ops[op_name(instr)].indices
-            extra = [name for name in instr.indices if name not in declared] or sorted(instr.flags & {"sat"})
+            op = library.ops[op_name(instr)]
+            extra = [name for name in instr.indices if name not in op.indices] or sorted(
+                instr.flags & {"sat"}
+            )
             cause = f"rules cannot carry its {extra[0]}" if extra else "an index is too large"
+            cause = (op.optional and hidden_from_rules(instr, op)) or cause
             return (
                 f"Line {history.origin(instr).line} has a {instr.op}, but it stays out of the graph: {cause}."
             )
@@ -76,7 +81,7 @@ def absent(rule: Rule, history: History, line: int | None) -> str:
     ops = set(map(op_name, instrs))
     for graph in graphs:
         ops |= {node.op for node, origin in graph.origins.items() if line in (None, origin.line)}
-    present = sorted(op for op in ops if op.islower() and op != "load_const")
+    present = sorted(op for op in ops if op.islower() and op not in ("load_const", *STAND_INS))
     near = present if line else difflib.get_close_matches("".join(wanted[:1]), present, n=4, cutoff=0.5)
     where = f"Line {line}" if line else "The program"
     needs = " or ".join(wanted) or unparse(rule.subject, rule.context)

@@ -123,6 +123,8 @@ def sketch_text(program: Program, ops: OpTable) -> str:
         if instr.op == "swizzle":
             return f"{operands[0]}[{instr.values[0]}]"
         op = ops.get(instr.op)
+        if instr.names:
+            operands = [f"{name}={text}" for name, text in zip(instr.names, operands, strict=True)]
         if op and op.commutative:
             operands[:2] = sorted(operands[:2], key=lambda text: (not text[0].isalpha(), text))
         for name, default in op.indices.items() if op else ():

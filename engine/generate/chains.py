@@ -182,7 +182,7 @@ class Chains:
     def _root(self, modes: int, type_: Type, as_variable: bool) -> Instr:
         frame, inner = self.frame, without_arrays(type_)
         if isinstance(inner, Opaque):
-            variable = frame.declare(UNIFORM if inner == COUNTER else flags.IMAGE, type_)
+            variable = frame.declare(flags.IMAGE if "image" in inner.name else UNIFORM, type_)
             variable.binding = 0 if inner == COUNTER else self.random.choice((0, 3))
             variable.driver_location = 0
             return frame.variable(variable)

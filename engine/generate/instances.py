@@ -9,6 +9,7 @@ from nirsat.engine.generate.chains import Chains
 from nirsat.engine.generate.frames import Frame, vector_type
 from nirsat.engine.generate.goals import Goal, Unfit
 from nirsat.engine.generate.roles import memories_of
+from nirsat.engine.generate.textures import TextureOperands
 from nirsat.engine.generate.types import chance
 from nirsat.engine.generate.unknowns import Unknowns
 from nirsat.engine.ir import flags
@@ -17,6 +18,7 @@ from nirsat.engine.ir.derefs import cast, chain_of, type_of
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.ops import EITHER, PHI_NOTES, Op
 from nirsat.engine.ir.program import Block, If, Index, Instr, Kind, Loop, Program, swizzle
+from nirsat.engine.ir.textures import texture_instr
 from nirsat.engine.ir.types import COUNTER, Array, Opaque, Type, Vector, length_of
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.implied import DEMANDS
@@ -177,6 +179,8 @@ class Instantiation:
             return self._either(node)
         if node.op in PHI_NOTES:
             return self._counter(node, indices)
+        if op.optional:
+            return self._texture(node, op, indices)
         if op.kind is Kind.INTRINSIC:
             self._align(node, op, indices)
         srcs, pointee = [], None
@@ -196,6 +200,17 @@ class Instantiation:
                 )
                 indices[name] = int(indices[name]) & ~sum(x for x, where in DEMANDS.items() if modes & ~where)
         return frame.emit(applied(op, srcs, self._shape(node), indices))
+
+    def _texture(self, node: Node, op: Op, indices: dict[str, Index]) -> Instr:
+        operands = TextureOperands(self.frame, node, op, indices)
+
+        def deref(name: str, type_: Type) -> Instr:
+            wrapped = operands.terms[name]
+            assert isinstance(wrapped, Node)
+            return self.chains.deref(wrapped.operands[0], type_)
+
+        sources = operands.sources(lambda name: self._value(operands.terms[name]), deref)
+        return self.frame.emit(texture_instr(op, sources, self._shape(node), indices))
 
     def _align(self, access: Node, op: Op, indices: dict[str, Index]) -> None:
         """Where its address is a sum, builds the addends so that it keeps its promise, or an atomic's duty."""

@@ -37,6 +37,7 @@ _WRITABLE = (flags.SSBO, flags.SHARED, flags.GLOBAL, flags.FUNCTION_TEMP, flags.
 _READABLE = (*_WRITABLE, flags.UBO, flags.SHADER_IN, flags.PUSH_CONST)
 _MODES_BY_NAME = {
     "image": (flags.IMAGE,),
+    "as_operand": (flags.UNIFORM,),
     "flat_index": (flags.IMAGE,),
     "counter": (flags.UNIFORM,),
     "interp": (flags.SHADER_IN,),

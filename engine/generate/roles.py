@@ -20,6 +20,8 @@ _ARRAYED = ("TESS_CTRL", "TESS_EVAL", "GEOMETRY")
 _STAGES_BY_NAME = {
     "frag_|front_face|point_coord|load_sample_|layer_id|helper|demote|terminate|discard|ddx|ddy|interlock"
     "|barycentric|interp|fully_covered|input_vertex|per_primitive_input": ("FRAGMENT",),
+    "^(tex|txb|tex_prefetch)$": ("FRAGMENT", "VERTEX"),
+    "^lod$": ("FRAGMENT",),
     "emit_vertex|end_primitive|vertex_lanes": ("GEOMETRY",),
     "vertex_id|first_vertex|base_vertex|instance|draw_id|per_view": ("VERTEX",),
     "tess_|patch_": ("TESS_EVAL",),
@@ -80,7 +82,7 @@ def stages_for(ops: Iterable[Op], modes: Iterable[int], library: Library) -> lis
 
 def role_of(op: Op, position: int) -> Role:
     operand, modes = op.operands[position], memories_of(op)
-    if op.kind is Kind.ALU:
+    if op.kind in (Kind.ALU, Kind.TEX):
         return "data"
     if operand.name == "address" and modes and not modes & flags.GLOBAL:
         return "offset"

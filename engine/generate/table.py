@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 
-from nirsat.engine.ir.ops import MARKERS, PHI_NOTES, Op
+from nirsat.engine.ir.ops import MARKERS, PHI_NOTES, STAND_INS, Op
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.library import Library
 from nirsat.engine.target.description import load_target
 
-_OF_THE_ENGINE = (*MARKERS, *PHI_NOTES, "lane")
+_OF_THE_ENGINE = (*MARKERS, *PHI_NOTES, *STAND_INS, "lane")
 
 
 @functools.cache

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from random import Random
 
+from nirsat.engine.generate import textures
 from nirsat.engine.generate.goals import Goal, Unsolved
 from nirsat.engine.generate.roles import Role, role_of
 from nirsat.engine.generate.types import chance
@@ -47,6 +48,8 @@ _INDICES: dict[str, tuple[Value, ...]] = {
     "slots": (4, 1, 2),
     "offset_shift": (0, 0, 0, 1, 2),
     "image_dim": ("2D", "3D", "1D", "Buf", "Cube", "2D-MSAA"),
+    "sampler_dim": textures.DIMENSIONS,
+    "gather_component": (0, 1, 2, 3),
     "image_array": ("false", "false", "true"),
     "reduction_op": ("iadd", "umin", "imax", "iand", "ior", "ixor", "imul", "imin", "umax"),
     "cluster_size": (0, 0, 2, 4),
@@ -177,9 +180,13 @@ class Unknowns:
             if isinstance(operand, Const) and op.operands[position].shape.is_float:
                 self._add_constant(operand, is_float=True)
         indices = dict(node.indices)
+        if op.optional:
+            self._guards += textures.fitting_counts(node, op)
         data = node if op.value_source is None else node.operands[op.value_source]
         data = node.operands[0] if op.name == "vote_feq" else data
-        if "image_dim" in indices and data.shape:
+        if op.optional and data.shape:
+            self._prefer(data, 32, 2 if op.name == "txs" else 4)
+        elif "image_dim" in indices and data.shape:
             self._prefer(data, 32, 4 if "src_type" in indices or "dest_type" in indices else 1)
         elif "atomic_op" in indices and data.shape:
             self._usual.setdefault(data.shape.components, 1)

@@ -17,6 +17,8 @@ NAMESPACE = "::"  # in the name of an operation, after that of its instruction s
 COUNTS = (1, 2, 3, 4, 5, 8, 16)
 # They give their operand as it is. language/markers.py says what they are for.
 UP_TO_NAN, ONE_WAY, ONE_WAY_DEREF = MARKERS = "up_to_nan", "one_way", "one_way_deref"
+# A texture operation's node has values for all its operands: the first for one that is absent, the second for a deref.
+NO_OPERAND, AS_OPERAND = STAND_INS = "no_operand", "as_operand"
 EITHER, COUNTER, STEPPED = PHI_NOTES = "phi_either", "phi_counter", "phi_stepped"  # see rules/ops/phis.rules
 COPIES = ("copy_deref", "copy_var")
 CASTS = ("deref_cast", "deref_at")
@@ -73,7 +75,8 @@ class Op:
     doc: str
     place: Place
     summarise: Callable[[Op], Summary] = field(repr=False)
-    optional: Mapping[str, Signature]  # a texture operation's operands, which go by name and not by position
+    # A texture operation's operands as declared. An instruction has some, by name. `operands` are those of its node.
+    optional: Mapping[str, Signature]
 
     @cached_property
     def summary(self) -> Summary:

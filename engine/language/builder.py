@@ -131,7 +131,8 @@ def check_float_operand(op: Op, position: int, node: Syntax, place: Place) -> No
     if digits.kind != "number" or not digits.text.isdecimal():
         return
     is_zero = not is_negative and int(digits.text) == 0  # its bits are those of 0.0
-    if not is_zero and position < len(op.operands) and op.operands[position].shape.is_float:
+    shapes = [*op.optional.values()] or [operand.shape for operand in op.operands]
+    if not is_zero and position < len(shapes) and shapes[position].is_float:
         written = "-" * is_negative + digits.text
         raise NirsatError(f"{op.name} takes a float: write {written}.0, or its bits in hexadecimal", place)
 

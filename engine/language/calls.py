@@ -6,7 +6,7 @@ from collections.abc import Sequence as Many
 from typing import Protocol
 
 from nirsat.engine.ir.ops import Op
-from nirsat.engine.language import vocabulary
+from nirsat.engine.language import textures, vocabulary
 from nirsat.engine.language.attributes import typed
 from nirsat.engine.language.builder import Builder, Shapes, check_float_operand
 from nirsat.engine.language.declarations import Declarations, Helper
@@ -57,7 +57,8 @@ def expand_call(expander: Expanding, node: Syntax, scope: Scope) -> Value:
     if helper := declarations.helper(name, scope.context):
         return _call_helper(expander, name, helper, _positional(expander, arguments, scope), place)
     if name in declarations.ops and not (name in FUNCTIONS and scope.context.source.shipped):
-        return _call_op(expander, declarations.ops[name], arguments, scope, place)
+        op = declarations.ops[name]
+        return (_call_texture if op.optional else _call_op)(expander, op, arguments, scope, place)
     if name in FUNCTIONS or name in vocabulary.ANALYSES:
         return _call_function(expander, name, _positional(expander, arguments, scope), place)
     known = [*declarations.ops, *declarations.helpers, *FUNCTIONS, *vocabulary.ANALYSES]
@@ -99,6 +100,36 @@ def _call_op(expander: Expanding, op: Op, arguments: Many[Syntax], scope: Scope,
         positional.insert(position, by_name[position])
     places = [here for _, here in positional] + [place]
     return expander.builder.apply(op, [value for value, _ in positional], carried | indices, places)
+
+
+def _call_texture(expander: Expanding, op: Op, arguments: Many[Syntax], scope: Scope, place: Place) -> Value:
+    """What is written out wins over what `...` carries."""
+    operands: dict[str, Term] = {}
+    indices: dict[str, Static] = {}
+    for argument in arguments:
+        here = scope.place(argument)
+        if argument.kind != "named":
+            if not isinstance(bundle := expander.expand(argument, scope), Bundle) or bundle.operands:
+                raise textures.not_by_name(op, here)
+            kept = {name: index for name, index in bundle.indices.items() if name in op.indices}
+            operands, indices = (
+                {**bundle.named, **operands},
+                kept | indices if bundle.carried else indices | kept,
+            )
+            continue
+        name, written = argument.parts[0].text, argument.parts[1]
+        if name in op.indices:
+            indices[name] = _index(op, name, expander.expand(written, scope), here)
+        elif name not in op.optional:
+            raise unknown(f"operand or index of {op.name}:", name, [*op.indices, *op.optional], here)
+        elif textures.is_none(written):
+            operands[name] = textures.ABSENT
+        else:
+            check_float_operand(op, [*op.optional].index(name), written, scope.place(written))
+            operands[name] = textures.made(op, name, expander.expand(written, scope), expander.state, here)
+    return expander.builder.apply(
+        op, textures.operands_of(op, operands), indices, [place] * (len(op.operands) + 1)
+    )
 
 
 def _index(op: Op, name: str, value: Value, place: Place) -> Static:

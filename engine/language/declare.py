@@ -235,6 +235,7 @@ class _Reader:
             raise NirsatError("two operands or indices have the same name", context.place(item))
         shape = _signature(result, context, count) if result.present else None
         optional = {operand.name: operand.shape for operand in operands if kind is Kind.TEX}
+        operands = tuple(map(_any_value, operands)) if optional else operands
         if kind is Kind.TEX and meaning.present:
             raise NirsatError("a texture operation cannot have a meaning", context.place(meaning))
         doc, summarise = context.doc(item), partial(self.into.summarise, self.into)
@@ -243,7 +244,7 @@ class _Reader:
             if name in _RESERVED or (name.startswith("deref_") and kind is Kind.ALU):
                 raise NirsatError(f"the name '{name}' is reserved; give the operation another", place)
             self.into.ops[name] = Op(
-                name, kind, () if optional else operands, shape, indices, effect, commutative,
+                name, kind, operands, shape, indices, effect, commutative,
                 meaning.present, doc, place, summarise, optional,
             )  # fmt: skip
             if meaning.present:
@@ -291,6 +292,14 @@ class _Reader:
             where = f", at {earlier.place}" if earlier else ""
             raise NirsatError(f"'{name}' is already defined{where}", context.place(node))
         return name
+
+
+def _any_value(operand: Operand) -> Operand:
+    """A texture operation's operand may be absent, so no other's shape says anything of its own."""
+    is_scalar = operand.shape.is_deref or operand.shape.components == 1
+    return Operand(
+        operand.name, Signature(f"{operand.name}.bits", 1 if is_scalar else f"{operand.name}.count")
+    )
 
 
 def _is_unrelated(earlier: Rule, kind: str, mentions: frozenset[str]) -> bool:

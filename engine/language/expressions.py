@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from nirsat.engine.ir.ops import widths_of
-from nirsat.engine.ir.program import Kind
+from nirsat.engine.ir.ops import STAND_INS, widths_of
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.attributes import attribute, typed
 from nirsat.engine.language.builder import LANE_NAMES, Builder
@@ -101,8 +100,8 @@ class Expander:
         name = scope.context.text(node)
         passed = scope.names.get(name)  # a helper may be given an operation
         name = passed if isinstance(passed, str) else str(scope.context.family.get(name, name))
-        if (op := self.declarations.ops.get(name)) and op.kind is Kind.TEX:
-            raise NirsatError(f"rules cannot match or make the texture operation {name}", scope.place(node))
+        if name in STAND_INS:
+            raise NirsatError(f"{name} is the engine's own, and no rule can name it", scope.place(node))
         return name
 
     def check_matched(self, term: Term, place: Place) -> None:

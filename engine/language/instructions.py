@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from nirsat.engine.ir.ops import Op, OpTable
 from nirsat.engine.ir.program import Index, Instr, constant, swizzle
+from nirsat.engine.ir.textures import texture_instr
 from nirsat.engine.language.terms import Const, Node, Term, known, known_indices, known_shape
 
 
@@ -21,4 +22,6 @@ def applied(op: Op, srcs: list[Instr], shape: tuple[int, int], indices: dict[str
     """What rules call `lane` is a swizzle in a program."""
     if op.name == "lane":
         return swizzle(srcs[0], int(indices["component"]))
+    if op.optional:
+        return texture_instr(op, dict(zip(op.optional, srcs, strict=True)), shape, indices)
     return Instr(op.kind, op.name, srcs, *shape, indices)

@@ -17,7 +17,7 @@ from nirsat.engine.language.expressions import Expander
 from nirsat.engine.language.questions import under_all_answers
 from nirsat.engine.language.state import Answers, Clash, Question, State, parameter_answers
 from nirsat.engine.language.statics import unknowns
-from nirsat.engine.language.terms import Sequence, Shape, Static, Sym, Term, Var
+from nirsat.engine.language.terms import Sequence, Shape, Static, Sym, Term, Var, nodes_in
 from nirsat.engine.language.values import Scope, Value, shape_of
 from nirsat.engine.support.errors import NirsatError
 
@@ -89,6 +89,8 @@ def _expanded(
         state.unify_shapes(shape_of(sequence.result), shapes.result, "the meaning", place)
     if sequence.steps and op.kind is Kind.ALU:
         raise NirsatError("an alu operation cannot branch or touch memory", place)
+    if texture := next((node.op for node in nodes_in(sequence) if declarations.ops[node.op].optional), None):
+        raise NirsatError(f"a meaning cannot use the texture operation {texture}", place)
     return state.settle().sequence(sequence)
 
 

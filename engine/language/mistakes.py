@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from itertools import chain
 
+from nirsat.engine.ir.textures import DIMENSIONS
 from nirsat.engine.ir.well_typed import ATOMIC_OPS, SWAP_OPS
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.calls import FUNCTIONS
@@ -22,6 +23,7 @@ from nirsat.engine.language.state import Clash, FailedGuard
 from nirsat.engine.language.statics import evaluate, negation, unknowns
 from nirsat.engine.language.syntax import Syntax, labels_in, literal, parse_rules, variables_in, walk
 from nirsat.engine.language.terms import Arith, Const, Query, Static, Sym, subterms
+from nirsat.engine.language.textures import NONE
 from nirsat.engine.support.errors import NirsatError, Place, Source, unknown
 
 _TRIED = 4096  # a number whose guards leave this many values at most is tried at each
@@ -93,6 +95,7 @@ def check_names(body: Syntax, bound: Collection[str], context: Context, declarat
         *vocabulary.CONSTANTS,
         *declarations.ops,
         "shader",
+        NONE,
     }
     known |= {name for name, helpers in declarations.helpers.items() if helpers[0].parameters is None}
     known |= {node.parts[0].text for node in nodes if node.kind in ("let", "loop", "comprehension")}
@@ -111,6 +114,7 @@ def check_strings(body: Syntax, context: Context, declarations: Declarations) ->
     choices: dict[str, Collection[str]] = {
         **attribute_names(declarations),
         "atomic_op": (*ATOMIC_OPS, *SWAP_OPS),
+        "sampler_dim": DIMENSIONS,
         **{
             name: list(map(str, parameter.options))
             for name, parameter in declarations.parameters.items()

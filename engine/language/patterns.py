@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from nirsat.engine.ir.ops import COUNTS, EITHER, STEPPED, Effect, Op
+from nirsat.engine.language import textures
 from nirsat.engine.language.attributes import typed
 from nirsat.engine.language.builder import LANE_NAMES, Shapes, check_float_operand, vector_op
 from nirsat.engine.language.expressions import Expander
@@ -121,6 +122,8 @@ class PatternReader:
         if not root and op.deref_sources and op.result:
             # The same value may be the address of a deref in another branch, whose promises do not hold here.
             raise NirsatError(f"{op.name} of a deref can only be a pattern's root", place)
+        if op.optional:
+            return self._texture(op, arguments, place)
         written = self._by_name(op, arguments, place)
         if op.name in (EITHER, STEPPED) and set(written) != {operand.name for operand in op.operands}:
             raise NirsatError(
@@ -143,25 +146,63 @@ class PatternReader:
             if shape:
                 self.state.unify_shapes(shape_of(term), shape, what, here)
             operands.append(term)
-        indices = {
-            name: self._index(name, written[name], default) if name in written else Sym(self.state.name(name))
-            for name, default in op.indices.items()
-        }
+        indices = self._indices(op, written)
         if any(argument.kind == "rest" for argument in arguments):
-            if "..." in self.scope.names:
-                raise NirsatError("a pattern can have only one '...'", place)
-            self.scope.names["..."] = Bundle(tuple(rest), indices, carried=True)
+            self._carry(Bundle(tuple(rest), indices, carried=True), place)
         if op.name == "lane":
             self._bound_lane(indices["component"], operands[0], place)
         return Node(op.name, tuple(operands), tuple(indices.items()), shapes.result)
 
-    def _by_name(self, op: Op, arguments: tuple[Syntax, ...], place: Place) -> dict[str, Syntax]:
-        """The pattern for each operand and index that has one."""
-        names = [operand.name for operand in op.operands]
+    def _indices(self, op: Op, written: dict[str, Syntax]) -> dict[str, Static]:
+        return {
+            name: self._index(name, written[name], default) if name in written else Sym(self.state.name(name))
+            for name, default in op.indices.items()
+        }
+
+    def _carry(self, rest: Bundle, place: Place) -> None:
+        if "..." in self.scope.names:
+            raise NirsatError("a pattern can have only one '...'", place)
+        self.scope.names["..."] = rest
+
+    def _texture(self, op: Op, arguments: tuple[Syntax, ...], place: Place) -> Term:
+        """Without `...`, the instruction has only the operands that are named."""
+        if stray := [argument for argument in arguments if argument.kind not in ("named", "rest")]:
+            raise textures.not_by_name(op, self.scope.place(stray[0]))
+        written, operands = self._named(op, arguments), dict[str, Term]()
+        for position, (name, shape) in enumerate(op.optional.items()):
+            if name in written and not textures.is_none(written[name]):
+                here = self.scope.place(written[name])
+                check_float_operand(op, position, written[name], here)
+                term = self._read(written[name], is_deref=shape.is_deref)
+                operands[name] = textures.matched(op, name, term, self.state, here)
+        indices = self._indices(op, written)
+        if any(argument.kind == "rest" for argument in arguments):
+            rest = {
+                name: textures.carried(op, name, self.state) for name in op.optional if name not in written
+            }
+            self._carry(Bundle((), indices, carried=True, named=rest), place)
+            operands |= rest
+        shape_of_result = Shapes(op, self.state).result
+        return Node(
+            op.name, tuple(textures.operands_of(op, operands)), tuple(indices.items()), shape_of_result
+        )
+
+    def _named(self, op: Op, arguments: tuple[Syntax, ...]) -> dict[str, Syntax]:
+        known = [*op.indices, *(operand.name for operand in op.operands)]
         named = {argument.parts[0].text: argument for argument in arguments if argument.kind == "named"}
         for name, argument in named.items():
-            if name not in names and name not in op.indices:
-                raise unknown(f"index of {op.name}:", name, [*op.indices, *names], self.scope.place(argument))
+            if name not in known:
+                raise unknown(
+                    f"{'operand or ' * bool(op.optional)}index of {op.name}:",
+                    name,
+                    known,
+                    self.scope.place(argument),
+                )
+        return {name: argument.parts[1] for name, argument in named.items()}
+
+    def _by_name(self, op: Op, arguments: tuple[Syntax, ...], place: Place) -> dict[str, Syntax]:
+        """The pattern for each operand and index that has one."""
+        names, named = [operand.name for operand in op.operands], self._named(op, arguments)
         given = [argument for argument in arguments if argument.kind not in ("named", "rest")]
         kinds = [argument.kind for argument in arguments if argument.kind != "named"]
         has_rest = "rest" in kinds
@@ -172,4 +213,4 @@ class PatternReader:
             )
         first = kinds.index("rest") if has_rest else len(given)  # those after the `...` are the last operands
         taken = [*unnamed[:first], *unnamed[len(unnamed) - len(given) + first :]]
-        return dict(zip(taken, given, strict=True)) | {name: a.parts[1] for name, a in named.items()}
+        return dict(zip(taken, given, strict=True)) | named

@@ -26,11 +26,12 @@ class Handle:
 
 @dataclass(frozen=True, slots=True)
 class Bundle:
-    """Arguments that travel together. The callee takes those indices that it has."""
+    """Arguments that travel together. The callee takes those indices and named operands that it has."""
 
     operands: tuple[Term, ...]
     indices: Mapping[str, Static]
     carried: bool = False  # it is `...`, so explicit arguments win
+    named: Mapping[str, Term] = field(default_factory=dict)  # a texture operation's operands
 
 
 @dataclass(frozen=True, slots=True)

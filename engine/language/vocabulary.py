@@ -10,6 +10,7 @@ from nirsat.engine.ir import flags, slot_use, slots, types
 from nirsat.engine.ir.interface import MAX_SUBGROUP, most_invocations, variables_in
 from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import Kind, Program
+from nirsat.engine.ir.textures import has_derivatives
 from nirsat.engine.ir.types import Opaque, Struct, Type, Vector
 
 MAX_UNROLLED = 512  # elements that a rule may go through one by one
@@ -187,6 +188,7 @@ VARIABLE = {
 SHADER = {
     "memories": _of_program(_memories),
     "textures": _of_program(lambda program: program.formats.get("texture", "deref"), "name"),
+    "derivatives": _of_program(has_derivatives),
     "push_const_size": _memory_size(flags.PUSH_CONST),
     "uniform_size": _memory_size(flags.UNIFORM),
     "constant_size": _memory_size(flags.CONSTANT),

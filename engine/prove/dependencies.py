@@ -72,13 +72,14 @@ class Dependencies:
         reached = {item: self._summary_of(item) for item in items}
         named = own.stages.union(*(summary.stages for summary in reached.values()))
         has_slots = _FORMATS in reached or any(_Item("op", name) in reached for name in _IN_SLOTS)
+        ops = [self.declarations.ops[item.name] for item in sorted(reached) if item.kind == "op"]
         return Reach(
             digests=[own.digest, *sorted(summary.digest for summary in reached.values())],
             parameters=tuple(sorted(item.name for item in reached if item.kind == "parameter")),
-            stages=STAGES if has_slots else _with_one_other(named),
+            stages=STAGES if has_slots or any(op.optional for op in ops) else _with_one_other(named),
             asks_for_formats=_ASKS_FOR_FORMAT in reached,
             uses_descriptors=_Item("op", _DESCRIPTOR) in reached,
-            ops=[self.declarations.ops[item.name] for item in sorted(reached) if item.kind == "op"],
+            ops=ops,
         )
 
     def _summary(self, item: _Item) -> _Summary:
@@ -89,7 +90,16 @@ class Dependencies:
             case "op":
                 op = declarations.ops[name]
                 signature = repr(
-                    (name, op.kind, op.operands, op.result, op.indices, op.effect, op.commutative)
+                    (
+                        name,
+                        op.kind,
+                        op.operands,
+                        op.optional,
+                        op.result,
+                        op.indices,
+                        op.effect,
+                        op.commutative,
+                    )
                 )
                 meaning = [declarations.meanings[name]] if op.has_meaning else []
                 defaults = {callee for index in op.indices.values() for callee in self._passed(str(index))}
@@ -168,7 +178,7 @@ def _may_touch_slots(op: Op) -> bool:
 
 
 def _with_one_other(named: set[str]) -> tuple[str, ...]:
-    """Away from derefs and slots, the stages that a rule does not name are all alike to it."""
+    """Away from derefs, slots and textures, the stages that a rule does not name are all alike to it."""
     others = [stage for stage in STAGES if stage not in named]
     return (*(stage for stage in STAGES if stage in named), *others[-1:])
 

@@ -57,6 +57,7 @@ from nirsat.engine.prove.operations import run_builtin
 from nirsat.engine.prove.others import Subgroup
 from nirsat.engine.prove.placed import PLACED, Guess
 from nirsat.engine.prove.pointers import Codec
+from nirsat.engine.prove.textures import Textures
 from nirsat.engine.prove.theory import Theory
 from nirsat.engine.smt.arithmetic import STATIC_OPERATIONS
 from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, lift, unknown, wrap
@@ -83,6 +84,7 @@ class World:
         self.formats = {
             key.modes: str(name) for key, name in case.choices.items() if isinstance(key, FormatOf)
         }
+        self.textures = Textures(case, lambda: self.subgroup, lambda: self.has_subgroup)
         self.guesses: dict[Guess, Formula] = {}
         self.in_bounds: dict[Formula, Formula] = {}  # of the left side's array steps, by their identity
         self._members: dict[object, Vector] = {}

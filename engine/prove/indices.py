@@ -6,6 +6,7 @@ from nirsat.engine.egraph.schema import encode
 from nirsat.engine.ir.flags import ALL_MODES
 from nirsat.engine.ir.ops import Op
 from nirsat.engine.ir.program import Kind
+from nirsat.engine.ir.textures import DIMENSIONS, NON_UNIFORM, RESOURCES
 from nirsat.engine.ir.well_typed import ATOMIC_OPS, SWAP_OPS
 from nirsat.engine.language.choices import MODE_SETS
 from nirsat.engine.prove.attributes import MAX_ALIGNMENT, MAX_SLOTS, any_alignment
@@ -24,6 +25,11 @@ _RANGES = {
     "mem_modes": (0, ALL_MODES),
     "offset_shift": (0, 31),
 }
+_OF_TEXTURES = {
+    **dict.fromkeys(RESOURCES, (0, WORD)),
+    **dict.fromkeys((*NON_UNIFORM, "sparse"), (0, 1)),
+    "gather_component": (0, 3),
+}
 _OF_SLOTS = {"base": (0, MAX_SLOTS), "component": (0, 3)}
 _AS_LARGE_AS_THE_PROGRAMS = ("location", "slots", "base", "field", "range", "range_base")
 
@@ -32,6 +38,8 @@ def _options(op: Op, index: str) -> tuple[int, ...]:
     default = op.indices[index]
     if index == "atomic_op" and default in (*ATOMIC_OPS, *SWAP_OPS):
         return tuple(map(encode, SWAP_OPS if default in SWAP_OPS else ATOMIC_OPS))
+    if index == "sampler_dim" and op.optional:
+        return tuple(map(encode, DIMENSIONS))
     if index == "reduction_op" and encode(default) in REDUCTIONS:
         return REDUCTIONS
     return MODE_SETS if index in ("modes", "memory") and op.place.source.shipped else ()
@@ -41,6 +49,8 @@ def _range(op: Op, index: str) -> tuple[int, int]:
     """A user's index may hold names and numbers alike, whatever its default is."""
     if "location" in op.indices and index in _OF_SLOTS:
         return _OF_SLOTS[index]
+    if op.optional and index in _OF_TEXTURES:
+        return _OF_TEXTURES[index]
     if isinstance(op.indices[index], str):
         return NAMES if op.place.source.shipped else _ANY
     return (0, WORD) if index == "base" and op.has_unsigned_base else _RANGES.get(index, _ANY)

@@ -8,12 +8,14 @@ from nirsat.engine.egraph.schema import encode
 from nirsat.engine.ir.ops import COUNTS, Effect
 from nirsat.engine.language.instances import Instance
 from nirsat.engine.language.terms import Arith, Const, Node, Query, Sym, Term, Var, nodes_in, subterms
+from nirsat.engine.language.textures import is_carried
 from nirsat.engine.prove import analyses
 from nirsat.engine.prove.attributes import attribute
 from nirsat.engine.prove.case import Case, Choices, FormatOf, Open, vector_of
 from nirsat.engine.prove.derefs import Deref
 from nirsat.engine.prove.execution import Frame, World
 from nirsat.engine.prove.indices import any_index
+from nirsat.engine.prove.lookup import carried_operand, is_modelled
 from nirsat.engine.prove.memory import Trace
 from nirsat.engine.prove.theory import Theory
 from nirsat.engine.smt.formulas import Formula
@@ -83,6 +85,10 @@ def _matched(world: World, instance: Instance) -> Frame:
                     frame.symbols[value] = any_index(case, world.ops[term.op], name, value.name)
         elif isinstance(term, Var) and term.shape is None:
             frame.names.setdefault(term.name, Deref(world, term.name))
+    for node in nodes_in(instance.pattern):
+        for term in filter(is_carried, node.operands) if is_modelled(world.ops[node.op]) else ():
+            assert isinstance(term, Var) and term.shape
+            frame.names[term.name] = carried_operand(term.name, *frame.shape(term.shape))
     for term in terms:
         if isinstance(term, Var) and term.shape and term.name not in frame.names:
             vector = case.any_vector(f"value {term.name}", *frame.shape(term.shape))

@@ -8,7 +8,7 @@ from typing import Protocol, TypeAlias
 from nirsat.engine.interpreter.alu import LANEWISE
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.flags import ORDERED
-from nirsat.engine.ir.ops import COUNTS, Op
+from nirsat.engine.ir.ops import AS_OPERAND, COUNTS, Op
 from nirsat.engine.prove import accesses, descriptors, opaque, placed, slots
 from nirsat.engine.prove.call import Call
 from nirsat.engine.prove.case import WORD, Case, Vector, name, vector_of
@@ -16,11 +16,13 @@ from nirsat.engine.prove.chains import STARTS
 from nirsat.engine.prove.copies import assume_alike, parts_of
 from nirsat.engine.prove.derefs import Deref, Formats
 from nirsat.engine.prove.latitude import moved, where_defined
+from nirsat.engine.prove.lookup import is_modelled
 from nirsat.engine.prove.memory import Access, Trace
 from nirsat.engine.prove.others import Subgroup
 from nirsat.engine.prove.pointers import Codec, lies_in, memory_of
 from nirsat.engine.prove.subgroups import COLLECTIVES
 from nirsat.engine.prove.system import SYSTEM_VALUES
+from nirsat.engine.prove.textures import Textures
 from nirsat.engine.smt import alu
 from nirsat.engine.smt.formulas import FALSE, Formula, lift, wrap
 from nirsat.engine.smt.logic import differs, equal, every, negated, select, some
@@ -29,6 +31,7 @@ from nirsat.engine.smt.logic import differs, equal, every, negated, select, some
 class World(Formats, placed.Places, Protocol):
     ops: dict[str, Op]
     left: Trace
+    textures: Textures
     derefs_are_opaque: bool
     splits_copies: bool  # the rule is about copy_deref itself
 
@@ -64,6 +67,8 @@ def run_builtin(world: World, trace: Trace, call: Call) -> Vector | None:
         call = Call(world.ops[op], {"src0": call.deref()}, {"access": FALSE}, call.shape, call.caller)
     if world.derefs_are_opaque and op in _THROUGH_DEREFS:
         return opaque.through_any_deref(trace, call)
+    if is_modelled(call.op):
+        return world.textures.run(trace, call)
     if op in _FUNCTIONS:
         return _FUNCTIONS[op](trace.case, call)
     if op in _HANDLERS:
@@ -166,12 +171,16 @@ def _interpolated_input(world: World, trace: Trace, call: Call) -> Vector:
     return slots.interpolated(access, trace.read(access), trace.case.all_lanes(call.value("barycentric")))
 
 
+def _binding_of(resource: Deref) -> Formula:
+    return wrap(resource.flat_index + resource.of_var("binding"), 32)
+
+
 def _pointer(world: World, trace: Trace, call: Call) -> Vector:
     deref, case = call.deref(), trace.case
     is_loose_uniform = deref.modes.value == flags.UNIFORM and not world.known_codec(deref.modes)
     if is_loose_uniform and case.decide(deref.of_type("is_opaque")):
         trace.require("a texture's index is one number", equal(call.result[1], 1))
-        index = wrap(deref.flat_index + deref.of_var("binding"), min(case.concrete(call.result[0]), 32))
+        index = wrap(_binding_of(deref), case.concrete(call.result[0]))
         return Vector(*call.result, lambda k: index)
     pointer = deref.pointer if call.op.name == "addr" else deref.origin
     bits, count = call.result
@@ -246,6 +255,7 @@ _FUNCTIONS: dict[str, Callable[[Case, Call], Vector]] = {
     "io_offset": lambda case, call: vector_of(32, wrap(call.deref().slot, 32)),
     "io_arrayed": lambda case, call: vector_of(32, call.deref().arrayed),
     "flat_index": lambda case, call: vector_of(32, call.deref().flat_index),
+    AS_OPERAND: lambda case, call: vector_of(32, _binding_of(call.deref())),
     "addr_mode_is": _addr_mode_is,
     **{
         f"load_barycentric_{at}": slots.load_barycentric

@@ -233,6 +233,8 @@ class _Prover:
                 for count in case.open_counts:
                     case.concrete(count)
                 self._report(world, next(o for o in group if not model(o.condition)), model)
+        if world.textures.caveats and not self.tested and self.decider.witness(case) != "impossible":
+            self.tested = ", and ".join(world.textures.caveats)
         if not self.can_apply and self._wants_witness:
             witness = self.decider.witness(case)
             self.can_apply |= isinstance(witness, Model)
@@ -291,6 +293,8 @@ class _Prover:
 
     def _report(self, world: World, failed: Obligation, model: Model) -> None:
         """A difference that may only come from an operation without a meaning refutes nothing."""
+        if world.textures.doubt:
+            raise Unsupported(world.textures.doubt)
         if names := self._to_blame(world, failed, model):
             raise Unsupported(
                 f"{' and '.join(names)} {'has' if len(names) == 1 else 'have'} no declared meaning"
@@ -301,9 +305,8 @@ class _Prover:
         inputs, sides = counterexample.inputs(world, failed, model), counterexample.sides(failed, model)
         settings = world.theory.library.settings
         inputs |= {name: str(settings[name]) for name in self.task.parameters}
-        raise _Refuted(
-            Proof(self.rule.name, "refuted", reason=failed.failure, counterexample=inputs, sides=sides)
-        )
+        reason = failed.failure + world.textures.remark(failed, model)
+        raise _Refuted(Proof(self.rule.name, "refuted", reason=reason, counterexample=inputs, sides=sides))
 
     def _to_blame(self, world: World, failed: Obligation, model: Model) -> list[str]:
         """The operations whose meaning, if it were known, might make the counterexample go away."""

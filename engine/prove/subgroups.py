@@ -205,20 +205,23 @@ def _combine(group: Subgroup, trace: Trace, call: Call) -> Vector:
     return Vector(*call.result, lane_of)
 
 
-def _derivative(group: Subgroup, trace: Trace, call: Call) -> Vector:
+def quad_of(group: Subgroup) -> list[Formula]:
+    return [group.own ^ k for k in range(4)]
+
+
+def derivative(group: Subgroup, trace: Trace, name: str, bits: int, value: Formula) -> Formula:
     """Some function of the quad's four values. Which lanes a coarse one takes is the device's choice."""
+    around = (group.at(value, lane) for lane in quad_of(group))
+    return trace.unexplained(name, f"?{name}", bits, wrap(group.own, 2), *around)
+
+
+def _derivative(group: Subgroup, trace: Trace, call: Call) -> Vector:
     (value,), name = call.vectors(), call.op.name
-    quad = [group.own ^ k for k in range(4)]
     failure = f"the right side runs {name} where the rest of its quad may not"
-    trace.require(failure, every(*(group.runs(trace.path, lane) for lane in quad)))
-    bits, position = trace.case.concrete(value.bits), wrap(group.own, 2)
-
-    def lane_of(k: Formula) -> Formula:
-        around = (group.at(value.as_numbers[k], lane) for lane in quad)
-        return trace.unexplained(name, f"?{name}", bits, position, *around)
-
+    trace.require(failure, every(*(group.runs(trace.path, lane) for lane in quad_of(group))))
+    bits = trace.case.concrete(value.bits)
     trace.meaningless.add(name)
-    return Vector(*call.result, lane_of)
+    return Vector(*call.result, lambda k: derivative(group, trace, name, bits, value.as_numbers[k]))
 
 
 _MASKS: dict[str, Callable[[int, Formula], Formula]] = {

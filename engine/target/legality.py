@@ -9,7 +9,7 @@ from nirsat.engine.egraph.contents import asks_for_address
 from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.ir.flags import MODES, mode_names
 from nirsat.engine.ir.formats import format_name
-from nirsat.engine.ir.ops import MARKERS, OpTable
+from nirsat.engine.ir.ops import MARKERS, STAND_INS, OpTable
 from nirsat.engine.ir.program import ALU, DEREF, TEX, Instr, Kind, Program
 from nirsat.engine.ir.slots import slot_name
 from nirsat.engine.ir.types import Array, Struct, Type
@@ -23,7 +23,7 @@ _PER_NODE = 2.0**-12
 _PER_BIT = 2.0**-18
 _RELUCTANT = 1000.0  # the cost of a last resort
 _PRICED = (ALU, Kind.INTRINSIC, TEX, Kind.CALL)
-_FREE = ("Const", "Result", "Skip", "Yield", "Then")
+_FREE = ("Const", "Result", "Skip", "Yield", "Then", *STAND_INS)
 
 
 class Prices:

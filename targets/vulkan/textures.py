@@ -1,4 +1,4 @@
-"""Encodes texture instructions. Rules cannot see into them, so their derefs are still there."""
+"""Encodes texture instructions. Their derefs are still there."""
 
 from __future__ import annotations
 

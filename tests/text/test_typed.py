@@ -78,12 +78,6 @@ def test_an_index_comes_before_the_other_options():
     )
 
 
-@pytest.mark.parametrize("rule", ["tg4(a, ...) => a", "fneg(a) => txl(coord=a)"])
-def test_a_rule_on_a_texture_operation_is_refused(rule, tmp_path):
-    with pytest.raises(nirsat.NirsatError, match="rules cannot match or make the texture operation"):
-        lowered_with(f"rule mine: {rule}", tmp_path)
-
-
 def test_a_helper_may_have_a_texture_operations_name(tmp_path):
     rules = "def tg4(texture) = texture\nrule mine: iadd(lod, 0) => tg4(lod)"
     assert "(float32)tg4" in lowered_with(rules, tmp_path)
