@@ -26,6 +26,7 @@ from program_mutants import KINDS, Change, changes_of
 from nirsat._checking import pair
 from nirsat.engine.check.refinement import check_refinement
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report
+from nirsat.engine.ir.freedoms import EXACT, FLOAT_SETTINGS
 from nirsat.engine.ir.program import Program
 from nirsat.engine.ir.validate import validate
 
@@ -39,7 +40,9 @@ class Trial(NamedTuple):
     report: Report
 
 
-def trials(row: dict[str, str], kinds: tuple[str, ...], inputs: int, seed: int) -> Iterator[Trial]:
+def trials(
+    row: dict[str, str], kinds: tuple[str, ...], inputs: int, seed: int, floats: str
+) -> Iterator[Trial]:
     """One mutant of each kind that the program has."""
     setup, source, dump = pair(file_of(row, ".nir"), file_of(row, ".opt.nir"), {"formats": row["options"]})
     assert dump is not None
@@ -48,7 +51,7 @@ def trials(row: dict[str, str], kinds: tuple[str, ...], inputs: int, seed: int) 
 
     def tried(change: Change, side: str, a: Program, b: Program) -> Trial:
         def check(inputs: int, seed: int) -> Report:
-            return check_refinement(a, b, library, inputs=inputs, seed=seed)
+            return check_refinement(a, b, library, inputs=inputs, seed=seed, floats=floats)
 
         return Trial(change, side, check, check(inputs, seed))
 
@@ -74,9 +77,17 @@ def has_run(change: Change, side: str, report: Report) -> bool:
 @click.option("--inputs", default=DEFAULT_INPUTS)
 @click.option("--seed", default=0, help="Picks the mutants, and their inputs.")
 @click.option("--deeper", default=0, metavar="N", help="Try each survivor again, on N other inputs.")
+@click.option("--floats", type=click.Choice(FLOAT_SETTINGS), default=EXACT)
 @click.option("-v", "--verbose", is_flag=True, help="Also show the mutants that are caught.")
 def main(
-    kinds: tuple[str, ...], only: str, sample: int | None, inputs: int, seed: int, deeper: int, verbose: bool
+    kinds: tuple[str, ...],
+    only: str,
+    sample: int | None,
+    inputs: int,
+    seed: int,
+    deeper: int,
+    floats: str,
+    verbose: bool,
 ) -> None:
     gc.set_threshold(100_000, 20, 100)
     counts: defaultdict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
@@ -84,7 +95,7 @@ def main(
     names = [name for name in rows if re.search(only, name)]
     Random(seed).shuffle(names)
     for name in names[:sample]:
-        for change, side, check, report in trials(rows[name], kinds, inputs, seed):
+        for change, side, check, report in trials(rows[name], kinds, inputs, seed, floats):
             for kind in change.kind, "all":
                 counts[kind].update([(side, "tried"), (side, report.verdict)])
             if verbose or report.verdict != "no":

@@ -6,7 +6,7 @@ Between two events, only the bytes that changed count, so a plain store may be s
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import NamedTuple
@@ -25,6 +25,10 @@ class Difference(NamedTuple):
     byte: Byte | None = None  # if it lies in a value, and not in what happens
     ends: tuple[Effect | None, Effect | None] = (None, None)  # A's and B's effects by which it has come about
     operand: tuple[int, int] | None = None  # if it lies in an event's operand: the positions of both
+    contents: tuple[Mapping[Byte, int], Mapping[Byte, int]] = (
+        {},
+        {},
+    )  # what A and B have in and round `byte`
 
     @property
     def value(self) -> object:
@@ -79,7 +83,7 @@ def differences(a: Outcome, b: Outcome, keeps_payloads: bool = False) -> Iterato
         for found in _other_bytes(left, right, keeps_payloads), _other_order(left.ordered, right.ordered):
             for each in found:
                 text = f"{each.text} (before {event_in_words(left.end)})"
-                yield Difference(text, each.byte, each.ends if each.ends[0] else ends)
+                yield each._replace(text=text, ends=each.ends if each.ends[0] else ends)
 
 
 def _other_operands(a: Event | End | None, b: Event | End | None) -> list[int]:
@@ -117,21 +121,27 @@ def outside_shared_memory(outcome: Outcome) -> Outcome:
 
 
 def _other_bytes(a: _Stretch, b: _Stretch, keeps_payloads: bool) -> Iterator[Difference]:
-    for byte, old in (a.before | b.before).items():
-        if a.after.get(byte, old) != b.after.get(byte, old) and not are_nans(
-            a.after, b.after, byte, keeps_payloads
-        ):
+    before = a.before | b.before
+    left, right = before | a.after, before | b.after
+    for byte in before:
+        if left[byte] != right[byte] and not are_nans(a.after, b.after, byte, keeps_payloads):
             word = byte.scalar(4)
             text = f"at {place_in_words(word[0])}, A {_wrote(a.after, word)} and B {_wrote(b.after, word)}"
-            yield Difference(text, byte)
+            yield Difference(text, byte, contents=(left, right))
+
+
+def scalar_in(contents: Mapping[Byte, int], byte: Byte, bits: int) -> int | None:
+    """The aligned one that the byte is part of, if all of it is there."""
+    whole = byte.scalar(bits // 8)
+    is_there = all(part in contents for part in whole)
+    return int.from_bytes(bytes(contents[part] for part in whole), "little") if is_there else None
 
 
 def are_nans(a: dict[Byte, int], b: dict[Byte, int], byte: Byte, keeps_payloads: bool = False) -> bool:
     """Memory has no types, so one of the two must be the NaN that arithmetic gives, with either sign."""
     for bits, quiet in QUIET_NAN.items():
-        whole = byte.scalar(bits // 8)
-        if all(part in a and part in b for part in whole):
-            both = [int.from_bytes(bytes(side[part] for part in whole), "little") for side in (a, b)]
+        both = [x for side in (a, b) if (x := scalar_in(side, byte, bits)) is not None]
+        if len(both) == 2:
             is_computed = any(x & mask(bits - 1) == quiet for x in both[: 2 - keeps_payloads])
             if is_computed and all(math.isnan(decoder(bits)(x)) for x in both):
                 return True
@@ -198,7 +208,7 @@ def _other_data(wanted: Ordered, parts: list[Ordered]) -> Iterator[Difference]:
         if right.get(byte) != value and not are_nans(left, right, byte):
             scalar = list(left)
             text = f"in {_in_words(wanted)}, A {_wrote(left, scalar)} and B {_wrote(right, scalar)}"
-            yield Difference(text, byte, (wanted, parts[-1]))
+            yield Difference(text, byte, (wanted, parts[-1]), contents=(left, right))
 
 
 def _in_words(access: Ordered) -> str:

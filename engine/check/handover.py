@@ -60,7 +60,8 @@ def patch_differences(a: Outcome, b: Outcome, outputs: PlacedSlots) -> Iterator[
         )
         if found != byte and not (is_spared or are_nans(left, right, place)):
             other = "nothing" if found is None else f"{found:#04x}"
-            yield Difference(f"at byte {offset} of {name}, A leaves {byte:#04x} and B leaves {other}", place)
+            text = f"at byte {offset} of {name}, A leaves {byte:#04x} and B leaves {other}"
+            yield Difference(text, place, contents=(left, right))
     if stray := _first_stray({*right} - {*left}, outputs):
         name, offset = stray
         yield Difference(

@@ -76,6 +76,7 @@ class Inputs(Subject):
     def __init__(self, program: Program, library: Library, whole: bool = False) -> None:
         super().__init__(program, library)
         self.whole = whole
+        self.is_taming = False  # while too few inputs keep the floats within bounds
         self.scenes = Scenes(
             program, self.roles, self.interpreter.codecs, self.interpreter.placed is not None
         )
@@ -84,7 +85,7 @@ class Inputs(Subject):
     def contents(
         self, of: Subject, random: Random, style: Style, kept: dict[Key, Cell], first: Contents | None = None
     ) -> Contents:
-        style = replace(style, tame=True) if self.scenes.is_tame else style
+        style = replace(style, tame=True) if self.scenes.is_tame or self.is_taming else style
         return Contents(of.roles, random, style, kept, makes_shared=not self.whole, first=first)
 
     def trial(self, scene: Case, random: Random, style: Style, kept: dict[Key, Cell], steps: int) -> Trial:

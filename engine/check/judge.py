@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from itertools import islice
@@ -11,7 +11,6 @@ from itertools import islice
 from nirsat.engine.check.compare import Difference, differences
 from nirsat.engine.check.endless import never_ends, strays
 from nirsat.engine.check.pair import Pair
-from nirsat.engine.check.unfolding import unfolded
 from nirsat.engine.check.wraps import Wraps
 from nirsat.engine.interpreter import Case, Interpreter, Outcome
 from nirsat.engine.interpreter.dependence import Dependence, Sources
@@ -24,11 +23,8 @@ from nirsat.engine.ir.flags import TEMP
 from nirsat.engine.ir.interface import memory_size
 from nirsat.engine.ir.program import Kind, Program
 
-_MOST_DIFFERENCES = 2_000  # bytes that are looked at
 _PATIENT_STEPS = 8_000_000  # for a B that may be merely slow
 _FILLS = (0, 0xFF, 0x55)
-_EXACT = ("fneg", "fabs", "fmin", "fmax", "fsat")  # they do not round
-_SAME_ROUNDING = {"fsub": "fadd"}
 _TRACING = 8  # times as costly as a plain run
 
 
@@ -36,9 +32,10 @@ class Grade(IntEnum):
     """From the least to the most telling."""
 
     ARBITRARY = 0  # what A does depends on undefined values, so the input does not count
-    OPEN = 1  # it cannot be told whether the programs differ
-    ROUNDED = 2  # they differ in floats that they compute with different operations
-    PLAIN = 3
+    ROUNDED = 1  # floats differ by no more than A's float controls permit
+    UNBOUNDED = 2  # those controls leave open what differs, so the input does not count
+    OPEN = 3  # it cannot be told whether the programs differ
+    PLAIN = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +43,6 @@ class Finding:
     grade: Grade
     case: Case
     text: str = ""
-    notes: list[str] = field(default_factory=list)
     endless_after: int | None = None
 
 
@@ -57,9 +53,10 @@ def has_undefined_values(program: Program) -> bool:
     )
 
 
-class _Side:
-    def __init__(self, plain: Interpreter) -> None:
-        self.plain, self.dependence = plain, Dependence()
+class Side:
+    def __init__(self, plain: Interpreter, dependence: Dependence) -> None:
+        self.plain, self.dependence = plain, dependence
+        self.is_traced = False  # on the input that is being graded
         instrs = list(plain.program.instrs())
         self.ops = {instr.op for instr in instrs}
         self.forms = {form_of(instr) for instr in instrs if instr.kind is Kind.TEX}
@@ -68,16 +65,8 @@ class _Side:
     def tracing(self) -> Interpreter:
         return self.plain.varied(tracer=self.dependence)
 
-    def rounding(self, outcome: Outcome) -> set[str]:
-        ops = self.plain.library.ops
-        return {
-            instr.op
-            for block in outcome.reached
-            for whole in self.plain.blocks[block].instrs
-            for instr in unfolded(whole, self.plain.library)
-            if instr.kind is Kind.ALU and instr.op not in _EXACT
-            if (op := ops.get(instr.op)) and op.gives_float
-        }
+    def needs_tracing(self, outcome: Outcome) -> bool:
+        return any(map(self.dependence.counts, outcome.invented))
 
     def doubts(self, outcome: Outcome) -> Callable[[Invention], bool]:
         """Which of the other program's inventions may be tied to this one's in a way that is not known.
@@ -96,6 +85,8 @@ class _Side:
         return is_doubtful
 
     def sources(self, outcome: Outcome, difference: Difference, side: int) -> Sources:
+        if not self.is_traced:
+            return frozenset()
         if outcome.stop:
             return self.dependence.of_stop()
         if difference.byte:
@@ -104,8 +95,10 @@ class _Side:
 
 
 class Judge:
+    most_differences: int | None = 2_000  # bytes that are looked at
+
     def __init__(self, pair: Pair) -> None:
-        self.pair, self.sides = pair, (_Side(pair.a), _Side(pair.b))
+        self.pair, self.sides = pair, (Side(pair.a, Dependence()), Side(pair.b, Dependence()))
         self.work = 0  # instructions executed
         self.is_patient = True
         self._may_be_arbitrary = has_undefined_values(pair.a.program)
@@ -167,31 +160,32 @@ class Judge:
         return self._graded(self._run(self.pair.a, left.case, steps), right, steps)
 
     def _graded(self, left: Outcome, right: Outcome, steps: int) -> Finding | None:
-        case, found = left.case, list(islice(self.pair.differences(left, right), _MOST_DIFFERENCES))
+        case, found = left.case, self._differences(left, right)
         if not found:
             return None
         arbitrary = self._arbitrary(left, steps)
         if arbitrary is None:
             return Finding(Grade.ARBITRARY, case)
+        if all(each.value in arbitrary for each in found):
+            return None
         a, b = self.sides
         a.dependence.counts, b.dependence.counts = b.doubts(right), a.doubts(left)
-        in_a, in_b = a.rounding(left), b.rounding(right)
-        a.dependence.follows = b.dependence.follows = in_a | in_b if _kinds(in_a) != _kinds(in_b) else ()
-        is_traced = bool(a.dependence.follows) or any(
-            any(map(side.dependence.counts, outcome.invented)) for side, outcome in ((a, left), (b, right))
-        )
-        if is_traced:
-            allowed = self.pair.steps_of_b(left)
-            left, right = self._run(a.tracing, case, steps), self._run(b.tracing, case, allowed)
+        a.is_traced, b.is_traced = a.needs_tracing(left), b.needs_tracing(right)
+        if a.is_traced or b.is_traced:
+            right = self._run(b.tracing, case, self.pair.steps_of_b(left)) if b.is_traced else right
+            left = self._run(a.tracing, case, steps) if a.is_traced else left
             self.pair.a.run(case, steps)  # a control shader's outputs are read from its machine
-            found = list(islice(self.pair.differences(left, right), _MOST_DIFFERENCES))
+            found = self._differences(left, right)
         best = None
         for each in (each for each in found if each.value not in arbitrary):
-            finding = self._traced(left, right, each) if is_traced else Finding(Grade.PLAIN, case, each.text)
+            finding = self._grade_of(left, right, each)
             if finding.grade is Grade.PLAIN:
                 return finding
             best = finding if best is None or finding.grade > best.grade else best
         return best
+
+    def _differences(self, left: Outcome, right: Outcome) -> list[Difference]:
+        return list(islice(self.pair.differences(left, right), self.most_differences))
 
     def _arbitrary(self, left: Outcome, steps: int) -> set[object] | None:
         """The bytes and operands that A fills from undefined values. None if more than those depends on them."""
@@ -214,7 +208,7 @@ class Judge:
         self._run(interpreter, case, steps)
         return wraps.matters
 
-    def _traced(self, left: Outcome, right: Outcome, difference: Difference) -> Finding:
+    def _grade_of(self, left: Outcome, right: Outcome, difference: Difference) -> Finding:
         a, b = self.sides
         # That A is defined is what B's stop contradicts, and nothing in A has to be looked up for it.
         in_a, in_b = (
@@ -229,14 +223,4 @@ class Judge:
         if names:
             text = f"the interpreter cannot compute {', '.join(names)}, and with invented values: {difference.text}"
             return Finding(Grade.OPEN, left.case, text)
-        own_a, own_b = (_kinds({source.name for source in sources}) for sources in (in_a, in_b))
-        if own_a == own_b or right.stop:
-            return Finding(Grade.PLAIN, left.case, difference.text)
-        sides = ("A", own_a - own_b), ("B", own_b - own_a)
-        own = "; ".join(f"only {side} ran {', '.join(sorted(names))}" for side, names in sides if names)
-        note = f"floats are compared bit for bit, and the two may round differently: {own}"
-        return Finding(Grade.ROUNDED, left.case, difference.text, [note])
-
-
-def _kinds(rounding: set[str]) -> set[str]:
-    return {_SAME_ROUNDING.get(name, name) for name in rounding}
+        return Finding(Grade.PLAIN, left.case, difference.text)

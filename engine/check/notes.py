@@ -7,7 +7,18 @@ from nirsat.engine.ir.flags import IMAGE, UNIFORM
 from nirsat.engine.ir.interface import variables_in
 from nirsat.engine.ir.program import Program
 
+RELAXED_ACCEPTS = (
+    "floats are compared bit for bit; A's float controls permit this, so --floats relaxed says yes"
+)
+
 _GLOBAL_OFFSET = "load_base_global_invocation_id"
+
+
+def unbounded_floats(inputs: int) -> str:
+    return (
+        f"on {inputs} of the inputs the two differ where A's float controls allow any value, "
+        "as after a NaN, a cancellation or a close comparison; those do not count"
+    )
 
 
 def global_offset(a: Program, b: Program, case: Case) -> str | None:

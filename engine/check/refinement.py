@@ -14,13 +14,15 @@ from nirsat.engine.check.expectations import with_expectations
 from nirsat.engine.check.headers import other_declaration, require_alike
 from nirsat.engine.check.inputs import Inputs, Subject, Trial
 from nirsat.engine.check.judge import Finding, Grade, Judge, has_undefined_values
-from nirsat.engine.check.notes import global_offset, other_numbering
+from nirsat.engine.check.lenient import LenientJudge
+from nirsat.engine.check.notes import RELAXED_ACCEPTS, global_offset, other_numbering, unbounded_floats
 from nirsat.engine.check.pair import Pair, hides_layout, shares_layout
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report
 from nirsat.engine.check.search import Search
 from nirsat.engine.check.sharpening import Sharpening
 from nirsat.engine.check.shrink import shrink
 from nirsat.engine.interpreter import Interpreter
+from nirsat.engine.ir.freedoms import EXACT
 from nirsat.engine.ir.program import Program
 from nirsat.engine.language.library import Library
 from nirsat.engine.lower.pipeline import Lowerer
@@ -32,20 +34,28 @@ _CHEAPER_IF_UNDEFINED = 3  # B does not run then
 _PATIENCE = (
     6  # times as much is tried while nothing has been compared, or something new is still within reach
 )
+_FEW = 10  # a yes needs one input that counts for each so many on which floats may be anything
 
 
 class _Check:
-    def __init__(self, a: Program, b: Program, library: Library, seed: int, sees_shared: bool) -> None:
+    """The search is the same for both settings of `floats`, so an exact one knows what a relaxed one says."""
+
+    def __init__(
+        self, a: Program, b: Program, library: Library, seed: int, sees_shared: bool, floats: str
+    ) -> None:
         self.a, self.b = Inputs(a, library, whole=not sees_shared), Subject(b, library, a)
         self.a.scenes.displaces = _reads_descriptor_offsets(b)
         self.a.scenes.programs.append(b)
         self.pair = Pair(self.a.interpreter, self.b.interpreter, sees_shared)
-        self.judge, self.search, self.seed = Judge(self.pair), Search(self.a, seed), seed
+        self.judge, self.search, self.seed = LenientJudge(self.pair), Search(self.a, seed), seed
+        self.exact_judge = Judge(self.pair) if floats == EXACT else None
         self.coverage = {"A": Coverage(self.a), "B": Coverage(self.b)}
         self.report = Report()
         self.compared = not has_effects(a, library.ops)
         self.stops: Counter[str] = Counter()
         self.found: tuple[Finding, Trial] | None = None  # the most telling so far
+        self.found_exactly: tuple[Finding, Trial] | None = None  # likewise, where floats were excused
+        self.unbounded = 0  # inputs
         self.work = 0
 
     def run(self, inputs: int) -> Report:
@@ -60,7 +70,7 @@ class _Check:
             if trial.second:
                 by_a, by_b = report.executed
                 report.executed = by_a + trial.outcome.instructions, by_b + trial.second.outcome.instructions
-        if not self._is_settled():
+        if not _is_plain(self.found):
             self._sharpen(inputs - half or 1)
         return self._concluded()
 
@@ -91,11 +101,8 @@ class _Check:
             self._compare(trial)
             yield trial
             done = max(count, (self.work - work + more_work()) // _WORK_PER_INPUT)
-            if self._is_settled() or done >= inputs * (_PATIENCE if is_fruitful() else 1):
+            if _is_plain(self.found) or done >= inputs * (_PATIENCE if is_fruitful() else 1):
                 return
-
-    def _is_settled(self) -> bool:
-        return self.found is not None and self.found[0].grade is Grade.PLAIN
 
     def _compare(self, trial: Trial) -> None:
         left, report = trial.outcome, self.report
@@ -111,6 +118,12 @@ class _Check:
         # Only the written case decides, since it leaves out the parts of buffers that A does not use.
         is_suspect = contents.has_strayed() or any(self.pair.differences(left, right))
         finding = self.judge.finding(trial.case(), _steps_for(trial)) if is_suspect else None
+        if finding and Grade.ARBITRARY < finding.grade < Grade.PLAIN:
+            self._compare_bits(trial)
+        if finding and finding.grade is Grade.UNBOUNDED:
+            self.unbounded += 1
+            self.a.is_taming = self.unbounded > report.defined
+            return
         if finding:
             is_arbitrary = finding.grade is Grade.ARBITRARY
         else:  # code has not been tested by an input on which a difference would have been excused
@@ -122,37 +135,66 @@ class _Check:
             ] += 1
             return
         report.defined += 1
+        self.a.is_taming = self.unbounded > report.defined
         self.coverage["A"].add(left)
         self.coverage["B"].add(right)
         self.compared = self.compared or self.pair.shows_something(left)
-        if finding and (self.found is None or finding.grade > self.found[0].grade):
-            self.found = finding, trial
+        self.found = _more_telling(self.found, finding, trial)
+
+    def _compare_bits(self, trial: Trial) -> None:
+        if self.exact_judge and not _is_plain(self.found_exactly):
+            finding = self.exact_judge.finding(trial.case(), _steps_for(trial))
+            self.found_exactly = _more_telling(self.found_exactly, finding, trial)
 
     def _concluded(self) -> Report:
         report = self.report
         report.ran = {name: coverage.extent() for name, coverage in self.coverage.items()}
         report.accesses, report.accesses_run = report.ran["A"].accesses, report.ran["A"].accesses_run
         if self.found and self.found[0].grade > Grade.OPEN:
-            self._refute(*self.found)
+            self._refute(self.judge, *self.found)
         elif self.found:
             report.reason = self.found[0].text
+        elif self.unbounded > _FEW * report.defined:
+            report.reason = unbounded_floats(self.unbounded)
         elif not report.defined:
             report.reason = f"A was defined on no input. For example:\n{self.stops.most_common(1)[0][0]}"
         elif not self.compared:
             report.reason = "no defined input made A do anything visible"
         else:
             report.verdict = "yes"
+            report.notes += [unbounded_floats(self.unbounded)] * bool(self.unbounded and not self.exact_judge)
+        if report.verdict != "no" and self.exact_judge and self.found_exactly:
+            self._conclude_exactly(self.exact_judge, *self.found_exactly)
         return report
 
-    def _refute(self, finding: Finding, trial: Trial) -> None:
+    def _conclude_exactly(self, judge: Judge, finding: Finding, trial: Trial) -> None:
+        report, is_accepted = self.report, bool(self.report)
+        if finding.grade is Grade.PLAIN:
+            self._refute(judge, finding, trial)
+            report.notes += [RELAXED_ACCEPTS] * is_accepted
+        else:
+            report.verdict, report.reason = "undecided", finding.text
+
+    def _refute(self, judge: Judge, finding: Finding, trial: Trial) -> None:
         report, pair, steps = self.report, self.pair, _steps_for(trial)
-        self.judge.is_patient = False
-        finding = shrink(self.a, self.b, self.judge, trial, finding, steps)
+        judge.is_patient = False
+        finding = shrink(self.a, self.b, judge, trial, finding, steps)
         report.verdict, report.reason, report.endless_after = "no", finding.text, finding.endless_after
-        # An offset may send the two down different paths, and so through different float operations.
         offset = global_offset(pair.a.program, pair.b.program, finding.case)
-        report.notes = [offset] if offset else finding.notes
+        report.notes = [offset] if offset else []
         report.case = print_cases([with_expectations(finding.case, pair, steps)])
+
+
+def _more_telling(
+    best: tuple[Finding, Trial] | None, finding: Finding | None, trial: Trial
+) -> tuple[Finding, Trial] | None:
+    """What is excused is no finding."""
+    is_better = finding and finding.grade > (best[0].grade if best else Grade.UNBOUNDED)
+    return (finding, trial) if finding and is_better else best
+
+
+def _is_plain(found: tuple[Finding, Trial] | None) -> bool:
+    return found is not None and found[0].grade is Grade.PLAIN
 
 
 def _steps_for(trial: Trial) -> int:
@@ -161,14 +203,20 @@ def _steps_for(trial: Trial) -> int:
 
 
 def check_refinement(
-    a: Program, b: Program, library: Library, *, inputs: int = DEFAULT_INPUTS, seed: int = 0
+    a: Program,
+    b: Program,
+    library: Library,
+    *,
+    inputs: int = DEFAULT_INPUTS,
+    seed: int = 0,
+    floats: str = EXACT,
 ) -> Report:
     require_alike(a, b)
     if declared := other_declaration(a, b):
         return Report("no", declared)
-    report = _Check(a, b, library, seed, shares_layout(a, b)).run(inputs)
+    report = _Check(a, b, library, seed, shares_layout(a, b), floats).run(inputs)
     if report.verdict == "no" and hides_layout(a, b):
-        first, report = report, _Check(a, b, library, seed, sees_shared=False).run(inputs)
+        first, report = report, _Check(a, b, library, seed, sees_shared=False, floats=floats).run(inputs)
         if report.verdict != "no":
             report.verdict = "undecided"
             report.reason = (
@@ -195,18 +243,18 @@ def check_lowering(
     source: Program, lowered: Program, lowerer: Lowerer, *, inputs: int = DEFAULT_INPUTS, seed: int = 0
 ) -> Report:
     """As `check_refinement`, and names the rule at fault."""
-    library = lowerer.library
-    report = check_refinement(source, lowered, library, inputs=inputs, seed=seed)
+    library, floats = lowerer.library, lowerer.options.floats
+    report = check_refinement(source, lowered, library, inputs=inputs, seed=seed, floats=floats)
     if report.case:
         case, a = parse_cases(Source("the difference", report.case))[0], Interpreter(source, library)
 
         def differs(b: Program) -> bool:
-            judge = Judge(Pair(a, Interpreter(b, library, source)))
+            judge = (Judge if floats == EXACT else LenientJudge)(Pair(a, Interpreter(b, library, source)))
             judge.is_patient = False
             finding = judge.finding(case, DEFAULT_STEPS)
             return finding is not None and finding.grade > Grade.OPEN
 
         report.rules = {rule.name: str(rule.place) for rule in blame(lowerer, source, differs)}
-        if report.rules:
-            report.notes = []  # they are guesses at the cause, which is now known
+        if report.rules:  # other notes are guesses at the cause, which is now known
+            report.notes = [note for note in report.notes if note == RELAXED_ACCEPTS]
     return report

@@ -10,6 +10,7 @@ from nirsat.engine.egraph.handles import Handle, Handles
 from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.ir.cfg import last_block, phi_after
 from nirsat.engine.ir.derefs import derived_type
+from nirsat.engine.ir.freedoms import FLOAT_FLAGS
 from nirsat.engine.ir.ops import AS_OPERAND, MARKERS, Op
 from nirsat.engine.ir.program import (
     ALU,
@@ -26,7 +27,6 @@ from nirsat.engine.ir.program import (
 )
 from nirsat.engine.language.instructions import applied
 
-_FLOAT_FLAGS = frozenset({"exact", "sz", "inf", "nan"})
 _LONGEST_FORMULA = 200  # nodes
 
 
@@ -45,7 +45,7 @@ class Rebuilder:
                 eclass = snapshot.values[loaded.numbers[instr]]
                 self.sources.setdefault(eclass, instr)
                 if instr.flags:
-                    self.flags[eclass] |= instr.flags & _FLOAT_FLAGS
+                    self.flags[eclass] |= instr.flags & FLOAT_FLAGS
         # A float operation that a rule made must be as strict as any that it may stand for.
         self.strictest = frozenset[str]().union(*self.flags.values())
         self.spelt_out: set[int] = set()  # the classes that only stand for operations whose flags they have
@@ -61,7 +61,7 @@ class Rebuilder:
         for vector in [self.choice.node[operand] for operand in operands]:
             operands.update(vector.children if vector and vector.op == f"vec{vector.components}" else ())
         for eclass in inside:
-            self.flags[eclass] |= instr.flags & _FLOAT_FLAGS
+            self.flags[eclass] |= instr.flags & FLOAT_FLAGS
             node = self.choice.node[eclass]
             if node is None or node.site is not None or len(inside) > _LONGEST_FORMULA:
                 return  # other rules have mixed it with what lies around it

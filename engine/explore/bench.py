@@ -91,8 +91,9 @@ class _Bench:
         from nirsat.engine.check.refinement import check_refinement
 
         program = self._last.program(order, digest)
+        library, floats = self._lowerer.library, self._lowerer.options.floats
         try:
-            report = check_refinement(self._source, program, self._lowerer.library, inputs=inputs, seed=seed)
+            report = check_refinement(self._source, program, library, inputs=inputs, seed=seed, floats=floats)
         except NirsatError as error:
             return Verdict(reason=error.message)
         equivalent = {"yes": "true", "no": "false"}.get(report.verdict, "undecided")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from nirsat.engine.ir.formats import parse_formats
+from nirsat.engine.ir.freedoms import EXACT
 from nirsat.engine.lower.options import Options
 from nirsat.engine.read.inputs import Input, Reading
 from nirsat.engine.support.errors import Source
@@ -71,6 +72,7 @@ class Setting:
             *(("--rules", source.name) for source in self.rules),
             *(("--set", f"{name}={value}") for name, value in options.settings.items()),
             *(("--without", name or None) for name in (*options.without, left_out)),
+            ("--floats", None if options.floats == EXACT else options.floats),
             ("--extract", None if options.extractor == "greedy" else options.extractor),
             ("--budget", options.node_budget),
         ]

@@ -46,7 +46,12 @@ def describe(experiment: Experiment) -> dict[str, Any]:
             "python": platform.python_version(),
         },
         "method": method | {"orders": [",".join(order) for order in experiment.method.orders]},
-        "options": {"without": options.without, "parameters": options.settings, "optimise": options.optimise},
+        "options": {
+            "without": options.without,
+            "parameters": options.settings,
+            "optimise": options.optimise,
+            "floats": options.floats,
+        },
         "sweep": {
             "target": list(targets),
             "formats": list(dict.fromkeys(each.formats for each in settings)),

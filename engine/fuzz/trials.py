@@ -120,7 +120,9 @@ class Trials:
             return Trial("unjudged", "no rule works out the address or the offset that it asks for"), []
         others = lowering.fired - {rule.name, _PROBE_RULE}
         rewritten = lowerer.passes.run(lowering.program, "place")
-        report = check_refinement(source, rewritten, self.library, inputs=_INPUTS, seed=self.seed)
+        report = check_refinement(
+            source, rewritten, self.library, inputs=_INPUTS, seed=self.seed, floats=lowerer.options.floats
+        )
         return self._judged(report, source, rewritten), sorted(
             x for x in others if not rules[x].context.source.shipped
         )

@@ -6,7 +6,7 @@ It errs to one side: what it calls independent would be the same whatever those 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 from nirsat.engine.interpreter.alu import Scalar
@@ -26,7 +26,8 @@ EVERYTHING = 2 * ORDER - 1
 
 class Source(NamedTuple):
     name: str
-    instr: Instr | None = None  # None for an operation that is followed wherever it stands
+    instr: Instr | None = None
+    detail: Hashable = None  # for a subclass
 
 
 Sources: TypeAlias = frozenset[Source]
@@ -65,12 +66,11 @@ def marked(value: Any, sources: Sources) -> Any:
 
 
 class Dependence(Tracer):
-    """It follows the inventions that `counts` accepts, and the results of the operations named in `follows`."""
+    """It follows the inventions that `counts` accepts."""
 
     def __init__(self) -> None:
         super().__init__()
         self.counts: Callable[[Invention], bool] = lambda invention: True
-        self.follows: Container[str] = ()
         self.unset = 0  # the memories whose first content is followed too
         self.reset()
 
@@ -85,6 +85,7 @@ class Dependence(Tracer):
         self._doubt_times: dict[tuple[int, Source], dict[int, int]] = defaultdict(dict)
         self._history: defaultdict[tuple[str, int], list[_Note]] = defaultdict(list)
         self._times: list[int] = []  # of the effects
+        self._time_by_effect: dict[int, int] = {}  # the same by their identity, made after the run
         self._undo: list[Transfer] | None = None
         self._effects_before = 0
         self.doubt(self.unset, frozenset([Source("unset memory")] if self.unset else ()))
@@ -118,6 +119,10 @@ class Dependence(Tracer):
         """Of the events and ordered accesses up to an effect."""
         return self._doubts_between(0, self._time_of(end), ORDER)
 
+    def of_company(self) -> Sources:
+        """Of who takes part in a subgroup operation now."""
+        return frozenset(source for modes, source in self._doubts if modes & ORDER)
+
     def of_stop(self) -> Sources:
         """Of the run's being undefined or endless."""
         return self._operands | self.control
@@ -131,10 +136,9 @@ class Dependence(Tracer):
 
     def _time_of(self, effect: Effect | None) -> int:
         self._tick()
-        return next(
-            (time for each, time in zip(self.machine.effects, self._times, strict=True) if each is effect),
-            self._time,
-        )
+        if len(self._time_by_effect) < len(self._times):
+            self._time_by_effect = dict(zip(map(id, self.machine.effects), self._times, strict=True))
+        return self._time_by_effect.get(id(effect), self._time)
 
     def _tick(self) -> int:
         self._times += [self._time] * (len(self.machine.effects) - len(self._times))
@@ -144,7 +148,6 @@ class Dependence(Tracer):
     # Values and memory
 
     def arithmetic(self, site: Site, function: Scalar) -> Scalar:
-        own = frozenset([Source(site.op)])
         absorbing = {"iand": 0, "imul": 0, "ior": mask(site.bits)}.get(site.op)
 
         def traced(*lanes: int) -> int:
@@ -153,7 +156,7 @@ class Dependence(Tracer):
                 lanes = lanes[0], lanes[1 if lanes[0] else 2]
             elif any(lane == absorbing and type(lane) is not _Marked for lane in lanes):
                 return result
-            return marked(result, sources_of(lanes) | (own if site.op in self.follows else NONE))  # type: ignore[no-any-return]
+            return marked(result, sources_of(lanes))  # type: ignore[no-any-return]
 
         return traced
 
@@ -171,7 +174,7 @@ class Dependence(Tracer):
             if not all(isinstance(effect, Write) for effect in machine.effects[effects:]):
                 self.doubt(ORDER, given)
             made = {Source(x.name, x.instr) for x in machine.invented[invented:] if self.counts(x)}
-            given |= made | ({Source(site.op)} if site.op in self.follows else NONE)
+            given |= made
             if site.op in ("load_deref", "load_interpolated_input", "interp_deref_at_centroid"):
                 given = frozenset(source for source in given if source.name not in PLAIN_PLACES)
             if made and not site.bits:  # it is there for an effect that nothing here knows
@@ -182,8 +185,7 @@ class Dependence(Tracer):
 
     def collective(self, site: Site, function: Callable[..., Any]) -> Callable[..., Any]:
         def traced(active: dict[int, Any], lane: int) -> Any:
-            who = frozenset(source for modes, source in self._doubts if modes & ORDER)
-            return marked(function(active, lane), sources_of(list(active.values())) | who)
+            return marked(function(active, lane), sources_of(list(active.values())) | self.of_company())
 
         return traced
 

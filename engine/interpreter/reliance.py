@@ -26,7 +26,7 @@ def named(sources: Sources, program: Program, library: Library) -> list[str]:
         first.setdefault(source.name, source)
     return [
         f"{_what(name, instr.kind, library)} at {program.place(instr)}"
-        for name, instr in first.values()
+        for name, instr, _ in first.values()
         if instr
     ]
 

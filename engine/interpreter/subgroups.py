@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import TypeAlias
 
-from nirsat.engine.interpreter.alu import Lanes, lanewise
+from nirsat.engine.interpreter.alu import Lanes, Scalar, lanewise
 from nirsat.engine.interpreter.machine import Machine, Site
 from nirsat.engine.interpreter.system import lane_of, split
 from nirsat.engine.ir.floats import encoder
@@ -62,10 +62,15 @@ _ON_BALLOTS: dict[str, Callable[[int, int], int]] = {
 
 
 def _combining(machine: Machine, site: Site) -> Collective:
-    name, span = str(site.indices["reduction_op"]), _SPANS[site.op]
+    name = str(site.indices["reduction_op"])
     if name not in _IDENTITIES:
         raise unknown("reduction_op", name, _IDENTITIES)
-    combine, cluster = lanewise(name, site.bits), site.number("cluster_size")
+    return combining(site, lanewise(name, site.bits))
+
+
+def combining(site: Site, combine: Scalar) -> Collective:
+    """A reduction or a scan, in which `combine` stands for the `reduction_op`."""
+    name, span, cluster = str(site.indices["reduction_op"]), _SPANS[site.op], site.number("cluster_size")
 
     def combined(active: Active, lane: int) -> Lanes:
         values = [operands[0] for other, operands in active.items() if span(other, lane, cluster)]

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from nirsat.engine.ir.freedoms import EXACT
 from nirsat.engine.ir.program import Index
 from nirsat.engine.language.library import Library, shipped_sources
 from nirsat.engine.support.errors import NirsatError, Source, unknown
@@ -23,6 +24,7 @@ class Options:
     settings: Mapping[str, str] = field(default_factory=dict)
     passes: tuple[str, ...] | None = None  # the steps that pass_lists.py describes
     optimise: bool = True
+    floats: str = EXACT
     extractor: str = "greedy"
     node_budget: int | None = None  # of the optimising round
 

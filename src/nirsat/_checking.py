@@ -11,9 +11,11 @@ from nirsat._setup import Settings, Setup, reading_of
 from nirsat._shader import Shader, ShaderLike, input_of, prepare, settings_for
 from nirsat._warnings import issue_warnings
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report
+from nirsat.engine.ir.freedoms import EXACT
 from nirsat.engine.ir.open_layouts import OpenLayouts
 from nirsat.engine.ir.program import Program
 from nirsat.engine.read.inputs import Reading, read_program
+from nirsat.engine.support.errors import NirsatError
 
 
 def check(
@@ -68,6 +70,7 @@ def checked(
         from nirsat.engine.check.on_device import check_device
 
         require_device_target(on, setup)
+        require_exact_floats(setup, "a device")
         lowered = setup.lowerer.lower(b or a).program
         backend = setup.backend(lowered)
         a.warnings = lowered.warnings
@@ -78,7 +81,12 @@ def checked(
         report = check_lowering(a, lowered, setup.lowerer, inputs=inputs, seed=seed)
         a.warnings = lowered.warnings  # they may say that a rule was left out, and so not tested
         return report
-    return check_refinement(a, b, setup.library, inputs=inputs, seed=seed)
+    return check_refinement(a, b, setup.library, inputs=inputs, seed=seed, floats=setup.options.floats)
+
+
+def require_exact_floats(setup: Setup, tested: str) -> None:
+    if setup.options.floats != EXACT:
+        raise NirsatError(f"{tested} cannot be checked with relaxed floats")
 
 
 def pair(

@@ -24,7 +24,7 @@ _READING = {
 _KEYS = {
     "files": "a list of paths or tables",
     **dict.fromkeys(("passes", "orders", "leave_out", "rules", "without"), _TEXTS),
-    **dict.fromkeys(("search", "target", "extract"), _TEXT),
+    **dict.fromkeys(("search", "target", "floats", "extract"), _TEXT),
     **dict.fromkeys(("runs", "width", "seed", "inputs", "budget"), _NUMBER),
     "timeout": "a number",
     "optimise": "true or false",

@@ -16,6 +16,7 @@ from nirsat._setup import Settings, Setup, parameter_texts, several, steps_of
 from nirsat._shader import parse
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report
 from nirsat.engine.egraph.backend import is_panic
+from nirsat.engine.ir.freedoms import EXACT
 from nirsat.engine.lower.rounds import Lowering
 from nirsat.engine.read.inputs import Input
 from nirsat.engine.support.commands import Command
@@ -211,6 +212,7 @@ def _options(settings: Settings) -> Iterator[str]:
     """As the command line takes them. Defaults are left out."""
     formats, passes = settings.get("formats", ""), settings.get("passes")
     target, extractor = os.fspath(settings.get("target", "nir")), settings.get("extract", "greedy")
+    floats = settings.get("floats", EXACT)
     values = {
         "-t": [target] * (target != "nir"),
         "--rules": several(settings.get("rules", ())),
@@ -218,6 +220,7 @@ def _options(settings: Settings) -> Iterator[str]:
         "--without": several(settings.get("without", ())),
         "--format": [formats] if isinstance(formats, str) else map("=".join, formats.items()),
         "--layout": [settings.get("layout")],
+        "--floats": [floats] * (floats != EXACT),
         "--extract": [extractor] * (extractor != "greedy"),
         "--budget": [settings.get("budget")],
     }

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Unpack
 
+from nirsat._checking import require_exact_floats
 from nirsat._setup import Settings, Setup
 from nirsat._shader import ShaderLike, input_of, prepare
 from nirsat._warnings import issue_warnings
@@ -42,6 +43,7 @@ def linked(
     read = [prepare(stage, settings | {"parameters": _for_stage(given, "")}) for stage in stages]
     sources = [program for _, program in read]
     require_pipeline(sources)
+    require_exact_floats(read[0][0], "linked stages")
     if lowered and len(lowered) != len(stages):
         raise NirsatError(f"there are {len(stages)} stages, and {len(lowered)} lowered ones")
     names = [program.stage.lower() for program in sources]

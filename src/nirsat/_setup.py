@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from nirsat.engine.ir.formats import parse_formats
+from nirsat.engine.ir.freedoms import EXACT, FLOAT_SETTINGS
 from nirsat.engine.ir.layout import parse_layouts
 from nirsat.engine.ir.program import Program
 from nirsat.engine.lower.options import Options
@@ -36,6 +37,7 @@ class Settings(TypedDict, total=False):
     parameters: Mapping[str, int | str]
     passes: Iterable[str] | None
     optimise: bool
+    floats: str
     extract: str
     budget: int | None
     entry: str | None
@@ -122,9 +124,12 @@ def _options_of(settings: Settings) -> Options:
         settings=parameter_texts(settings.get("parameters", {})),
         passes=None if passes is None else steps_of(passes),
         optimise=settings.get("optimise", True),
+        floats=settings.get("floats", EXACT),
         extractor=settings.get("extract", "greedy"),
         node_budget=settings.get("budget"),
     )
+    if options.floats not in FLOAT_SETTINGS:
+        raise unknown("setting of floats", options.floats, FLOAT_SETTINGS)
     if options.extractor not in EXTRACTORS:
         raise unknown("way to extract", options.extractor, EXTRACTORS)
     if options.node_budget is not None and options.node_budget < 1:

@@ -189,15 +189,6 @@ def test_a_kernels_size_and_offset_are_steered(tmp_path):
         assert nirsat.check(kernel("a.cl", "0"), kernel("b.cl", condition)).verdict == "no", condition
 
 
-def test_a_rounding_note_is_only_for_a_difference_in_floats_alone(glsl):
-    sum_, fused = "f = a * b + c;", "f = fma(a, b, c);"
-    assert "may round differently" in str(nirsat.check(glsl(sum_), glsl(fused)))
-    for integers in ("o = 2;", "o = x == 98765 ? 2 : 1;"):
-        report = nirsat.check(glsl(f"{sum_} o = 1;"), glsl(f"{fused} {integers}"))
-        assert (report.verdict, report.notes) == ("no", [])
-        assert "at byte 12 of" in report.reason
-
-
 def test_an_integer_that_looks_like_a_nan_keeps_its_bits(glsl):
     report = nirsat.check(glsl("o = x ^ 0x80000000u;"), glsl("o = floatBitsToUint(uintBitsToFloat(x) * -1);"))
     assert report.verdict == "no"

@@ -77,12 +77,12 @@ def test_a_texture_that_has_another_number_leaves_the_verdict_open():
     assert "in A t has the number 13 instead of its binding 5" in str(report)
 
 
-def test_a_note_names_the_float_operations_that_round_differently():
+def test_a_note_says_that_the_source_permits_a_reciprocal():
     loads = "%1 = in[%zero]\n%2 = in[%one]\n"
     quotient = compute(f"{loads}32 %4 = fdiv %1, %2\nout[%id] = %4")
     report = check(quotient, compute(f"{loads}32 %3 = frcp %2\n32 %4 = fmul %1, %3\nout[%id] = %4"))
     assert report.verdict == "no"
-    assert "only A ran fdiv; only B ran fmul, frcp" in str(report)
+    assert "--floats relaxed says yes" in str(report)
     swapped = check(quotient, changed(quotient, "fdiv %1, %2", "fdiv %2, %1"))
     assert (swapped.verdict, swapped.notes) == ("no", [])
 

@@ -18,6 +18,7 @@ from spirv_modules import (
 )
 
 import nirsat
+from nirsat.engine.ir.freedoms import FREEDOMS, freedoms
 from nirsat.engine.lower.options import Options
 from nirsat.engine.lower.pipeline import Lowerer
 
@@ -169,12 +170,20 @@ def test_a_copy_moves_exactly_its_bytes(size, is_constant, alignment):
     assert run(program, buffer("u8", given), scalar(size))[0] == given[half : half + size] + given[size:]
 
 
-@pytest.mark.parametrize(("mode", "is_exact"), [("0", True), ("FPFastMathMode.Fast", False)])
-def test_a_fast_math_mode_says_what_must_stay_exact(mode, is_exact):
+@pytest.mark.parametrize(
+    ("mode", "free"),
+    [
+        ("0", set()),
+        ("FPFastMathMode.AllowContract", {"contract"}),
+        ("FPFastMathMode.NotNaN", {"no_nan"}),
+        ("FPFastMathMode.Fast", set(FREEDOMS)),
+    ],
+)
+def test_a_fast_math_mode_says_what_is_permitted(mode, free):
     text = """%start = OpLabel; %f = OpBitcast %float %n; %g = OpFMul %float %f %f; %r = OpBitcast %uint %g
         OpStore %out %r; OpReturn"""
     program = read(kernel(text, f"{TYPES}OpDecorate %g Decoration.FPFastMathMode {mode}"))
-    assert ["exact" in instr.flags for instr in program.instrs() if instr.op == "fmul"] == [is_exact]
+    assert [freedoms(instr, program) for instr in program.instrs() if instr.op == "fmul"] == [free]
 
 
 @pytest.mark.parametrize(

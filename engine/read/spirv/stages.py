@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from nirsat.engine.ir.freedoms import PRESERVED
 from nirsat.engine.ir.header import Mode, Workgroup
 from nirsat.engine.ir.interface import WORKGROUP_STAGES
 from nirsat.engine.ir.program import Instr, Kind
@@ -49,8 +50,6 @@ SETTINGS = {
 }
 COUNTS = {"Invocations": "invocations", "OutputPrimitivesEXT": "max_primitives_out"}
 VERTICES_OUT = {"GEOMETRY": "vertices_out", "MESH": "max_vertices_out"}
-PRESERVED = frozenset(["sz", "inf", "nan"])
-STRICTEST = PRESERVED | {"exact"}
 MAX_WORKGROUP_SIDE = 1 << 16
 PER_SAMPLE = ("SampleId", "SamplePosition", "BaryCoordSmoothSampleAMD", "BaryCoordNoPerspSampleAMD")
 
@@ -65,7 +64,13 @@ PASSED_ON = frozenset([
     *(f"StencilRef{test}{face}AMD"
       for test in ("Unchanged", "Greater", "Less") for face in ("Front", "Back")),
 ])  # fmt: skip
-FAST_MATH = {"NSZ": "sz", "NotInf": "inf", "NotNaN": "nan", "AllowContract": "exact", "AllowReassoc": "exact"}
+FAST_MATH = {
+    "NSZ": "sz",
+    "NotInf": "inf",
+    "NotNaN": "nan",
+    "AllowContract": "exact",
+    "AllowReassoc": "no-reassoc",
+}
 
 
 def fast_math(context: Context, mode: int) -> frozenset[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from nirsat.engine.ir.freedoms import STRICTEST
 from nirsat.engine.ir.program import Instr
 from nirsat.engine.ir.refusal import Refusal, unsupported
 from nirsat.engine.read.spirv import stages
@@ -60,10 +61,10 @@ def translate(context: Context, instruction: Instruction) -> tuple[Value, SpirvT
     if decorations := context.decorations(instruction):
         check_decorations(decorations)
         conversions.require_applicable(context, instruction)
+        if "FPFastMathMode" in decorations:  # it takes the place of the defaults
+            builder.float_flags = stages.fast_math(context, literal(decorations, "FPFastMathMode"))
         if "NoContraction" in decorations:
-            builder.float_flags |= stages.STRICTEST
-        if "FPFastMathMode" in decorations:
-            builder.float_flags |= stages.fast_math(context, literal(decorations, "FPFastMathMode"))
+            builder.float_flags |= STRICTEST
     if instruction.name == "OpExtInst":
         value = _extended(context, instruction)
     elif instruction.name in HANDLERS:

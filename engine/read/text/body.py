@@ -26,6 +26,13 @@ from nirsat.engine.support.errors import NirsatError, unknown
 MAX_NESTING = 128
 
 _CHAIN_LINK = re.compile(r"\[(?:([0-9]+)\+)?(%_|[0-9]+|\*)\]|\.([^.\[%]+)")
+# Mesa prints only the first of its three, so no-contract may hide the other two.
+_STRICTNESS = {
+    "exact": "exact",
+    "no-contract": "exact",
+    "no-reassoc": "no-reassoc",
+    "no-transform": "no-reassoc",
+}
 _FLOAT_CONTROLS = re.compile(
     r"(?:(exact|no-contract|no-reassoc|no-transform)|preserve:((?:sz|inf|nan|,(?! ))+))(?:, |\s*$|\s*//)"
 )
@@ -332,7 +339,7 @@ def _float_controls(comment: str) -> tuple[frozenset[str], str]:
     """Mesa keeps them at the start of an ALU instruction's comment. Gives them, and the rest of it."""
     flags: set[str] = set()
     while control := _FLOAT_CONTROLS.match(comment):
-        flags.update(["exact"] if control[1] else filter(None, control[2].split(",")))
+        flags.update([_STRICTNESS[control[1]]] if control[1] else filter(None, control[2].split(",")))
         comment = comment[control.end() :]
     return frozenset(flags), comment
 

@@ -214,7 +214,7 @@ def _shape_column(bits: int, components: int, flags: frozenset[str], has_marks: 
 def _flags_text(flags: frozenset[str]) -> tuple[str, str]:
     """What follows an ALU operation's name, and the comment in which Mesa keeps its float controls."""
     suffixes = "".join(f".{flag}" for flag in ("nsw", "nuw", "sat") if flag in flags)
-    controls = ["exact"] if "exact" in flags else []
+    controls = ["exact"] if "exact" in flags else ["no-reassoc"] * ("no-reassoc" in flags)
     if preserved := ",".join(flag for flag in ("sz", "inf", "nan") if flag in flags):
         controls.append(f"preserve:{preserved}")
     return suffixes, f" // {', '.join(controls)}" if controls else ""

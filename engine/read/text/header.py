@@ -41,6 +41,8 @@ def _float_controls(text: str) -> tuple[Mode, ...]:
     # In the longer masks, bit 9 is for infinities only where it comes with bit 6, for zeros.
     towards_zero = mask >> 12 if len(digits) <= 4 else mask >> 18 | mask >> 9 & ~(mask >> 6)
     controls = {"DenormPreserve": mask, "DenormFlushToZero": mask >> 3, "RoundingModeRTZ": towards_zero}
+    # Where instructions have flags for this, the bits mean rounding to nearest. To preserve more does no harm.
+    controls["SignedZeroInfNanPreserve"] = mask >> 6
     return tuple(
         Mode(name, bits) for name, set_ in controls.items() for k, bits in enumerate(FLOAT_WIDTHS) if set_ >> k & 1
     )  # fmt: skip

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
+from nirsat.engine.ir.freedoms import EXACT, FLOAT_SETTINGS
 from nirsat.engine.ir.layout import LAYOUTS
 from nirsat.engine.lower.rounds import EXTRACTORS
 
@@ -105,8 +106,15 @@ reading_options = reading_options_for(each_file=False)
 without_option = click.option(
     "--without", multiple=True, metavar="NAME", help="Drop a rule or a rule set. Repeatable."
 )
+floats_option = click.option(
+    "--floats",
+    type=click.Choice(FLOAT_SETTINGS),
+    default=EXACT,
+    help="Keep every bit, or allow what the source's float controls do.",
+)
 lowering_options = _group(
     without_option,
+    floats_option,
     click.option("--passes", metavar="A,B,...", help="Run these rule sets one after another."),
     click.option(
         "-O0", "optimise", is_flag=True, flag_value=False, default=True, help="Lowering rules only."

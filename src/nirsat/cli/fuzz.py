@@ -14,7 +14,7 @@ import click
 from nirsat._fuzzing import DEFAULT_PROGRAMS, fuzzed, in_order, rules_in
 from nirsat._setup import Settings, guard_outputs, several
 from nirsat.cli._console import NO, UNDECIDED, YES, print_json, warn, with_progress
-from nirsat.cli._options import FILE, format_option, is_given, json_option, rule_options
+from nirsat.cli._options import FILE, floats_option, format_option, is_given, json_option, rule_options
 from nirsat.engine.fuzz.report import Fuzzed, Status
 from nirsat.engine.support.files import write_whole
 
@@ -35,6 +35,7 @@ from nirsat.engine.support.files import write_whole
 )
 @rule_options
 @format_option
+@floats_option
 @json_option
 def command(
     files: tuple[Path, ...],
