@@ -23,6 +23,7 @@ from corpus import CORPUS, manifest
 
 import nirsat
 from nirsat.engine.check.report import DEFAULT_INPUTS
+from nirsat.engine.ir.freedoms import EXACT, FLOAT_SETTINGS
 
 PAIRS = {
     "ours": (".nir", None),
@@ -67,6 +68,7 @@ def is_taken(stem: Path, side: str, target: str) -> bool:
 @click.option("--only", default="", metavar="REGEX", help="Only the paths that match.")
 @click.option("-t", "--target", default="nir", help="Any other takes its own address formats.")
 @click.option("--rules", multiple=True, help="Lower with this optional rule set or file too.")
+@click.option("--floats", type=click.Choice(FLOAT_SETTINGS), default=EXACT)
 @click.option("--on", default="interpreter", help="What runs the lowering.")
 @click.option("--inputs", default=DEFAULT_INPUTS)
 @click.option("--seed", default=0)
@@ -77,6 +79,7 @@ def main(
     only: str,
     target: str,
     rules: tuple[str, ...],
+    floats: str,
     on: str,
     inputs: int,
     seed: int,
@@ -95,6 +98,7 @@ def main(
                 side,
                 target=target,
                 rules=rules,
+                floats=floats,
                 on=on,
                 inputs=inputs,
                 seed=seed,

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.numbers import Number, Numbers, as_big
-from nirsat.engine.ir.ops import OpTable
+from nirsat.engine.ir.freedoms import ROUNDING, as_mask
+from nirsat.engine.ir.ops import RELAXED_FLOAT, OpTable
+from nirsat.engine.language.assumptions import float_nodes
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.instances import Instance
 from nirsat.engine.language.terms import (
@@ -22,6 +24,7 @@ from nirsat.engine.language.terms import (
     Term,
     Var,
     is_term,
+    subterms,
 )
 from nirsat.engine.language.vocabulary import ANALYSES
 
@@ -44,7 +47,7 @@ class Compiled:
 
 
 def compile_instance(instance: Instance, ops: OpTable) -> Compiled:
-    return _Compiler(instance, ops).compiled()
+    return (_AssumingCompiler if instance.rule.assumes else _Compiler)(instance, ops).compiled()
 
 
 def once_table(rule: Rule) -> str:
@@ -338,3 +341,30 @@ class _Compiler:
         parts = (statements[:half], statements[half:])
         first, second = (part[0] if len(part) == 1 else self._chain(part, self._part()) for part in parts)
         return self._let(f"(Then {site} {first} {second})", into)
+
+
+class _AssumingCompiler(_Compiler):
+    """What the result takes from the pattern is marked too, so that no node of it is one that the program has."""
+
+    def _act(self, result: Sequence | Term | Static) -> None:
+        assert isinstance(result, Node) and result.op == RELAXED_FLOAT
+        (inner,), assumes = result.operands, self.instance.rule.assumes
+        self.asks.add("freedoms")
+        self.atoms.append(f"(Freedoms root number {self._fresh('i')})")
+        # The result may count on NaNs and signs, and on its own roundings unless the rule is about rounding.
+        allowed = str(as_mask(ROUNDING) if assumes & ROUNDING else 0)
+        for node in float_nodes(self.instance.pattern, self.ops):
+            free = self._fresh("a")
+            self.atoms.append(f"(Freedoms {self.classes[node]} {self._fresh('i')} {free})")
+            self.tests.append(f"(>= (& {free} {as_mask(assumes)}) {as_mask(assumes)})")
+            allowed = f"(& {free} {allowed})"
+        self.atoms.append(f"(= allowed {allowed})")
+        for term in dict.fromkeys(subterms(inner)):
+            if term in self.classes and term.shape and term is not inner and not isinstance(term, Const):
+                self.classes[term] = self._marked(term)
+        self._marked(inner, "root")
+
+    def _marked(self, term: Term, into: str = "") -> str:
+        assert term.shape is not None
+        text = f"(nir.{RELAXED_FLOAT} {self._shape(term.shape)} {self._build(term)} number allowed)"
+        return self._value(text, term.shape, into)

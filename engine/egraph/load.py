@@ -10,6 +10,7 @@ from nirsat.engine.egraph.attributes import Rows, attribute_rows
 from nirsat.engine.egraph.contents import Contents, op_name, wants_deref
 from nirsat.engine.ir import types
 from nirsat.engine.ir.flags import ADDRESSED, GENERIC
+from nirsat.engine.ir.freedoms import as_mask, freedoms_for_rules
 from nirsat.engine.ir.ops import AS_OPERAND, COUNTER, EITHER, NO_OPERAND, PURE, STEPPED, Op, OpTable
 from nirsat.engine.ir.program import CONST, DEREF, PHI, TEX, Block, If, Instr, Kind, nodes
 from nirsat.engine.ir.textures import hidden_from_rules
@@ -40,6 +41,8 @@ class Loaded:
         self._walk()
         self.rows.update(attribute_rows(contents, asks))
         self._phis(asks)
+        if "freedoms" in asks:
+            self._freedoms()
 
     @property
     def used(self) -> set[str]:
@@ -191,6 +194,12 @@ class Loaded:
             self.kinds[kind] = schema.encode(kind), self.rows[f"In{width}"], (0,) * (width - 1 - len(columns))
         code, rows, padding = self.kinds[kind]
         rows.append((code, *columns, *padding))
+
+    def _freedoms(self) -> None:
+        for instr, op in self.nodes.items():
+            if op and op.kind is Kind.ALU:
+                free = freedoms_for_rules(instr, self.contents.program)
+                self._row("<freedoms>", (self.numbers[instr], as_mask(free)))
 
     def _phis(self, asks: Collection[str]) -> None:
         """A phi is a leaf, and what is known of it joins that leaf's class."""

@@ -31,7 +31,8 @@ _LONGEST_FORMULA = 200  # nodes
 
 
 class Rebuilder:
-    def __init__(self, handles: Handles, choice: Choice) -> None:
+    def __init__(self, handles: Handles, choice: Choice, of_new: frozenset[str] = frozenset()) -> None:
+        """`of_new` are flags for each float operation that a rule made."""
         self.handles, self.choice = handles, choice
         self.loaded, self.snapshot = loaded, snapshot = handles.loaded, handles.snapshot
         self.types, self.variables = list(loaded.contents.types), list(loaded.contents.variables)
@@ -47,7 +48,7 @@ class Rebuilder:
                 if instr.flags:
                     self.flags[eclass] |= instr.flags & FLOAT_FLAGS
         # A float operation that a rule made must be as strict as any that it may stand for.
-        self.strictest = frozenset[str]().union(*self.flags.values())
+        self.strictest = of_new.union(*self.flags.values())
         self.spelt_out: set[int] = set()  # the classes that only stand for operations whose flags they have
         for instr, op in loaded.nodes.items():
             if op and op.has_meaning and op.is_extended:

@@ -160,6 +160,7 @@ PRELUDE = (
     "(constructor Deref (i64) D :unextractable)",
     "(constructor Statement (i64) S :unextractable)",
     declare_rows("Shape", ["V", "i64", "i64"]),
+    declare_rows("Freedoms", ["V", "i64", "i64"]),  # of a loaded float operation, after its number
     declare_rows("Chain", ["D", "i64", "i64", "i64", "i64"]),
     "(function deref.modes (D) i64 :merge (& old new))",
     # A node's class, shape and operands, and the constant's value. They give `is_constant` of the first operand.
@@ -181,6 +182,7 @@ _OTHER_INPUTS = {
         + add_shape("e", "w n"),
     ),
     "<leaf>": ("id w n", "(let e (Value id)) (union e (Result (Site id) w n)) " + add_shape("e", "w n")),
+    "<freedoms>": ("id mask", add_row("Freedoms (Value id) id mask")),
     "<seed>": ("id modes", "(set (points_to (Value id)) modes)"),
 }
 LOADERS = {kind: f"{_input(kind, names.split())} ({does})" for kind, (names, does) in _OTHER_INPUTS.items()}

@@ -47,25 +47,26 @@ class Tester:
 
     def __init__(self, lowerer: Lowerer, read: Callable[[Path], Program]) -> None:
         self._lowerer, self._read = lowerer, read
-        self._trials: dict[Path, _Trial] = {}
+        self._trials: dict[tuple[Path, str], _Trial] = {}
 
     def run(self, example: Example) -> Tested:
         rule = self._lowerer.library.rules[example.rule]
+        lowerer = self._lowerer.suiting(rule)
         if example.given.kind == "string":
-            failure = _on_program(example, rule, self._trial(example))
+            failure = _on_program(example, rule, self._trial(example, lowerer))
         else:
-            failure = _on_term(example, rule, self._lowerer)
+            failure = _on_term(example, rule, lowerer)
         return Tested(example.rule, line_of(example.place), failure)
 
-    def _trial(self, example: Example) -> _Trial:
+    def _trial(self, example: Example, lowerer: Lowerer) -> _Trial:
         path = path_of(example.context.source).parent / str(literal(example.given))
-        if (key := real(path)) not in self._trials:
+        if (key := (real(path), lowerer.options.floats)) not in self._trials:
             try:
                 source = self._read(path)
             except NirsatError as error:
                 place = error.place or example.context.place(example.given)
                 raise NirsatError(error.message, place) from None
-            self._trials[key] = _Trial(self._lowerer, source)
+            self._trials[key] = _Trial(lowerer, source)
         return self._trials[key]
 
 

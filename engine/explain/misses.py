@@ -13,6 +13,7 @@ from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.guards import GuardReader
 from nirsat.engine.explain.matching import Match, Matcher
 from nirsat.engine.explain.notation import Notation
+from nirsat.engine.ir.freedoms import freedoms, freedoms_for_rules
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.expressions import Expander
 from nirsat.engine.language.instances import replacement
@@ -113,8 +114,26 @@ class Misses:
             yield [f"the rule is for {' or '.join(map(str, rule.widths))} bits, and this has {root.bits}"]
         else:
             yield []
+        yield list(self._forbidding(match))
         for guard in rule.guards:
             yield guards.failure(guard, reading.scope)
         if rule.kind != "fact":
             replacement(rule, reading.pattern, reading.expander, reading.scope)
         yield [f"the right side does not fit at {place}" for place in broken_guards()]
+
+    def _forbidding(self, match: Match) -> Iterator[str]:
+        """Each matched instruction that does not allow what the rule assumes."""
+        graph, loaded = self.graph, self.graph.loaded
+        classes = {node.eclass for node in match.nodes} if self.rule.assumes else ()
+        for instr, op in loaded.nodes.items() if classes else ():
+            if (
+                op
+                and op.is_about_floats
+                and (eclass := graph.snapshot.values[loaded.numbers[instr]]) in classes
+            ):
+                program = loaded.contents.program
+                if lacking := self.rule.assumes - freedoms_for_rules(instr, program):
+                    is_own = lacking <= freedoms(instr, program)
+                    cause = ", because the shader has an invariant output" if is_own else ""
+                    name = f"{instr.op} {graph.names.get(eclass, '')}".strip()
+                    yield f"the rule assumes {', '.join(sorted(lacking))}, which the {name} does not allow{cause}"

@@ -57,7 +57,7 @@ class Notation:
                 return self.graph.names.get(node.eclass, "result")
             case "Skip", _:
                 return "{}"
-            case "Yield", [value_text]:
+            case "Yield" | "relaxed_float", [value_text]:
                 return value_text
             case "Then", _:
                 return "; ".join(operand for operand in operands if operand != "{}")

@@ -9,6 +9,7 @@ from nirsat.engine.egraph.contents import op_name
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.history import History
 from nirsat.engine.explain.misses import Miss, Misses
+from nirsat.engine.ir.freedoms import RELAXED
 from nirsat.engine.ir.ops import STAND_INS
 from nirsat.engine.ir.textures import hidden_from_rules
 from nirsat.engine.language.declarations import Rule
@@ -21,6 +22,10 @@ def held_back(miss: Miss, rule: Rule, graph: Graph, history: History) -> str:
     round_ = graph.round
     if rule.kind == "fact":
         return f"the pattern and guards hold, but what it needs of {rule.analysis} is not known of an operand"
+    if rule.assumes and history.lowerer.options.floats != RELAXED:
+        return "all guards hold, but the rule assumes something, and that needs --floats relaxed"
+    if rule.assumes and rule not in graph.recording.rules:
+        return f"all guards hold, but a rule that assumes something does not run in round {round_.name}"
     if rule not in graph.recording.rules:
         later = any(rule in other.recording.rules for other in history.graphs)
         hint = "; where it runs, this is gone. Declare it with 'lower' to run it here" if later else ""
@@ -46,9 +51,11 @@ def remarks(rule: Rule, history: History) -> Iterator[str]:
     if rule not in lowerer.schedule.sets.get(rule.ruleset, ()):
         yield "The rule is dropped, by --without or by the target."
     elif not any(rule in graph.recording.rules for graph in history.graphs):
-        if lowerer.options.passes is not None:
+        if rule.assumes and lowerer.options.floats != RELAXED:
+            yield "The rule does not run: it assumes something of floats, and --floats relaxed is not given."
+        elif lowerer.options.passes is not None:
             yield f"The rule does not run: --passes does not name its set, {rule.ruleset}."
-        elif rule not in lowerer.schedule.optimise:
+        elif rule not in (*lowerer.schedule.optimise, *lowerer.schedule.relax):
             yield f"The rule does not run: target {lowerer.target.name} does not use the set {rule.ruleset}."
         elif not lowerer.options.optimise:
             yield "The rule does not run: it only optimises, and -O0 is given. A 'lower' rule would run."

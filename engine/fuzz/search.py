@@ -16,6 +16,7 @@ from nirsat.engine.fuzz.trials import Trial, Trials, attempt
 from nirsat.engine.generate.goals import Unfit
 from nirsat.engine.generate.matching import Matching
 from nirsat.engine.ir.counting import count_instructions
+from nirsat.engine.ir.freedoms import flags_allowing
 from nirsat.engine.ir.program import Program
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.instances import Instance, outcomes
@@ -71,6 +72,16 @@ class Fuzzer:
     def _matching(self, rule: Rule) -> Matching:
         return Matching(rule, self.lowerer.library, self.lowerer.target, formats=self.formats)
 
+    def allowing_only(self, rule: Rule, text: str) -> str:
+        """The program's floats get no freedom beyond what the rule assumes, so that a missing word shows."""
+        if not rule.assumes:
+            return text
+        program, ops = self.read(text), self.lowerer.library.ops
+        for instr in program.instrs():
+            if instr.op in ops and ops[instr.op].is_about_floats:
+                instr.flags |= flags_allowing(rule.assumes)
+        return print_nir(program, ops)
+
     def _fuzzed(self, rule: Rule, wrong: list[str]) -> Fuzzed:
         trials, found = Trials(rule, self.lowerer, wrong, self.seed), Fuzzed(rule.name, line_of(rule.place))
         _Search(self, found, trials.alone if trials.stands_alone else trials.in_lowering).run(
@@ -93,6 +104,7 @@ class Fuzzer:
 class _Search:
     def __init__(self, fuzzer: Fuzzer, found: Fuzzed, trial: Callable[[Program], Trial]) -> None:
         self.fuzzer, self.found, self.trial = fuzzer, found, trial
+        self.rule = fuzzer.lowerer.library.rules[found.rule]
         self.tried: dict[str, Trial] = {}
         self.failures: list[str] = []
         self.obstacle = ""
@@ -121,7 +133,7 @@ class _Search:
 
     def _try(self, source: Matching, random: Random, sources: int) -> None:
         try:
-            text = source.text(random)
+            text = self.fuzzer.allowing_only(self.rule, source.text(random))
         except Unfit as unfit:
             self._unfit, self.obstacle = self._unfit + 1, f"no program was found for it: {unfit}"
             if not self.tried and self._unfit >= _HOPELESS * sources:

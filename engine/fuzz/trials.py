@@ -21,6 +21,7 @@ from nirsat.engine.ir.program import Kind, Program
 from nirsat.engine.language.declarations import GRANULE, TOLERANCE, Rule
 from nirsat.engine.language.instances import Instance, outcomes
 from nirsat.engine.lower.pipeline import Lowerer
+from nirsat.engine.lower.relaxing import relax_once
 from nirsat.engine.lower.rounds import LEAST_NODE_BUDGET, Rounds
 from nirsat.engine.passes.fingerprint import fingerprint
 from nirsat.engine.passes.floating import everything
@@ -66,7 +67,7 @@ class Trials:
 
     def __init__(self, rule: Rule, lowerer: Lowerer, left_out: Collection[str], seed: int) -> None:
         self.rule, self.library, self.seed = rule, lowerer.library, seed
-        self._lowerer, self._left_out = lowerer, (*left_out,)
+        self._lowerer, self._left_out = lowerer.suiting(rule), (*left_out,)
         self._lowerers: dict[tuple[str, ...], Lowerer] = {}
         rules = (each for each in lowerer.schedule.lower if each.name not in left_out)
         self._addressing = [each for each in rules if self._asks_about_derefs(each.mentions)]
@@ -107,7 +108,10 @@ class Trials:
             fingerprint(lowering.program),
             (lowering, lowerer.saturator, lowerer.prices, "tree", None),
         )
-        _OneStep(*setting).run(rule.name, [[rules[_PROBE_RULE] if rule.analysis else rule]], forced=True)
+        if rule.assumes:
+            relax_once(Rounds(*setting), rule.name, [rule], forced=True)
+        else:
+            _OneStep(*setting).run(rule.name, [[rules[_PROBE_RULE] if rule.analysis else rule]], forced=True)
         if rule.name not in lowering.fired:
             return Trial("idle"), []
         if fingerprint(lowering.program) == before and self._holds_its_pattern:

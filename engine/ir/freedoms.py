@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from typing import TypeAlias
 
 from nirsat.engine.ir.modes import execution_modes
@@ -18,10 +19,11 @@ NO_SIGNED_ZERO = "no_signed_zero"  # a zero may have either sign
 
 Freedoms: TypeAlias = frozenset[str]
 FREEDOMS = CONTRACT, REASSOCIATE, RECIPROCAL, NO_NAN, NO_INF, NO_SIGNED_ZERO
+ROUNDING = frozenset([CONTRACT, REASSOCIATE, RECIPROCAL])
 
 # An instruction's flags only take freedoms away, so the union of two sets of them suits both instructions.
-_FORBIDS = {
-    "exact": {CONTRACT, REASSOCIATE, RECIPROCAL},
+_FORBIDS: dict[str, Set[str]] = {
+    "exact": ROUNDING,
     "no-reassoc": {REASSOCIATE},
     "nan": {NO_NAN},
     "inf": {NO_INF},
@@ -46,3 +48,22 @@ def freedoms(instr: Instr, program: Program) -> Freedoms:
     if is_kernel and not free >= {REASSOCIATE, NO_SIGNED_ZERO}:
         return free - {REASSOCIATE, RECIPROCAL}
     return free
+
+
+def freedoms_for_rules(instr: Instr, program: Program) -> Freedoms:
+    """An invariant output must come out alike in other shaders, where rules may choose otherwise."""
+    is_invariant = any("invariant" in variable.qualifiers for variable in program.variables)
+    return frozenset() if is_invariant else freedoms(instr, program)
+
+
+def flags_allowing(free: Freedoms) -> frozenset[str]:
+    """The strictest that leave a shader's instruction these freedoms."""
+    return frozenset(flag for flag, forbidden in _FORBIDS.items() if free.isdisjoint(forbidden))
+
+
+def as_mask(free: Freedoms) -> int:
+    return sum(1 << FREEDOMS.index(name) for name in free)
+
+
+def from_mask(mask: int) -> Freedoms:
+    return frozenset(name for bit, name in enumerate(FREEDOMS) if mask >> bit & 1)

@@ -16,7 +16,12 @@ WIDTHS = (1, 8, 16, 32, 64)
 NAMESPACE = "::"  # in the name of an operation, after that of its instruction set
 COUNTS = (1, 2, 3, 4, 5, 8, 16)
 # They give their operand as it is. language/markers.py says what they are for.
-UP_TO_NAN, ONE_WAY, ONE_WAY_DEREF = MARKERS = "up_to_nan", "one_way", "one_way_deref"
+UP_TO_NAN, ONE_WAY, ONE_WAY_DEREF, RELAXED_FLOAT = MARKERS = (
+    "up_to_nan",
+    "one_way",
+    "one_way_deref",
+    "relaxed_float",
+)
 # A texture operation's node has values for all its operands: the first for one that is absent, the second for a deref.
 NO_OPERAND, AS_OPERAND = STAND_INS = "no_operand", "as_operand"
 EITHER, COUNTER, STEPPED = PHI_NOTES = "phi_either", "phi_counter", "phi_stepped"  # see rules/ops/phis.rules
@@ -96,6 +101,11 @@ class Op:
     def asks_about_deref(self) -> bool:
         """As `addr` does. No program holds one, but lowering an access may."""
         return self.kind is Kind.ALU and bool(self.deref_sources) and not self.has_meaning
+
+    @property
+    def is_about_floats(self) -> bool:
+        """Whether it is arithmetic that carries float controls."""
+        return self.kind is Kind.ALU and bool(self.gives_float or self.float_sources)
 
     @cached_property
     def lanewise(self) -> bool:

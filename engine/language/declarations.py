@@ -9,6 +9,7 @@ from functools import cached_property, lru_cache
 from pathlib import PurePath
 from typing import Literal
 
+from nirsat.engine.ir.freedoms import Freedoms
 from nirsat.engine.ir.ops import Format, Op
 from nirsat.engine.ir.summary import Summary
 from nirsat.engine.language.syntax import Syntax, walk
@@ -76,6 +77,7 @@ class Rule:
     node: Syntax
     context: Context
     replaces: Rule | None  # the rule of this name in an earlier file
+    assumes: Freedoms = frozenset()  # of each float operation that it matches
 
     @cached_property
     def place(self) -> Place:

@@ -11,6 +11,7 @@ from typing import Literal, cast
 
 from nirsat.engine.ir.ops import COUNTS, WIDTHS, Effect, Format, Op, Operand, Signature
 from nirsat.engine.ir.program import Kind
+from nirsat.engine.language.assumptions import assumed_in
 from nirsat.engine.language.declarations import (
     Context,
     Declarations,
@@ -159,7 +160,18 @@ class _Reader:
         widths = tuple(int(literal(width)) for width in listed)
         ruleset = ruleset_of(context.source)
         self.into.rules[name] = Rule(
-            name, ruleset, kind, once, pattern, result, guards, widths, item, context, earlier
+            name,
+            ruleset,
+            kind,
+            once,
+            pattern,
+            result,
+            guards,
+            widths,
+            item,
+            context,
+            earlier,
+            assumed_in(clauses, kind, context),
         )
 
     def _replaced(

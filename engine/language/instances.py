@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from nirsat.engine.ir.ops import ONE_WAY, ONE_WAY_DEREF, PHI_NOTES, Effect
+from nirsat.engine.ir.ops import ONE_WAY, ONE_WAY_DEREF, PHI_NOTES, RELAXED_FLOAT, Effect
 from nirsat.engine.ir.program import Kind
+from nirsat.engine.language.assumptions import require_floats
 from nirsat.engine.language.declarations import Declarations, Rule
 from nirsat.engine.language.expressions import Expander
 from nirsat.engine.language.implied import of_pattern, of_replacement
@@ -96,6 +97,8 @@ def _instantiate(rule: Rule, declarations: Declarations, state: State) -> Instan
     for guard in rule.guards:
         state.require(expander.number(guard, scope), scope.place(guard))
     _refuse_engines_own(rule, pattern, declarations)
+    if rule.assumes:
+        require_floats(rule, pattern, declarations.ops)
     result = (_fact if rule.analysis else replacement)(rule, pattern, expander, scope)
     if len(expander.wanted) > sum(g.kind == "call" and g.parts[0].text == "exists" for g in rule.guards):
         raise NirsatError("exists(...) must stand alone, as one of the rule's guards", rule.place)
@@ -123,7 +126,7 @@ def _refuse_engines_own(rule: Rule, pattern: Term, declarations: Declarations) -
         if node.op in PHI_NOTES and not (rule.analysis and node is pattern):
             # Its operands may stem from an earlier trip of a loop than the values round it.
             raise NirsatError("only a fact can be about a phi, and only as its pattern's root", rule.place)
-        if node.op in (ONE_WAY, ONE_WAY_DEREF) and not is_statement:
+        if node.op in (ONE_WAY, ONE_WAY_DEREF, RELAXED_FLOAT) and not is_statement:
             raise NirsatError(
                 f"{node.op} keeps two values apart, so only a statement's rule can look through it",
                 rule.place,

@@ -11,6 +11,7 @@ import math
 
 from nirsat.engine.ir.ops import COUNTS, ONE_WAY, ONE_WAY_DEREF, UP_TO_NAN, Op, OpTable
 from nirsat.engine.ir.program import Kind
+from nirsat.engine.language.assumptions import kept_apart
 from nirsat.engine.language.declarations import TOLERANCE, Declarations, Rule
 from nirsat.engine.language.statics import arith
 from nirsat.engine.language.terms import Const, Node, Term
@@ -22,6 +23,8 @@ _VECTORS = frozenset(f"vec{count}" for count in COUNTS[1:])
 def mergeable(rule: Rule, root: Op, result: Term, declarations: Declarations) -> Term:
     """What may join the class of a pattern whose root is this operation."""
     ops, is_float = declarations.ops, root.gives_float
+    if rule.assumes:
+        return kept_apart(result)
     if root.kind is Kind.DEREF:  # the shipped rules are proved to keep every promise, in both directions
         return result if rule.context.source.shipped else Node(ONE_WAY_DEREF, (result,), (), None)
     if root.summary.is_partial or (is_float and declarations.own_helper(TOLERANCE, rule.context)):

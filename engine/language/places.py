@@ -53,7 +53,7 @@ def _expanded(placement: Placement, declarations: Declarations, state: State) ->
     holds: Static = 1
     for clause in clauses.parts:
         if clause.kind != "where":
-            raise NirsatError("a place has no widths", scope.place(clause))
+            raise NirsatError("a place has no widths and no assumptions", scope.place(clause))
         for guard in clause.parts:
             holds = arith("&&", holds, expander.number(guard, scope))
             if holds == 0:

@@ -9,6 +9,7 @@ from nirsat.engine.egraph.contents import Contents, asks_for_address
 from nirsat.engine.egraph.select import Request
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.lower.pass_lists import Pass, parse_passes
+from nirsat.engine.lower.relaxing import relax_once
 from nirsat.engine.lower.rounds import Rounds
 from nirsat.engine.lower.schedule import Schedule
 from nirsat.engine.passes.fingerprint import fingerprint
@@ -46,6 +47,8 @@ class PassRunner:
     def _run_sets(self, step: Pass) -> None:
         lowering = self.lowering
         rules = [rule for name in step.sets for rule in self.schedule.of_pass(name)]
+        relax_once(self.rounds, step.text, rules, forced=True)
+        rules = [rule for rule in rules if not rule.assumes]
         # A program holds an address only once something has asked for it, so these rules stay in force.
         lowering.addressing |= {rule for rule in rules if rule.kind == "lower" and "addr" in rule.mentions}
         rules = [rule for rule in rules if rule not in lowering.addressing]

@@ -8,13 +8,16 @@ from dataclasses import replace
 
 from nirsat.engine.egraph.saturate import Saturator
 from nirsat.engine.ir.flags import TEMP
+from nirsat.engine.ir.freedoms import RELAXED
 from nirsat.engine.ir.program import DEREF, TEX, Instr, Program
 from nirsat.engine.ir.slot_use import record_slots
 from nirsat.engine.ir.textures import name_indices
 from nirsat.engine.ir.validate import validate
+from nirsat.engine.language.declarations import Rule
 from nirsat.engine.lower.options import Options, load_library
 from nirsat.engine.lower.ordered import PassRunner
 from nirsat.engine.lower.pass_lists import sets_in
+from nirsat.engine.lower.relaxing import relax
 from nirsat.engine.lower.rounds import Lowering, Round, Rounds
 from nirsat.engine.lower.runaways import rule_names
 from nirsat.engine.lower.schedule import make_schedule
@@ -60,6 +63,10 @@ class Lowerer:
         """One that also leaves out these rules or rule sets."""
         return self.varied(replace(self.options, without=(*self.options.without, *names)))
 
+    def suiting(self, rule: Rule) -> Lowerer:
+        """For testing a rule: with relaxed floats if it needs them."""
+        return self.varied(replace(self.options, floats=RELAXED)) if rule.assumes else self
+
     def lower(self, source: Program, observe: Callable[[Round], None] | None = None) -> Lowering:
         """`source` has its formats and layouts, and is left as it is."""
         lowering = self.start(source, observe)
@@ -70,6 +77,7 @@ class Lowerer:
         program, rounds, schedule = lowering.program, self._rounds(lowering), self.schedule
         stages = [*schedule.early, schedule.lower]
         if not self.options.optimise:
+            self._relax(rounds, [rule for rule in schedule.relax if rule.kind == "lower"], [])
             rounds.run("lower", stages)
             self._refuse_if_illegal(lowering, source)
             return self._placed(lowering)
@@ -80,12 +88,19 @@ class Lowerer:
         sparing = replace(self.passes, spared=wanted)
 
         sparing.repeat(program, *folding, *promoting)
+        self._relax(rounds, schedule.relax, folding)
         replace(rounds, extractor="tree").run("lower", stages)  # a quick choice, since another follows
         self._refuse_if_illegal(lowering, source)
         sparing.repeat(program, *folding, *_TIDYING)
         rounds.run("optimise", [schedule.optimise], optimising=True)
         self.passes.repeat(program, *folding, *_TIDYING)
         return self._placed(lowering)
+
+    def _relax(self, rounds: Rounds, rules: Sequence[Rule], folding: Sequence[str]) -> None:
+        """Before any other rule, while each instruction still has the source's flags."""
+        if rounds.lowering.may_relax:
+            relax(rounds, rules, replace(self.passes, spared=self.schedule.users_operations), folding)
+        rounds.lowering.may_relax = False
 
     def _evaluate(self, instr: Instr, operands: Sequence[tuple[int, ...]]) -> tuple[int, ...] | None:
         from nirsat.engine.interpreter.constants import evaluate  # slow to import, and seldom needed
@@ -107,7 +122,8 @@ class Lowerer:
         program.warnings += self.library.declarations.warnings
         if self.library.places(program.stage):
             record_slots(program, self.library.ops)
-        return Lowering(self.passes.run(program, "expand-memcpys", "free-indices", "number"), observe)
+        self.passes.run(program, "expand-memcpys", "free-indices", "number")
+        return Lowering(program, observe, may_relax=self.options.floats == RELAXED)
 
     def run_pass(self, lowering: Lowering, step: str) -> None:
         """One step of --passes."""
@@ -115,6 +131,7 @@ class Lowerer:
 
     def finish(self, lowering: Lowering, source: Program) -> Lowering:
         """Does the lowering that passes have left undone, and places the values."""
+        lowering.may_relax = False
         if self.prices.refusal(lowering.program, source) or self.target.sources:
             self._rounds(lowering).run("finish", self.schedule.finishing, followers=self.schedule.tidy)
             if self._refusal(lowering, source):  # some lowering has to wait for folding

@@ -9,13 +9,14 @@ from dataclasses import dataclass, field, replace
 from nirsat.engine.egraph import exact
 from nirsat.engine.egraph.budget import Budget, Saturation
 from nirsat.engine.egraph.contents import Contents
-from nirsat.engine.egraph.extract import Choice, cheapest_trees
+from nirsat.engine.egraph.extract import Choice, Costs, cheapest_trees
 from nirsat.engine.egraph.handles import Handles
 from nirsat.engine.egraph.load import Loaded
 from nirsat.engine.egraph.rebuild import Rebuilder
 from nirsat.engine.egraph.saturate import Plan, Saturated, Saturator
 from nirsat.engine.egraph.sharing import share
 from nirsat.engine.egraph.snapshot import ENode, Snapshot
+from nirsat.engine.ir.freedoms import STRICTEST
 from nirsat.engine.ir.ops import COPIES, NAMESPACE
 from nirsat.engine.ir.program import Instr, Program
 from nirsat.engine.language.declarations import Rule
@@ -52,6 +53,7 @@ class Lowering:
     rounds: list[tuple[str, Saturation]] = field(default_factory=list)
     runaways: list[Rule] = field(default_factory=list)  # left out, because they do not end on this program
     addressing: frozenset[Rule] = frozenset()  # the rules of earlier passes that give derefs their addresses
+    may_relax: bool = False  # whether rules that assume something of floats may still run
 
     @property
     def matches(self) -> Counter[str]:
@@ -103,16 +105,23 @@ class Rounds:
             lowering.rounds.append((name, outcome))
             if warning := runaways.warning_about(name, outcome, plan.budget, self.saturator.library):
                 program.warnings.append(warning)
-            choice = cheapest_trees(loaded, snapshot, self.prices.of_node)
+            choice = cheapest_trees(loaded, snapshot, self.costs(snapshot))
             handles = Handles(loaded, snapshot, choice.strays)
             if self.extractor != "tree":
                 share(choice, roots := handles.roots())
                 if self.extractor == "exact" and not exact.solve(choice, roots):
                     program.warnings.append(f"HiGHS ran out of time in {name}; the greedy choice stands")
-            made = Rebuilder(handles, choice).run()
+            made = self.rebuilder(handles, choice).run()
             if lowering.observe:
                 lowering.observe(Round(name, outcome, loaded, snapshot, choice, made))
             number_values(body, self.prices.ops)
+
+    def costs(self, snapshot: Snapshot) -> Costs:
+        return self.prices.of_node
+
+    def rebuilder(self, handles: Handles, choice: Choice) -> Rebuilder:
+        """A formula counts on each of its roundings, so no later rule may assume anything of it."""
+        return Rebuilder(handles, choice, STRICTEST if self.lowering.may_relax else frozenset())
 
     def _budget(self, instructions: int, optimising: bool) -> Budget:
         nodes = max(LEAST_NODE_BUDGET, NODES_PER_INSTRUCTION * instructions)

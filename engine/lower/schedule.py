@@ -21,6 +21,7 @@ class Schedule:
     tidy: frozenset[Rule]  # those of `lower` that legalise nothing
     optimise: tuple[Rule, ...]
     finishing: tuple[tuple[Rule, ...], ...]  # the stages that make any program legal, and do no more
+    relax: tuple[Rule, ...] = ()  # those that assume something of floats. The other stages have none.
 
     @cached_property
     def users_operations(self) -> frozenset[str]:
@@ -67,13 +68,17 @@ def make_schedule(
         rule for name, rules in sets.items() for rule in rules if rule.ruleset == name and is_loose(rule)
     ]
 
+    used = (*(rule for name in sets if name in listed for rule in sets[name]), *loose)
+    relax = tuple(dict.fromkeys(rule for rule in used if rule.assumes))
+    loose = [rule for rule in loose if not rule.assumes]
+
     def lowers(rule: Rule) -> bool:
         return rule.kind == "lower" or any(
             name in library.ops and is_forbidden(name) for name in rule.mentions
         )
 
     def joined(names: Iterable[str]) -> list[Rule]:
-        return [rule for name in names for rule in sets[name]]
+        return [rule for name in names for rule in sets[name] if not rule.assumes]
 
     tidy = joined(target.tidy)
     lower = (*joined(target.lower), *tidy, *filter(lowers, loose))
@@ -82,6 +87,6 @@ def make_schedule(
         *joined(target.optimise),
         *(r for r in loose if not lowers(r)),
     )
-    needed = [tuple(r for r in sets[name] if any(map(is_forbidden, r.mentions))) for name in target.early]
-    early = tuple(sets[name] for name in target.early)
-    return Schedule(sets, early, lower, frozenset(tidy), optimise, (*needed, lower))
+    needed = [tuple(r for r in joined([name]) if any(map(is_forbidden, r.mentions))) for name in target.early]
+    early = tuple(tuple(joined([name])) for name in target.early)
+    return Schedule(sets, early, lower, frozenset(tidy), optimise, (*needed, lower), relax=relax)

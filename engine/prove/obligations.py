@@ -10,6 +10,7 @@ from nirsat.engine.language.library import Library
 from nirsat.engine.language.syntax import literal
 from nirsat.engine.language.terms import Node, Sequence, Term, is_term
 from nirsat.engine.prove import analyses, refinement
+from nirsat.engine.prove.assuming import oblige_assuming
 from nirsat.engine.prove.case import Case, Choices, Impossible, Misbuilt, NoAddress, Unsupported, Vector
 from nirsat.engine.prove.chains import NeighbourDeref
 from nirsat.engine.prove.derefs import Deref
@@ -70,7 +71,9 @@ def _oblige_replacement(
     if granule and world.left.writes:
         _bytes_if_widened(world)
     refinement.compare(world.left, world.right, granule)
-    if isinstance(left, Vector) and isinstance(right, Vector):
+    if instance.rule.assumes and is_term(result):
+        oblige_assuming(instance, frame, result)
+    elif isinstance(left, Vector) and isinstance(right, Vector):
         world.tolerance = _stated(library, instance, TOLERANCE)
         _same_value(world, left, right, instance.pattern)
     compare_ordered(world.left, world.right, granule)

@@ -155,6 +155,14 @@ def is_nan(w: int, a: Formula) -> Formula:
     return less(_float(float("inf"), w), wrap(a, w - 1))
 
 
+def is_infinite(w: int, a: Formula) -> Formula:
+    return equal(wrap(a, w - 1), _float(float("inf"), w))
+
+
+def is_zero(w: int, a: Formula) -> Formula:
+    return equal(wrap(a, w - 1), 0)
+
+
 def with_any_nan(name: str, w: int, number: Formula, operands: Lanes) -> Formula:
     """The result of an operation on floats. Which NaN it gives is some function of its operands."""
     if number.op == "builtin":

@@ -1,0 +1,106 @@
+"""What must be shown of a rule that assumes something of floats."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice, product
+
+from nirsat.engine.ir.freedoms import (
+    CONTRACT,
+    NO_INF,
+    NO_NAN,
+    NO_SIGNED_ZERO,
+    REASSOCIATE,
+    RECIPROCAL,
+    Freedoms,
+)
+from nirsat.engine.language.assumptions import float_nodes
+from nirsat.engine.language.instances import Instance
+from nirsat.engine.language.terms import Node, Term
+from nirsat.engine.prove.case import Unsupported, Vector
+from nirsat.engine.prove.execution import Frame
+from nirsat.engine.prove.exposure import exposed
+from nirsat.engine.prove.reals import oblige_over_reals
+from nirsat.engine.smt.alu import is_infinite, is_nan, is_zero, same_float
+from nirsat.engine.smt.formulas import TRUE, Formula
+from nirsat.engine.smt.logic import equal, every, implies, some
+
+_MOST_FORMS = 256
+_CONVERSIONS = ("f2f16", "f2f32", "f2f64")
+
+
+def oblige_assuming(instance: Instance, frame: Frame, result: Term) -> None:
+    """Without `reassociate`, the right side must give the bits of the left side, or of a contraction of it."""
+    case, pattern, assumes = frame.case, instance.pattern, instance.rule.assumes
+    assert isinstance(pattern, Node)
+    if REASSOCIATE in assumes:
+        oblige_over_reals(frame, pattern, result, assumes)
+        return
+    forms = list(islice(_forms(pattern, assumes, frame), _MOST_FORMS + 1))
+    if len(forms) > _MOST_FORMS:
+        raise Unsupported(f"its left side can be contracted in more than {_MOST_FORMS} ways")
+    left, right, is_float = frame.value(pattern), frame.value(result), frame.world.ops[pattern.op].gives_float
+
+    def same(form: Vector, lane: Formula) -> Formula:
+        if not is_float:
+            return equal(form[lane], right[lane])
+        bits, a, b = case.concrete(left.bits), form.as_numbers[lane], right.as_numbers[lane]
+        both_zero = [every(is_zero(bits, a), is_zero(bits, b))] * (NO_SIGNED_ZERO in assumes)
+        return TRUE if a is b else some(same_float(bits, a, b), *both_zero)
+
+    tests = [test for word, test in ((NO_NAN, is_nan), (NO_INF, is_infinite)) if word in assumes]
+    for lane, exists in case.lanes(left.count):
+        floats = [(frame.value(term).as_numbers, k) for term, k in exposed(frame, pattern, lane)]
+        is_open = some(*(test(case.concrete(x.bits), x[k]) for x, k in floats for test in tests))
+        holds = implies(exists, some(is_open, *(same(frame.value(form), lane) for form in forms)))
+        case.oblige("the two sides give different results", holds, ("left", left), ("right", right))
+
+
+def _forms(term: Term, assumes: Freedoms, frame: Frame) -> Iterator[Term]:
+    """The term, and each that `contract` and `reciprocal` make of it."""
+    if not isinstance(term, Node) or not float_nodes(term, frame.world.ops):
+        yield term
+        return
+    for operands in product(*(islice(_forms(x, assumes, frame), _MOST_FORMS) for x in term.operands)):
+        node = term if operands == term.operands else replace(term, operands=operands)
+        yield node
+        if CONTRACT in assumes:
+            yield from _contractions(node, frame)
+        if RECIPROCAL in assumes and node.op == "fdiv":
+            yield _applied("fmul", operands[0], _applied("frcp", operands[1]))
+
+
+def _contractions(node: Node, frame: Frame) -> Iterator[Term]:
+    match node.op, node.operands:
+        case "fadd" | "fsub", (a, b):
+            b = b if node.op == "fadd" else _applied("fneg", b)
+            for first, second in (a, b), (b, a):
+                yield from (_applied("ffma", *factors, second) for factors in _factors(first))
+        case "ffma", (a, b, c):
+            yield _applied("fadd", _applied("fmul", a, b), c)
+        case "fmul", (a, b):
+            for first, second in (a, b), (b, a):
+                if isinstance(second, Node) and second.op == "frcp":
+                    yield _applied("fdiv", first, *second.operands)
+        case outer, (Node(inner, (source,)),) if outer in _CONVERSIONS and inner in _CONVERSIONS:
+            is_back = outer == f"f2f{frame.case.concrete(frame.value(source).bits)}"
+            yield source if is_back else replace(node, operands=(source,))
+
+
+def _factors(term: Term) -> list[tuple[Term, Term]]:
+    """Of a product, also under a change of sign."""
+    match term:
+        case Node("fmul", (a, b)):
+            return [(a, b)]
+        case Node("fabs", (inner,)):
+            return [(_applied("fabs", a), _applied("fabs", b)) for a, b in _factors(inner)]
+        case Node("fneg", (inner,)):
+            return [
+                x for a, b in _factors(inner) for x in ((_applied("fneg", a), b), (a, _applied("fneg", b)))
+            ]
+    return []
+
+
+def _applied(op: str, *operands: Term) -> Node:
+    return Node(op, operands, (), operands[0].shape)
