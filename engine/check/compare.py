@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 from typing import NamedTuple
 
 from nirsat.engine.check.wording import Byte, bytes_of, event_in_words, place_in_words
@@ -107,8 +107,7 @@ def unshared_inventions(a: Outcome, b: Outcome) -> str:
 
 def by_invocation(outcome: Outcome) -> Outcome:
     """With each invocation's effects together, as if none had ever had to wait."""
-    ends = [start for _, start in outcome.turns[1:]] + [len(outcome.effects)]
-    turns = sorted((who, start, end) for (who, start), end in zip(outcome.turns, ends, strict=False))
+    turns = sorted(outcome.spans)
     return replace(
         outcome, effects=[effect for _, start, end in turns for effect in outcome.effects[start:end]]
     )
@@ -116,8 +115,16 @@ def by_invocation(outcome: Outcome) -> Outcome:
 
 def outside_shared_memory(outcome: Outcome) -> Outcome:
     name = MEMORY_NAMES[SHARED]
-    kept = [e for e in outcome.effects if isinstance(e, Event | End) or e.object != name]
-    return replace(outcome, effects=kept, accesses=[x for x in outcome.accesses if x.object != name])
+    inside = {k for k, e in enumerate(outcome.effects) if not isinstance(e, Event | End) and e.object == name}
+    return replace(
+        without_effects(outcome, inside), accesses=[x for x in outcome.accesses if x.object != name]
+    )
+
+
+def without_effects(outcome: Outcome, positions: set[int]) -> Outcome:
+    kept_before = [0, *accumulate(k not in positions for k in range(len(outcome.effects)))]
+    effects = [effect for k, effect in enumerate(outcome.effects) if k not in positions]
+    return replace(outcome, effects=effects, turns=[(who, kept_before[k]) for who, k in outcome.turns])
 
 
 def _other_bytes(a: _Stretch, b: _Stretch, keeps_payloads: bool) -> Iterator[Difference]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from nirsat.engine.cases.limits import SLOWDOWN
 from nirsat.engine.check.compare import Difference, by_invocation, differences, outside_shared_memory
+from nirsat.engine.check.gathered import without_gathered
 from nirsat.engine.check.handover import patch_differences
 from nirsat.engine.check.promises import broken_promises, has_flags, may_pick_by_turns
 from nirsat.engine.interpreter import Interpreter, Outcome
@@ -24,7 +25,10 @@ class Pair:
         self.sees_shared = sees_shared
         self.spare_steps = 20_000  # it grows once B has turned out to be merely slow
         self._keeps_payloads = not any(instr.op in ("fneg", "fabs") for instr in a.program.instrs())
-        self._by_turns = may_pick_by_turns(a.program, b.program)
+        self.by_turns = may_pick_by_turns(a.program, b.program)
+        if self.by_turns:  # or else B's waits would change what its atomics find
+            a.keep_in_step()
+            b.keep_in_step()
         if has_flags(a.program) or has_flags(b.program):
             a.note_accesses()
             b.note_accesses()
@@ -43,13 +47,16 @@ class Pair:
         if outputs and self.a.program.stage == "TESS_CTRL":
             yield from patch_differences(left, right, outputs)
             return
-        if not right.stop and [who for who, _ in left.turns] != [who for who, _ in right.turns]:
-            left, right = by_invocation(left), by_invocation(right)  # one has a subgroup operation more, say
         if not self.sees_shared:
             left, right = outside_shared_memory(left), outside_shared_memory(right)
+        if self.by_turns and not right.stop:
+            left, right, wrong = without_gathered(left, right)
+            yield from wrong
+        if not right.stop and [who for who, _ in left.turns] != [who for who, _ in right.turns]:
+            left, right = by_invocation(left), by_invocation(right)  # one has a subgroup operation more, say
         yield from differences(left, right, self._keeps_payloads)
         if not right.stop:
-            yield from broken_promises(left, right, self._by_turns)
+            yield from broken_promises(left, right, self.by_turns)
 
 
 def shares_layout(a: Program, b: Program) -> bool:

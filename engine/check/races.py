@@ -26,8 +26,9 @@ class _Access(NamedTuple):
 class Races:
     """Two invocations race on a byte unless a barrier lies between them or they do the same to it."""
 
-    def __init__(self, interpreter: Interpreter) -> None:
-        self.interpreter = interpreter
+    def __init__(self, interpreter: Interpreter, *, fixes_atomics: bool = False) -> None:
+        """With `fixes_atomics`, atomics come in a known order, and race only with other accesses."""
+        self.interpreter, self.fixes_atomics = interpreter, fixes_atomics
         self.used = {src for instr in interpreter.program.instrs() for src in instr.srcs}
         self._machine = Machine()
         self._counted = 0  # effects that have been looked at
@@ -53,8 +54,12 @@ class Races:
         phase = self._arrivals // math.prod(machine.grid.size)
         return _Access(machine.group, machine.invocation.index, phase, what)
 
-    def is_order_free(self, instr: Instr) -> bool:
-        return instr.indices.get("atomic_op") in _ORDER_FREE and instr not in self.used
+    def order_free(self, instr: Instr, offset: int, size: int) -> str | None:
+        """For an atomic whose order does not matter: a name that it shares with those that it may pass."""
+        op = instr.indices.get("atomic_op")
+        if op and self.fixes_atomics:
+            return "atomic"
+        return f"{op} of {size} at {offset}" if op in _ORDER_FREE and instr not in self.used else None
 
 
 class _Watched(Object):
@@ -66,8 +71,8 @@ class _Watched(Object):
 
     def read(self, offset: int, size: int, reader: Reader | None = None) -> bytearray:
         if reader:
-            self.updating = self.races.is_order_free(reader.instr)
-            what = f"{reader.instr.indices['atomic_op']} of {size} at {offset}" if self.updating else "read"
+            what = self.races.order_free(reader.instr, offset, size) or "read"
+            self.updating = what != "read"
             for at in range(offset, offset + size):
                 self._note(at, what)
         return super().read(offset, size)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.numbers import Number, Numbers, as_big
 from nirsat.engine.ir.freedoms import ROUNDING, as_mask
-from nirsat.engine.ir.ops import RELAXED_FLOAT, OpTable
+from nirsat.engine.ir.ops import BARE_IF, RELAXED_FLOAT, OpTable
 from nirsat.engine.language.assumptions import float_nodes
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.instances import Instance
@@ -15,6 +15,7 @@ from nirsat.engine.language.terms import (
     Arith,
     Branch,
     Const,
+    Loop,
     Node,
     Query,
     Sequence,
@@ -26,6 +27,7 @@ from nirsat.engine.language.terms import (
     is_term,
     subterms,
 )
+from nirsat.engine.language.values import shape_of
 from nirsat.engine.language.vocabulary import ANALYSES
 
 _SHAPE_BITS = 7
@@ -194,9 +196,14 @@ class _Compiler:
     def _match_node(self, node: Node, name: str, is_implied: bool) -> None:
         sort = schema.sort_of(self.ops[node.op])
         columns = [] if sort == "D" else [self._shape_columns(node.shape, is_implied)]
-        columns += [self._match(term, is_implied=True) for term in node.operands]
+        columns += [self._match(term, is_implied=node.op != BARE_IF) for term in node.operands]
         columns += [self._column(value, schema.INDEX_BITS) for _, value in node.indices]
         columns += [self._column(size, _SHAPE_BITS) for size in self._open_sizes(node)]
+        if sort == "S" and name == "root" and self.instance.rule.analysis:  # a fact is about its result
+            self.atoms.append(f"(= site (Site {self._fresh('i')}))")
+            self._match_row(self._fresh("e"), f"nir.{node.op} site {' '.join(columns)}")
+            self._match_row(name, f"Result site {columns[0]}")
+            return
         if sort == "S" and name == "root":
             columns.insert(0, "site")
         elif sort == "S":  # a load of something that never changes, matched through its result
@@ -322,6 +329,8 @@ class _Compiler:
             if isinstance(action, Branch):
                 arms = [self._sequence(arm, self._part()) for arm in (action.then, action.otherwise)]
                 text = f"(If {place} {self._build(action.condition)} {' '.join(arms)})"
+            elif isinstance(action, Loop):
+                text = self._loop(action, place)
             else:
                 arguments = " ".join(self._arguments(action))
                 text = f"(nir.{action.op} {place} {self._shape(action.shape)} {arguments})"
@@ -335,11 +344,23 @@ class _Compiler:
             statements.append(self._let(text, into if alone else ""))
         return statements[0] if alone else self._chain(statements, site, into)
 
+    def _loop(self, loop: Loop, site: str) -> str:
+        setup = [self._sequence(loop.setup, self._part())]
+        for each in loop.carried:
+            place, shape = self._part(), shape_of(each.var)
+            setup.append(self._let(f"(Carry {place} {self._build(each.start)})"))
+            self.classes[each.var] = self._value(f"(Result {place} {self._shape(shape)})", shape)
+        head, *tail = (self._sequence(arm, self._part()) for arm in (loop.head, loop.tail))
+        tail += [self._let(f"(Next {self._part()} {self._build(each.following)})") for each in loop.carried]
+        return f"(Loop {site} {self._joined(setup)} {head} {self._joined(tail)})"
+
+    def _joined(self, statements: list[str]) -> str:
+        return statements[0] if len(statements) == 1 else self._chain(statements, self._part())
+
     def _chain(self, statements: list[str], site: str, into: str = "") -> str:
         """A balanced tree, so that a long copy is not a deep one."""
         half = len(statements) // 2
-        parts = (statements[:half], statements[half:])
-        first, second = (part[0] if len(part) == 1 else self._chain(part, self._part()) for part in parts)
+        first, second = map(self._joined, (statements[:half], statements[half:]))
         return self._let(f"(Then {site} {first} {second})", into)
 
 

@@ -16,7 +16,7 @@ from heapq import heappop, heappush
 from nirsat.engine.egraph.load import Loaded
 from nirsat.engine.egraph.scopes import Scopes
 from nirsat.engine.egraph.snapshot import ENode, Snapshot
-from nirsat.engine.ir.ops import PHI_NOTES
+from nirsat.engine.ir.ops import MATCHED_IFS, PHI_NOTES
 from nirsat.engine.ir.program import Instr
 
 ILLEGAL = 1.0
@@ -75,7 +75,8 @@ def cheapest_trees(loaded: Loaded, snapshot: Snapshot, costs: Costs) -> Choice:
             cost += total[child]
             if position[child] > latest:
                 latest = position[child]
-            if (other := homes[child]) and other != home:
+            # A matched branch stands after its arms, and names the statements in them.
+            if (other := homes[child]) and other != home and node.op not in MATCHED_IFS:
                 other, home = (other, home) if other < home else (home, other)
                 if not reaches(other, home):
                     return

@@ -11,6 +11,7 @@ from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.ir.cfg import last_block, phi_after
 from nirsat.engine.ir.derefs import derived_type
 from nirsat.engine.ir.freedoms import FLOAT_FLAGS
+from nirsat.engine.ir.loops import OpenLoop
 from nirsat.engine.ir.ops import AS_OPERAND, MARKERS, Op
 from nirsat.engine.ir.program import (
     ALU,
@@ -54,6 +55,7 @@ class Rebuilder:
             if op and op.has_meaning and op.is_extended:
                 self._hand_down(instr)
         self.phis: list[Instr] = []
+        self._loops: list[tuple[OpenLoop, list[Instr]]] = []  # each with the values for its next trip
         self.line = 0
 
     def _hand_down(self, instr: Instr) -> None:
@@ -103,9 +105,7 @@ class Rebuilder:
         for instr in block.instrs:
             self.line = instr.line
             if instr in self.handles.statements:
-                result = self._statement(self.handles.statements[instr], pieces, instr)
-                if result:
-                    self.done[instr] = result
+                self.done[instr] = self._statement(self.handles.statements[instr], pieces, instr) or instr
                 continue
             if instr.kind is PHI:
                 self.phis.append(instr)
@@ -133,6 +133,12 @@ class Rebuilder:
             if a and b:
                 result = phi_after(branch, a, b)
                 last_block(into).instrs.append(result)
+        elif node.op == "Loop":
+            self._loop(node, into, source)
+        elif node.op == "Carry":
+            result = self._loops[-1][0].carry(self._resolve(node.children[0]))
+        elif node.op == "Next":
+            self._loops[-1][1].append(self._resolve(node.children[0]))
         elif node.op != "Skip":
             instr = self._instr(node, list(map(self._resolve, node.children)))
             instr.note = source.note
@@ -141,6 +147,17 @@ class Rebuilder:
         if result and node.site is not None:
             self.results[node.site] = result
         return result
+
+    def _loop(self, node: ENode, into: Body, source: Instr) -> None:
+        (setup, head, tail), loop, following = node.children, OpenLoop(source.line), list[Instr]()
+        self._loops.append((loop, following))
+        self._statement(setup, into, source)
+        done = self._statement(head, loop.body, source)
+        assert done is not None
+        loop.leave_if(done)
+        self._statement(tail, loop.body, source)
+        loop.close(following, into)
+        self._loops.pop()
 
     def _chosen(self, eclass: int) -> ENode:
         node = self.choice.node[eclass]

@@ -24,7 +24,12 @@ BUILT_IN = {
     "Yield": (("Place", "V"), "S"),
     "Then": (("Place", "S", "S"), "S"),
     "If": (("Place", "V", "S", "S"), "S"),
+    # As terms.Loop. Its setup ends with a Carry for each value that it hands on, and its tail with a Next for each.
+    "Loop": (("Place", "S", "S", "S"), "S"),
+    "Carry": (("Place", "V"), "S"),
+    "Next": (("Place", "V"), "S"),
 }
+CONTROL = tuple(name for name, (_, sort) in BUILT_IN.items() if sort == "S")
 _TERMS = {"Site", "Part", *BUILT_IN, "Value", "Deref", "Statement"}
 INDEX_BITS = 40  # every index column lies strictly between -2^40 and 2^40
 _FIRST_NAME = 1 << (INDEX_BITS - 1)

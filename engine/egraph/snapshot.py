@@ -13,7 +13,7 @@ from nirsat.engine.ir.program import Index
 
 @dataclass(slots=True, eq=False)
 class ENode:
-    """`op` is an operation's name, or one of Const, Result, Skip, Yield, Then and If."""
+    """`op` is an operation's name, or one of schema.BUILT_IN."""
 
     op: str
     eclass: int
@@ -71,7 +71,7 @@ class Snapshot:
         for row in rows("Result"):
             site, bits, count = row.inputs
             add(ENode("Result", classes[row.output], integer(bits), integer(count), (), (), classes[site]))
-        for name in ("Skip", "Yield", "Then", "If"):
+        for name in schema.CONTROL:
             for row in rows(name):
                 site, *children = map(classes.__getitem__, row.inputs)
                 add(ENode(name, classes[row.output], 0, 0, tuple(children), (), site))

@@ -10,7 +10,7 @@ from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.notation import Notation
-from nirsat.engine.ir.ops import AS_OPERAND, PHI_NOTES
+from nirsat.engine.ir.ops import AS_OPERAND, MATCHED_IFS, PHI_NOTES
 from nirsat.engine.ir.program import Index
 from nirsat.engine.language.state import State
 from nirsat.engine.language.terms import Const, Node, Shape, Static, Sym, Term, Var
@@ -58,6 +58,8 @@ def pattern_text(term: Term) -> str:
         return f"#{term.value.name}" if isinstance(term.value, Sym) else _literal(term.value)
     if term.op == AS_OPERAND:
         return pattern_text(term.operands[0])
+    if term.op in MATCHED_IFS:
+        return "the branch"
     return f"{term.op}({', '.join(map(pattern_text, term.operands))})"
 
 
@@ -125,6 +127,8 @@ class Matcher:
     def _place(self, node: ENode, position: int) -> str:
         if node.commutative and position < 2:
             return f"an operand of {node.op}"
+        if node.op in MATCHED_IFS:
+            return ("the condition", "the first arm", "the second arm")[position]
         name = self.graph.ops[node.op].operands[position].name
         return f"operand {position + 1} of {node.op}" if name.startswith("src") else f"{node.op}'s {name}"
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.wording import constant_text, number_text
+from nirsat.engine.ir.ops import MATCHED_IFS
 from nirsat.engine.ir.program import Index
 from nirsat.engine.read.text.type_names import TypePrinter
 
@@ -67,6 +68,15 @@ class Notation:
                 return f"if {condition} {{ {then} }} else {{ {otherwise} }}"
             case "as_operand", [deref]:
                 return deref
+            case "Loop", [setup, head, tail]:
+                trip = "; ".join(part for part in (f"leave if {{ {head} }}", tail) if part != "{}")
+                return f"{setup}; loop {{ {trip} }}".removeprefix("{}; ")
+            case "Carry" | "Next", [value_text]:
+                return f"{node.op.lower()} {value_text}"
+            case name, [condition, then, otherwise] if name in MATCHED_IFS:
+                arms = zip((then, otherwise), node.indices, strict=False)
+                then, otherwise = (f"{{ {text} }}" if runs or node.bits else "{}" for text, runs in arms)
+                return f"if {condition} {then} else {otherwise}".removesuffix(" else {}")
             case "lane", [vector]:
                 lane = node.indices[0]
                 return f"{vector}.{'xyzw'[lane]}" if lane < 4 else f"{vector}[{lane}]"

@@ -55,7 +55,9 @@ def remarks(rule: Rule, history: History) -> Iterator[str]:
             yield "The rule does not run: it assumes something of floats, and --floats relaxed is not given."
         elif lowerer.options.passes is not None:
             yield f"The rule does not run: --passes does not name its set, {rule.ruleset}."
-        elif rule not in (*lowerer.schedule.optimise, *lowerer.schedule.relax):
+        elif rule in lowerer.schedule.branches and lowerer.options.optimise:
+            return
+        elif rule not in (*lowerer.schedule.optimise, *lowerer.schedule.branches, *lowerer.schedule.relax):
             yield f"The rule does not run: target {lowerer.target.name} does not use the set {rule.ruleset}."
         elif not lowerer.options.optimise:
             yield "The rule does not run: it only optimises, and -O0 is given. A 'lower' rule would run."
@@ -69,6 +71,11 @@ def remarks(rule: Rule, history: History) -> Iterator[str]:
 
 def absent(rule: Rule, history: History, line: int | None) -> str:
     """For a pattern whose root is nowhere in the graphs."""
+    if rule.is_about_branches:
+        return (
+            f"{f'Line {line}' if line else 'The program'} has no branch of this form. A pattern sees one whose "
+            "arms hold only pure values, or else one statement each, which gives all that the branch merges."
+        )
     graphs, library = history.graphs, history.lowerer.library
     wanted = sorted({op for graph in graphs for op in Misses(rule, graph, library).root_ops})
     loaded = (instr for graph in graphs for instr in graph.loaded.instrs)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from nirsat.engine.explain.wording import constant_text, number_text
-from nirsat.engine.ir.cfg import last_block, phi_after
+from nirsat.engine.ir.cfg import first_block, last_block, phi_after
+from nirsat.engine.ir.loops import OpenLoop
 from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import Block, Body, Function, If, Instr, Kind, Program
 from nirsat.engine.language.declarations import Example
@@ -14,7 +15,7 @@ from nirsat.engine.language.instructions import instr_of
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.state import Question, State, parameter_answers
 from nirsat.engine.language.syntax import variables_in
-from nirsat.engine.language.terms import Branch, Const, Node, Sequence, Static, Term, Var, known_shape
+from nirsat.engine.language.terms import Branch, Const, Loop, Node, Sequence, Static, Term, Var, known_shape
 from nirsat.engine.language.values import Scope, shape_of
 from nirsat.engine.support.errors import NirsatError, Place
 
@@ -83,6 +84,9 @@ class _Builder:
                 b = self._sequence(step.action.otherwise, branch.otherwise)
                 body += [branch, Block()]
                 made = phi_after(branch, a, b) if a and b else None
+            elif isinstance(step.action, Loop):
+                made = None
+                self._loop(step.action, body)
             else:
                 made = self._instr(step.action)
             if made:
@@ -90,6 +94,17 @@ class _Builder:
                 if step.result:
                     self.values[step.result] = made
         return self._term(sequence.result) if sequence.result else None
+
+    def _loop(self, loop: Loop, body: Body) -> None:
+        made = OpenLoop()
+        self._sequence(loop.setup, body)
+        for each in loop.carried:
+            self.values[each.var] = made.carry(self._term(each.start))
+        done = self._sequence(loop.head, made.body)
+        assert done is not None
+        made.leave_if(done)
+        self._sequence(loop.tail, made.body)
+        made.close([self._term(each.following) for each in loop.carried], body)
 
     def _term(self, term: Term) -> Instr:
         if term not in self.values:
@@ -132,6 +147,17 @@ def sketch_text(program: Program, ops: OpTable) -> str:
                 operands.append(f"{name}={number_text(index, name)}")
         return f"{instr.op}({', '.join(operands)})"
 
+    def looped(body: Body) -> str:
+        carried = [instr for instr in first_block(body).instrs if instr.kind is Kind.PHI]
+        starts = [value(phi.srcs[0]) for phi in carried]
+        for phi in carried:
+            names[phi] = f"t{len(names)}"
+        trip = statements(body)
+        heading = "".join(
+            f" {names[phi]} = {x}, then {value(phi.srcs[1])};" for phi, x in zip(carried, starts, strict=True)
+        )
+        return f"loop{heading} {{ {trip} }}"
+
     def statements(body: Body) -> str:
         lines = []
         for node in body:
@@ -139,11 +165,17 @@ def sketch_text(program: Program, ops: OpTable) -> str:
                 condition = value(node.condition)
                 then, otherwise = statements(node.then), statements(node.otherwise)
                 lines.append(f"if {condition} {{ {then} }} else {{ {otherwise} }}")
+            elif not isinstance(node, Block):
+                lines.append(looped(node.body))
             for instr in node.instrs if isinstance(node, Block) else ():
                 if instr.op == _INPUT:
                     names[instr] = instr.note
                 elif instr.op == _OUTPUT:
                     lines.append(value(instr.srcs[0]))
+                elif instr.kind is Kind.JUMP:
+                    lines.append(instr.op)
+                elif instr in names:  # a loop carries it
+                    continue
                 elif instr.bits:
                     text, name = value(instr), f"t{len(names)}"
                     lines.append(f"let {name} = {text}: {instr.bits}x{instr.components}")

@@ -31,14 +31,17 @@ from nirsat.engine.target.legality import Lenient
 # A fact about a value changes nothing by itself. This holds each stored value to what the facts say of it.
 PROBE = Source(
     "fuzz_probe.rules",
-    """lower once fuzz_probe: store_deref(d, v, ...) => store_deref(d, iand(~zeros(v) & mask(v.bits), if v.bits == 1 {
-        ior(iand(v, min(highest(v), 1)), min(lowest(v), 1))
-    } else {
-        umax(umin(v, min(highest(v), mask(v.bits))), min(lowest(v), mask(v.bits)))
-    }), ...)""",
+    """lower once fuzz_probe: store_deref(d, v, ...) => {
+        let x = if is_uniform(v) { read_first_invocation(v) } else { v };
+        store_deref(d, iand(~zeros(v) & mask(v.bits), if v.bits == 1 {
+            ior(iand(x, min(highest(v), 1)), min(lowest(v), 1))
+        } else {
+            umax(umin(x, min(highest(v), mask(v.bits))), min(lowest(v), mask(v.bits)))
+        }), ...)
+    }""",
 )
 _PROBE_RULE = "fuzz_probe"
-_PROBED = ("highest", "lowest", "zeros", "is_constant")
+_PROBED = ("highest", "lowest", "zeros", "is_constant", "is_uniform")
 _INPUTS = 24
 
 

@@ -44,8 +44,8 @@ class Frame(ScopedBuilder):
         self._bindings += 1
         return self._bindings - 1
 
-    def descriptor(self, mode: int) -> Instr:
-        return self.descriptor_at(mode, self.binding(), self.constant(32, 0))
+    def descriptor(self, mode: int, element: Instr | None = None) -> Instr:
+        return self.descriptor_at(mode, self.binding(), element or self.constant(32, 0))
 
     def field(self, name: str, type_: Type) -> Instr:
         """A deref of a new member of the buffer."""

@@ -42,6 +42,7 @@ class Goal:
     answers: Answers = field(default_factory=dict)
     beside: tuple[Term, ...] = ()  # values that the program must compute too
     computed: tuple[Static, ...] = ()  # the numbers of the result, which may ask about the program as well
+    made: frozenset[str] = frozenset()  # the operations of the result
 
     @cached_property
     def terms(self) -> list[Term]:
@@ -76,7 +77,15 @@ def goal_of(instance: Instance) -> Goal:
         assert not isinstance(result, Var | Const | Node)
         computed = (result,)
     guards = tuple(guard for guard, _ in instance.guards)
-    return Goal(instance.pattern, instance.domains, guards, instance.answers, instance.wanted, computed)
+    return Goal(
+        instance.pattern,
+        instance.domains,
+        guards,
+        instance.answers,
+        instance.wanted,
+        computed,
+        instance.makes,
+    )
 
 
 def any_use(op: Op) -> Goal:

@@ -13,14 +13,16 @@ from nirsat.engine.generate.textures import TextureOperands
 from nirsat.engine.generate.types import chance
 from nirsat.engine.generate.unknowns import Unknowns
 from nirsat.engine.ir import flags
-from nirsat.engine.ir.cfg import phi_after
+from nirsat.engine.ir.cfg import last_block, phi_after
 from nirsat.engine.ir.derefs import cast, chain_of, type_of
 from nirsat.engine.ir.integers import mask
-from nirsat.engine.ir.ops import EITHER, PHI_NOTES, Op
-from nirsat.engine.ir.program import Block, If, Index, Instr, Kind, Loop, Program, swizzle
+from nirsat.engine.ir.interface import WORKGROUP_STAGES
+from nirsat.engine.ir.ops import EITHER, MATCHED_IFS, PHI_NOTES, Op
+from nirsat.engine.ir.program import Block, If, Index, Instr, Kind, Loop, Program, swizzle, undefined
 from nirsat.engine.ir.textures import texture_instr
 from nirsat.engine.ir.types import COUNTER, Array, Opaque, Type, Vector, length_of
 from nirsat.engine.language import vocabulary
+from nirsat.engine.language.branches import as_branch
 from nirsat.engine.language.implied import DEMANDS
 from nirsat.engine.language.instructions import applied
 from nirsat.engine.language.statics import evaluate
@@ -131,12 +133,17 @@ class Instantiation:
         frame, role = self.frame, self.unknowns.roles.get(var, "data")
         asked = (Query(name, (var,)) for name in ("zeros", "lowest", "highest", "is_constant"))
         bounds = {q.name: int(self.unknowns.lookup(q)) for q in asked if q in self.unknowns.values}
+        is_uniform = self.unknowns.values.get(Query("is_uniform", (var,)))
+        if is_uniform and role not in ("buffer", "image"):
+            return self._argument(var) if role == "address" else self._uniform(var)
+        if is_uniform == 0 and role == "image":
+            return frame.iand(frame.input(var.name, *self._shape(var)), 1)
         if bounds.get("is_constant"):
             return self._constant(var, bounds.get("highest", self.random.randrange(8)))
         if not bounds and role in ("image", "level"):
             return self._constant(var, 0)
         if not bounds and role == "buffer":
-            return self._buffer(var)
+            return self._buffer(var, frame.iand(frame.input(var.name, 32), 1) if is_uniform == 0 else None)
         if not bounds and role == "size":
             return self._constant(var, self.random.choice((4, 8, 1, 16)))
         if not bounds and role == "slot" and not chance(self.random, 30):
@@ -158,13 +165,28 @@ class Instantiation:
             value = frame.alu("umin" if value.bits > 1 else "iand", value, bounds["highest"])
         return value
 
-    def _buffer(self, var: Var) -> Instr:
+    def _argument(self, var: Var) -> Instr:
+        frame = self.frame
+        if frame.in_kernel:
+            raise Unfit("a kernel's arguments are taken")
+        self._provide(flags.PUSH_CONST)
+        return frame.intrinsic("load_push_constant", frame.constant(32, 0), shape=self._shape(var))
+
+    def _uniform(self, var: Var) -> Instr:
+        """A small number that differs between workgroups."""
+        frame, (bits, components) = self.frame, self._shape(var)
+        if frame.program.stage not in WORKGROUP_STAGES or bits == 1:
+            return self._constant(var, 0)
+        group = frame.swizzle(frame.intrinsic("load_workgroup_id", shape=(32, 3)), 0)
+        return frame.shaped(frame.resize(frame.iand(group, 3), bits), bits, components)
+
+    def _buffer(self, var: Var, element: Instr | None) -> Instr:
         users = (self.ops[node.op] for node in self.goal.nodes if var in node.operands)
         mode = flags.UBO if any(memories_of(op) == flags.UBO for op in users) else flags.SSBO
         bits, components = self._shape(var)
         if (bits, components + 1) != self.frame.pointer_shape(mode):
             raise Unfit("its buffer's index does not fit the address format")
-        return self.frame.emit(swizzle(self.frame.descriptor(mode), *range(components)))
+        return self.frame.emit(swizzle(self.frame.descriptor(mode, element), *range(components)))
 
     def _is_named_address(self, node: Node, var: Var) -> bool:
         pairs = zip(self.ops[node.op].operands, node.operands, strict=True)
@@ -175,6 +197,8 @@ class Instantiation:
         if op.asks_about_deref:
             return self.chains.deref(node.operands[0], self.chains.any_type(node.operands[0]))
         indices = {name: self.unknowns.of(value) for name, value in node.indices}
+        if node.op in MATCHED_IFS:
+            return self._branch(node)
         if node.op == EITHER:
             return self._either(node)
         if node.op in PHI_NOTES:
@@ -192,7 +216,8 @@ class Instantiation:
                 srcs.append(self.chains.deref(term, pointee, is_whole="payload" in op.name))
         if "image_dim" in indices and not op.deref_sources:
             number = int(indices.get("range_base", 0)) + sum(srcs[0].values[:1]) % _MOST_IMAGES
-            frame.declare(flags.IMAGE, _image_type(indices)).binding = number
+            type_ = _image_type(indices)
+            frame.declare(flags.IMAGE, type_ if srcs[0].values else Array(type_, 2)).binding = number
         for name, position in _ACCESS_INDICES.items():
             if name in indices:
                 modes = (
@@ -252,6 +277,21 @@ class Instantiation:
         if data.shape is None or "mode_is" in op.name:
             return self.chains.any_type(deref)
         return vector_type(*self._shape(data), is_float=op.gives_float)
+
+    def _branch(self, node: Node) -> Instr:
+        """What the arms need is computed before the branch, and their statements then move inside."""
+        frame, (test, *values) = self.frame, map(self._value, node.operands)
+        branch = If(test, [Block()], [Block()])
+        for arm, matched, value in zip(
+            (branch.then, branch.otherwise), as_branch(node).arms, values, strict=True
+        ):
+            if matched.steps:
+                if value not in frame.block.instrs:
+                    raise Unfit("its two arms hold the very same statement")
+                frame.block.instrs.remove(value)
+                last_block(arm).instrs.append(value)
+        frame.add_construct(branch)
+        return frame.emit(phi_after(branch, *values)) if node.shape else undefined(0, 0)
 
     def _either(self, node: Node) -> Instr:
         frame = self.frame

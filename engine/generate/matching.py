@@ -197,7 +197,8 @@ class Matching:
         program = Program(stage, Source("generated"), formats=self._formats(random, stage, asked))
         unknowns = Unknowns(goal, library.ops, stage)
         unknowns.draw(random, patient)
-        is_divergent = any(op.summary.convergent for op in ops)
+        is_divergent = any(op.summary.convergent for op in (*ops, *(library.ops[name] for name in goal.made)))
+        is_divergent |= isinstance(self.subject, Rule) and self.subject.analysis == "is_uniform"
         frame = Frame(random, program, library, is_divergent)
         if stage == "COMPUTE":
             program.header.workgroup_size = _workgroup(goal, ops, is_divergent, random)

@@ -23,7 +23,7 @@ from nirsat.engine.language.terms import Arith, Const, Node, Query, Static, Sym,
 Value = int | str
 _Draw = Callable[[Random], Value]
 
-BOUNDS = ("highest", "lowest", "zeros", "is_constant")
+BOUNDS = ("highest", "lowest", "zeros", "is_constant", "is_uniform")
 
 _REDRAWS = 120
 _FAR = 1 << 300  # the distance of a guard that has no measure
@@ -34,7 +34,16 @@ _REALS = (1.0, 0.0, -0.0, 2.0, -1.0, 0.5, 3.0, 0.1, 1000.0, float("inf"), float(
 _USUAL_SHAPES: dict[Role, tuple[int, int]] = {
     "address": (64, 1), "buffer": (32, 1), "image": (64, 1), "coord": (32, 4), "level": (32, 1), "lane": (32, 1),
 }  # fmt: skip
-_ACCESS = (0, 0, 0, 0, flags.ACCESS["coherent"], flags.VOLATILE, flags.ATOMIC | flags.ACCESS["coherent"])
+_ACCESS: tuple[int, ...] = (
+    0,
+    0,
+    0,
+    0,
+    flags.ACCESS["coherent"],
+    flags.VOLATILE,
+    flags.ATOMIC | flags.ACCESS["coherent"],
+)
+_ACCESS += (flags.ACCESS["non-uniform"],)
 _TEXELS = ("uint32", "float32", "int32")
 _SCOPES = ("WORKGROUP", "NONE", "SUBGROUP")
 _INDICES: dict[str, tuple[Value, ...]] = {
@@ -249,6 +258,8 @@ class Unknowns:
             bound = Query(query.name, (var,))
             if query.name == "is_constant":
                 self._draws[bound] = partial(_one_of, (0, 0, 0, 1))
+            elif query.name == "is_uniform":
+                self._draws[bound] = partial(_one_of, (1, 0))
             else:
                 self._widths[bound], self._draws[bound] = (
                     var.shape.bits,

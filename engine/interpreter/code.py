@@ -160,6 +160,7 @@ class Code:
                         if step.result:
                             self.line(f"{self.value(result).packed} = {self.value(given).packed}")
             else:
+                assert isinstance(step.action, terms.Node)  # a meaning has no loop
                 result = self._node(step.action, scope, done)
             if step.result:
                 scope[step.result.name] = result

@@ -214,6 +214,10 @@ class Compiler(Operations):
             return self.texture(site, operands)
         if instr.op == "deref_cast":
             return self.cast(site, operands[0])
+        if instr.kind is Kind.INTRINSIC and "atomic_op" in instr.indices:
+            self.line(
+                f"if {self.bind(self.machine)}.is_in_step: {self._wait(self.block, len(self.lines), _meet)}"
+            )
         width = instr.bits, instr.components
         result = self.apply(instr.op, operands, width, instr.indices)
         if may_be_open(instr):

@@ -69,11 +69,16 @@ class Interpreter:
         """The same program, compiled to show other things."""
         other = Interpreter(self.program, self.library, self.interface, watched, tracer)
         other._machine.notes_accesses = self._machine.notes_accesses
+        other._machine.is_in_step = self._machine.is_in_step
         return other
 
     def note_accesses(self) -> None:
         """From now on, outcomes have their `accesses`."""
         self._machine.notes_accesses = True
+
+    def keep_in_step(self) -> None:
+        """From now on, the invocations of a subgroup do each atomic together, the lowest first."""
+        self._machine.is_in_step = True
 
     def bind(self, case: Case, make: MakeObject = Object) -> Binding:
         """Sets the machine up. `make` gives the objects, so that a caller can watch or fill them."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -109,6 +110,7 @@ class Machine:
     def __init__(self) -> None:
         self.transfers: list[Transfer] | None = None  # a tracer's, for every object
         self.notes_accesses = False
+        self.is_in_step = False  # whether an atomic waits for its subgroup
         self.reset()
 
     def reset(self) -> None:
@@ -225,7 +227,9 @@ class Machine:
         def apply(on: Object, offset: int, operands: Sequence[Lanes]) -> Lanes:
             old = lanes.unpack(on.read(offset, lanes.size, reader))
             self.write(on, offset, new := lanes.pack(*map(update, old, *operands)))
-            if not on.private:
+            if name == "cmpxchg" and all(map(operator.ne, old, operands[0])):  # it has only read
+                self.note(manner, on, offset, lanes.size, site.bits // 8)
+            elif not on.private:
                 self.polled += lanes.size
                 self.note(manner, on, offset, lanes.size, site.bits // 8, new, "update")
             return old

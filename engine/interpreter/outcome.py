@@ -63,6 +63,12 @@ class Outcome:
     has_wrapped: bool = False  # against a promise; only known where the case's `undefined` is not 0
 
     @property
+    def spans(self) -> list[tuple[End, int, int]]:
+        """Each turn's invocation, and the positions at which its effects start and end."""
+        ends = [start for _, start in self.turns[1:]] + [len(self.effects)]
+        return [(who, start, end) for (who, start), end in zip(self.turns, ends, strict=False)]
+
+    @property
     def reached(self) -> set[int]:
         """The positions of the blocks that ran."""
         return {block for block, hits in enumerate(self.hits) if hits}

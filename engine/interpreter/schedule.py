@@ -37,7 +37,7 @@ def run_workgroup(machine: Machine, start: Callable[[], Thread], indices: Iterab
     while live:
         ended = {running.invocation.index for running in ready if not _resume(machine, running)}
         live = [running for running in live if running.invocation.index not in ended]
-        ready = _release(live, machine.grid.subgroup_size)
+        ready = _release(live, machine.grid.subgroup_size, machine.is_in_step)
 
 
 def _resume(machine: Machine, running: _Running) -> bool:
@@ -55,7 +55,7 @@ def _resume(machine: Machine, running: _Running) -> bool:
     return True
 
 
-def _release(live: list[_Running], subgroup_size: int) -> list[_Running]:
+def _release(live: list[_Running], subgroup_size: int, one_subgroup: bool) -> list[_Running]:
     """Who runs next. A subgroup operation waits for those behind it, which is how lanes reconverge."""
     ready = []
     for _, members in groupby(live, lambda running: running.invocation.index // subgroup_size):
@@ -73,4 +73,6 @@ def _release(live: list[_Running], subgroup_size: int) -> list[_Running]:
         for lane, running in together.items():
             running.answer = hindmost.reason(active, lane)
         ready += together.values()
+        if one_subgroup:  # so that the order of subgroups does not depend on how often each waits
+            break
     return ready or live  # all that are left have reached the barrier

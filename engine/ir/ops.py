@@ -25,6 +25,7 @@ UP_TO_NAN, ONE_WAY, ONE_WAY_DEREF, RELAXED_FLOAT = MARKERS = (
 # A texture operation's node has values for all its operands: the first for one that is absent, the second for a deref.
 NO_OPERAND, AS_OPERAND = STAND_INS = "no_operand", "as_operand"
 EITHER, COUNTER, STEPPED = PHI_NOTES = "phi_either", "phi_counter", "phi_stepped"  # see rules/ops/phis.rules
+MERGING_IF, BARE_IF = MATCHED_IFS = "matched_if_value", "matched_if"  # see rules/ops/branches.rules
 COPIES = ("copy_deref", "copy_var")
 CASTS = ("deref_cast", "deref_at")
 STEPS = ("deref_struct", "deref_array", "deref_ptr_as_array", "deref_array_wildcard")  # they keep the modes

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from nirsat.engine.ir import flags
-from nirsat.engine.ir.ops import Effect, Op
+from nirsat.engine.ir.ops import MATCHED_IFS, Effect, Op
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.ir.summary import ANYTHING, TEXTURE, Summary, Touch
 
@@ -63,6 +63,7 @@ _SUMMARIES = {
     **_each(
         "get_ssbo_size get_ubo_size load_vulkan_descriptor deref_buffer_array_length deref_mode_is", _ASKS
     ),
+    **dict.fromkeys(MATCHED_IFS, Summary()),  # what the arms do stands in the arms
     **_each("terminate terminate_if demote demote_if", _ENDS),
     **_each("barrier begin_invocation_interlock end_invocation_interlock", _MEETS),
     **_each("print_argument print_formatted", _ACTS),

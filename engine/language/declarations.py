@@ -97,6 +97,13 @@ class Rule:
         """The names that the pattern calls: a quick way to pass over a rule without expanding it."""
         return self.context.callees(self.subject)
 
+    @cached_property
+    def is_about_branches(self) -> bool:
+        root = self.subject
+        while root.kind in ("annotated", "alias"):
+            root = root.parts[root.kind == "alias"]
+        return root.kind == "conditional"
+
     @property
     def analysis(self) -> str | None:
         return self.pattern.parts[0].text if self.kind == "fact" else None

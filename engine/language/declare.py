@@ -30,7 +30,8 @@ _COMPLETE = ("may_reach", "out_of_range", "io_component")  # to find nothing say
 _YIELDING = ("rules/ops/rare.rules", "rules/ops/textures.rules")  # these give way to a user's declarations
 
 # What NIR text and the graph have beside the operations of the table.
-_RESERVED = ("load_const", "undefined", "phi", "swizzle", "Const", "Result", "Skip", "Yield", "Then", "If")
+_RESERVED: tuple[str, ...] = ("load_const", "undefined", "phi", "swizzle")
+_RESERVED += ("Const", "Result", "Skip", "Yield", "Then", "If", "Loop", "Carry", "Next")
 
 # The members that each kind of format needs, beside step and null.
 _BUILDS = ("add", "pointer")

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from nirsat.engine.ir.ops import STAND_INS, widths_of
+from nirsat.engine.ir.ops import MATCHED_IFS, STAND_INS, widths_of
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.attributes import attribute, typed
 from nirsat.engine.language.builder import LANE_NAMES, Builder
 from nirsat.engine.language.calls import expand_call
 from nirsat.engine.language.declarations import Declarations
 from nirsat.engine.language.extents import Extents
+from nirsat.engine.language.loops import expand_counted, expand_each, expand_retry
 from nirsat.engine.language.state import Question, State
 from nirsat.engine.language.statics import arith, negation
 from nirsat.engine.language.syntax import Syntax, literal
@@ -100,7 +101,7 @@ class Expander:
         name = scope.context.text(node)
         passed = scope.names.get(name)  # a helper may be given an operation
         name = passed if isinstance(passed, str) else str(scope.context.family.get(name, name))
-        if name in STAND_INS:
+        if name in (*STAND_INS, *MATCHED_IFS):
             raise NirsatError(f"{name} is the engine's own, and no rule can name it", scope.place(node))
         return name
 
@@ -204,10 +205,6 @@ class Expander:
     def _comprehension(self, node: Syntax, scope: Scope) -> Value:
         return self.builder.vector(self._repeat(node, scope), scope.place(node))
 
-    def _loop(self, node: Syntax, scope: Scope) -> Value:
-        self._repeat(node, scope)
-        return None
-
     def _repeat(self, node: Syntax, scope: Scope) -> list[Value]:
         name, bounds, body = node.parts
         first, end = (int(self.state.concrete(self.number(b, scope), scope.place(b))) for b in bounds.parts)
@@ -274,7 +271,9 @@ _BY_KIND: dict[str, Callable[[Expander, Syntax, Scope], Value]] = {
     "component": Expander._component,
     "vector": Expander._vector,
     "comprehension": Expander._comprehension,
-    "loop": Expander._loop,
+    "loop": expand_counted,
+    "each": expand_each,
+    "retry": expand_retry,
     "block": Expander._block,
     "let": Expander._let,
     "conditional": Expander._conditional,

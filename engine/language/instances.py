@@ -10,11 +10,12 @@ from functools import cached_property, partial
 from nirsat.engine.ir.ops import ONE_WAY, ONE_WAY_DEREF, PHI_NOTES, RELAXED_FLOAT, Effect
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.assumptions import require_floats
+from nirsat.engine.language.branches import statements_in_arms
 from nirsat.engine.language.declarations import Declarations, Rule
 from nirsat.engine.language.expressions import Expander
 from nirsat.engine.language.implied import of_pattern, of_replacement
 from nirsat.engine.language.markers import mergeable
-from nirsat.engine.language.patterns import PatternReader
+from nirsat.engine.language.patterns import NESTABLE, PatternReader
 from nirsat.engine.language.questions import Chooser, Fork, leaves
 from nirsat.engine.language.state import Answers, Clash, FailedGuard, Question, Settled, State
 from nirsat.engine.language.statics import arith, conjuncts, unknowns
@@ -28,6 +29,7 @@ from nirsat.engine.language.terms import (
     Var,
     is_term,
     nodes_in,
+    terms_in,
 )
 from nirsat.engine.language.values import Scope, as_static, describe, is_deref, shape_of
 from nirsat.engine.language.vocabulary import ANALYSES, CONSTANTS
@@ -161,10 +163,15 @@ def _implied(symbol: Sym, width: int, matched: Domains, state: State) -> bool:
 
 def _fact(rule: Rule, pattern: Term, expander: Expander, scope: Scope) -> Static:
     analysis = ANALYSES[str(rule.analysis)]
-    is_pure = not isinstance(pattern, Node) or expander.declarations.ops[pattern.op].effect is Effect.PURE
+    effect = expander.declarations.ops[pattern.op].effect if isinstance(pattern, Node) else Effect.PURE
+    is_pure = effect is Effect.PURE or (rule.analysis == "is_uniform" and effect in NESTABLE)
     if not is_pure or (pattern.shape is None) != (analysis.subject == "deref"):
         raise NirsatError(f"{rule.analysis} is known of a pure {analysis.subject}", scope.place(rule.subject))
     found = expander.number(rule.result, scope)
+    if rule.analysis == "is_uniform" and isinstance(pattern, Node) and pattern.op in PHI_NOTES:
+        raise NirsatError(
+            "invocations may reach a phi in different ways, so no fact makes it uniform", rule.place
+        )
     if analysis.grows and not _covers_every_use(rule, found):
         raise NirsatError(f"a fact about {rule.analysis} must cover every use of its operation", rule.place)
     return found
@@ -199,8 +206,12 @@ def replacement(rule: Rule, pattern: Term, expander: Expander, scope: Scope) -> 
             raise NirsatError("the left side has a result, and the right side gives none", place)
         state.unify_shapes(shape_of(sequence.result), pattern.shape, "the right side", place)
     if isinstance(pattern, Node) and op and op.effect is not Effect.PURE:
-        for implied in of_replacement(pattern, sequence, expander.declarations.ops):
-            state.require(implied, rule.place)
+        in_arms = statements_in_arms(pattern)
+        if any(term is statement for term in terms_in(sequence) for statement in in_arms):
+            raise NirsatError("a statement goes with its arm, so the right side cannot use its value", place)
+        for statement in (pattern, *in_arms):
+            for implied in of_replacement(statement, sequence, expander.declarations.ops):
+                state.require(implied, rule.place)
         return sequence
     if sequence.steps or sequence.result is None:
         raise NirsatError(

@@ -17,7 +17,7 @@ from nirsat.engine.language.expressions import Expander
 from nirsat.engine.language.questions import under_all_answers
 from nirsat.engine.language.state import Answers, Clash, Question, State, parameter_answers
 from nirsat.engine.language.statics import unknowns
-from nirsat.engine.language.terms import Sequence, Shape, Static, Sym, Term, Var, nodes_in
+from nirsat.engine.language.terms import Sequence, Shape, Static, Sym, Term, Var, loops_in, nodes_in
 from nirsat.engine.language.values import Scope, Value, shape_of
 from nirsat.engine.support.errors import NirsatError
 
@@ -91,6 +91,8 @@ def _expanded(
         raise NirsatError("an alu operation cannot branch or touch memory", place)
     if texture := next((node.op for node in nodes_in(sequence) if declarations.ops[node.op].optional), None):
         raise NirsatError(f"a meaning cannot use the texture operation {texture}", place)
+    if any(loops_in(sequence)):
+        raise NirsatError("a meaning cannot hold a loop of the program", place)
     return state.settle().sequence(sequence)
 
 

@@ -26,6 +26,7 @@ from nirsat.engine.language.terms import Arith, Const, Query, Static, Sym, subte
 from nirsat.engine.language.textures import NONE
 from nirsat.engine.support.errors import NirsatError, Place, Source, unknown
 
+_BINDERS = ("let", "loop", "carried", "each", "retry", "comprehension")
 _TRIED = 4096  # a number whose guards leave this many values at most is tried at each
 
 
@@ -98,7 +99,7 @@ def check_names(body: Syntax, bound: Collection[str], context: Context, declarat
         NONE,
     }
     known |= {name for name, helpers in declarations.helpers.items() if helpers[0].parameters is None}
-    known |= {node.parts[0].text for node in nodes if node.kind in ("let", "loop", "comprehension")}
+    known |= {node.parts[0].text for node in nodes if node.kind in _BINDERS}
     labels = labels_in(body)
     for node in nodes:
         if node.kind == "call" and node.parts[0].kind == "name":

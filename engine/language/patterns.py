@@ -5,6 +5,7 @@ from __future__ import annotations
 from nirsat.engine.ir.ops import COUNTS, EITHER, STEPPED, Effect, Op
 from nirsat.engine.language import textures
 from nirsat.engine.language.attributes import typed
+from nirsat.engine.language.branches import read_branch
 from nirsat.engine.language.builder import LANE_NAMES, Shapes, check_float_operand, vector_op
 from nirsat.engine.language.expressions import Expander
 from nirsat.engine.language.statics import arith
@@ -14,7 +15,7 @@ from nirsat.engine.language.values import Bundle, Real, Scope, as_number, as_sta
 from nirsat.engine.language.vocabulary import HANDLE_INDICES
 from nirsat.engine.support.errors import NirsatError, Place, unknown
 
-_NESTABLE = (Effect.PURE, Effect.INVARIANT, Effect.REORDERABLE)
+NESTABLE = (Effect.PURE, Effect.INVARIANT, Effect.REORDERABLE)
 
 
 class PatternReader:
@@ -37,6 +38,10 @@ class PatternReader:
         match node.kind:
             case "annotated":
                 return self._annotated(node, is_deref, root)
+            case "conditional" if root:
+                return read_branch(node, self._part_of_branch, scope, self.state, self.ops)
+            case "conditional" if self._tests_a_value(node):
+                raise NirsatError("a branch can only be a pattern's root", place)
             case "alias":
                 return self._alias(node, is_deref, root)
             case "constant":
@@ -56,6 +61,14 @@ class PatternReader:
         if isinstance(value, Real):
             return value.constant(self.state)
         return Const(self.state.resolve(as_number(value, place)), self.state.shape())
+
+    def _part_of_branch(self, node: Syntax, may_be_statement: bool) -> Term:
+        return self._read(node, is_deref=False, root=may_be_statement)
+
+    def _tests_a_value(self, conditional: Syntax) -> bool:
+        """Any other `if` inside a pattern chooses between two constants."""
+        test = conditional.parts[0]
+        return test.kind == "name" and not self.expander.is_defined(test.text, self.scope)
 
     def _annotated(self, node: Syntax, is_deref: bool, root: bool) -> Term:
         term, shape = self._read(node.parts[0], is_deref=is_deref, root=root), node.parts[1]
@@ -115,7 +128,7 @@ class PatternReader:
         return as_static(self.expander.expand(node, self.scope), self.scope.place(node))
 
     def _operation(self, op: Op, arguments: tuple[Syntax, ...], root: bool, place: Place) -> Term:
-        if not root and op.effect not in _NESTABLE:
+        if not root and op.effect not in NESTABLE:
             raise NirsatError(
                 f"{op.name} depends on where it stands, so it can only be a pattern's root", place
             )

@@ -13,7 +13,9 @@ from nirsat.engine.language.statics import arith, negation, unknowns
 from nirsat.engine.language.terms import (
     Arith,
     Branch,
+    Carried,
     Const,
+    Loop,
     Node,
     Query,
     Sequence,
@@ -239,6 +241,11 @@ class Settled:
             self._terms[id(term)] = term, settled  # holding `term` keeps its id unique
         return self._terms[id(term)][1]
 
+    def loop(self, loop: Loop) -> Loop:
+        carried = (Carried(self.var(x.var), self.term(x.start), self.term(x.following)) for x in loop.carried)
+        setup, head, tail = map(self.sequence, loop.arms)
+        return Loop(loop.form, setup, tuple(carried), head, tail)
+
     def sequence(self, sequence: Sequence) -> Sequence:
         steps = []
         for step in sequence.steps:
@@ -247,6 +254,8 @@ class Settled:
                 action = Branch(
                     self.term(action.condition), self.sequence(action.then), self.sequence(action.otherwise)
                 )
+            elif isinstance(action, Loop):
+                action = self.loop(action)
             else:
                 action = self.node(action)
             steps.append(Step(action, step.result and self.var(step.result)))

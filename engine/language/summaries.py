@@ -14,7 +14,6 @@ from nirsat.engine.language.declarations import Declarations
 from nirsat.engine.language.meanings import every_meaning
 from nirsat.engine.language.statics import evaluate, unknowns
 from nirsat.engine.language.terms import (
-    Branch,
     Node,
     Sequence,
     Static,
@@ -58,8 +57,8 @@ class _Operands:
     def _follow(self, sequence: Sequence) -> None:
         for step in sequence.steps:
             action = step.action
-            sources: list[Term | None] = [action] if isinstance(action, Node) else [action.condition]
-            for arm in (action.then, action.otherwise) if isinstance(action, Branch) else ():
+            sources: list[Term | None] = [action] if isinstance(action, Node) else [*action.inputs]
+            for arm in () if isinstance(action, Node) else action.arms:
                 self._follow(arm)
                 sources.append(arm.result)
             if step.result:

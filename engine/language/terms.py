@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TypeAlias, TypeGuard
+from typing import Literal, TypeAlias, TypeGuard
 
 from nirsat.engine.ir.ops import STEPS
 
@@ -95,12 +95,51 @@ class Branch:
     then: Sequence
     otherwise: Sequence
 
+    @property
+    def arms(self) -> tuple[Sequence, ...]:
+        return self.then, self.otherwise
+
+    @property
+    def inputs(self) -> tuple[Term, ...]:
+        return (self.condition,)
+
+
+@dataclass(frozen=True, slots=True)
+class Carried:
+    """A value that each trip of a loop hands on to the next."""
+
+    var: Var
+    start: Term
+    following: Term
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    """After `setup`, each trip runs `head`, leaves if that gives true, and runs `tail`.
+
+    Later terms can name what is carried and the results of the head's steps, as they were in the last trip.
+    """
+
+    form: Literal["counted", "retry", "each"]
+    setup: Sequence
+    carried: tuple[Carried, ...]
+    head: Sequence
+    tail: Sequence
+
+    @property
+    def arms(self) -> tuple[Sequence, ...]:
+        return self.setup, self.head, self.tail
+
+    @property
+    def inputs(self) -> tuple[Term, ...]:
+        return tuple(term for each in self.carried for term in (each.start, each.following))
+
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """An operation that is not pure, or a branch. Later terms name its result by `result`."""
+    """An operation that is not pure, a branch or a loop. Later terms name its result by `result`."""
 
-    action: Node | Branch
+    action: Node | Branch | Loop
     result: Var | None
 
 
@@ -130,14 +169,23 @@ def subterms(term: Term) -> Iterator[Term]:
 def terms_in(sequence: Sequence) -> Iterator[Term]:
     """Every term of a sequence and its branches, the steps' own nodes included."""
     for step in sequence.steps:
-        if isinstance(step.action, Branch):
-            yield from subterms(step.action.condition)
-            yield from terms_in(step.action.then)
-            yield from terms_in(step.action.otherwise)
-        else:
+        if isinstance(step.action, Node):
             yield from subterms(step.action)
+            continue
+        for term in step.action.inputs:
+            yield from subterms(term)
+        for arm in step.action.arms:
+            yield from terms_in(arm)
     if sequence.result:
         yield from subterms(sequence.result)
+
+
+def loops_in(sequence: Sequence) -> Iterator[Loop]:
+    for action in (step.action for step in sequence.steps):
+        if isinstance(action, Loop):
+            yield action
+        for arm in () if isinstance(action, Node) else action.arms:
+            yield from loops_in(arm)
 
 
 def before_steps(deref: Term) -> Term:

@@ -14,7 +14,10 @@ _FORMS = {
     "named": "{0}={1}",
     "range": "{0}..{1}",
     "let": "let {0} = {1}",
-    "loop": "for {0} in {1} {2}",
+    "loop": "for {0} in {1}{2} {3}",
+    "carried": " with {0} = {1}",
+    "each": "for each {0} of {1} {2}",
+    "retry": "retry {0} from {1} {2}",
     "comprehension": "[for {0} in {1}: {2}]",
 }
 

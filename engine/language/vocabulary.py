@@ -42,6 +42,7 @@ ANALYSES = {
     "lowest": Analysis("value", "max", "zero", "No component is smaller, as an unsigned number."),
     "zeros": Analysis("value", "|", "zero", "These bits are 0 in every component."),
     "is_constant": Analysis("value", "max", "zero", "Steers rewriting, and promises nothing."),
+    "is_uniform": Analysis("value", "max", "zero", "Every invocation of the workgroup gets the same."),
     "points_to": Analysis(
         "value", "|", None, "If it is a generic pointer, it points into these modes.", grows=True
     ),

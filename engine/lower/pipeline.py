@@ -5,8 +5,10 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from nirsat.engine.egraph.saturate import Saturator
+from nirsat.engine.ir.counting import count_branches
 from nirsat.engine.ir.flags import TEMP
 from nirsat.engine.ir.freedoms import RELAXED
 from nirsat.engine.ir.program import DEREF, TEX, Instr, Program
@@ -14,6 +16,7 @@ from nirsat.engine.ir.slot_use import record_slots
 from nirsat.engine.ir.textures import name_indices
 from nirsat.engine.ir.validate import validate
 from nirsat.engine.language.declarations import Rule
+from nirsat.engine.lower.branches import offered_branches
 from nirsat.engine.lower.options import Options, load_library
 from nirsat.engine.lower.ordered import PassRunner
 from nirsat.engine.lower.pass_lists import sets_in
@@ -92,6 +95,7 @@ class Lowerer:
         replace(rounds, extractor="tree").run("lower", stages)  # a quick choice, since another follows
         self._refuse_if_illegal(lowering, source)
         sparing.repeat(program, *folding, *_TIDYING)
+        self._replace_branches(rounds, lambda: sparing.repeat(program, *folding, *_TIDYING))
         rounds.run("optimise", [schedule.optimise], optimising=True)
         self.passes.repeat(program, *folding, *_TIDYING)
         return self._placed(lowering)
@@ -101,6 +105,20 @@ class Lowerer:
         if rounds.lowering.may_relax:
             relax(rounds, rules, replace(self.passes, spared=self.schedule.users_operations), folding)
         rounds.lowering.may_relax = False
+
+    def _replace_branches(self, rounds: Rounds, tidy: Callable[[], object]) -> None:
+        """From the inside out. The lowering rules follow, so that a result costs what the target makes of it."""
+        program, rules = rounds.lowering.program, self.schedule.branches
+        offered = partial(
+            offered_branches, rules=rules, prices=self.prices, at_any_price=self.saturator.thorough
+        )
+        while any(map(offered, program.bodies())):
+            before = count_branches(program)
+            followers = dict.fromkeys(r for r in self.schedule.lower if not r.once and r not in rules)
+            rounds.run("branches", [[*rules, *followers]], followers=followers, optimising=True)
+            if count_branches(program) >= before:
+                return
+            tidy()
 
     def _evaluate(self, instr: Instr, operands: Sequence[tuple[int, ...]]) -> tuple[int, ...] | None:
         from nirsat.engine.interpreter.constants import evaluate  # slow to import, and seldom needed

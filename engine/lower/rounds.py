@@ -21,7 +21,9 @@ from nirsat.engine.ir.ops import COPIES, NAMESPACE
 from nirsat.engine.ir.program import Instr, Program
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.lower import runaways
+from nirsat.engine.lower.branches import offered_branches
 from nirsat.engine.passes.numbering import number_values
+from nirsat.engine.passes.short_branches import StandIns
 from nirsat.engine.passes.wildcards import count_copied
 from nirsat.engine.target.legality import Prices
 
@@ -93,13 +95,19 @@ class Rounds:
             )
 
         lowering, program = self.lowering, self.lowering.program
+        about_branches = [rule for stage in stages for rule in stage if rule.is_about_branches]
+        at_any_price = forced or self.saturator.thorough
         for body in program.bodies():
+            offered = offered_branches(body, about_branches, self.prices, at_any_price=at_any_price)
+            stand_ins = StandIns(body, offered)
             contents = Contents(program, body, self.prices.ops)
             size = len(contents.instrs) + _copied(contents, stages) + _in_formulas(contents)
             budget = self._budget(size, optimising)
             plan = Plan(tuple(map(tuple, stages)), budget, spends, followers)
             saturated = self._saturate(name, contents, plan, forced or not optimising)
             if saturated is None:
+                if offered:
+                    number_values(body, self.prices.ops, stand_ins.withdraw())
                 continue
             loaded, snapshot, outcome = saturated
             lowering.rounds.append((name, outcome))
@@ -114,7 +122,7 @@ class Rounds:
             made = self.rebuilder(handles, choice).run()
             if lowering.observe:
                 lowering.observe(Round(name, outcome, loaded, snapshot, choice, made))
-            number_values(body, self.prices.ops)
+            number_values(body, self.prices.ops, stand_ins.withdraw())
 
     def costs(self, snapshot: Snapshot) -> Costs:
         return self.prices.of_node

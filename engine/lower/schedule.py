@@ -22,6 +22,7 @@ class Schedule:
     optimise: tuple[Rule, ...]
     finishing: tuple[tuple[Rule, ...], ...]  # the stages that make any program legal, and do no more
     relax: tuple[Rule, ...] = ()  # those that assume something of floats. The other stages have none.
+    branches: tuple[Rule, ...] = ()  # they optimise in a round of their own
 
     @cached_property
     def users_operations(self) -> frozenset[str]:
@@ -89,4 +90,8 @@ def make_schedule(
     )
     needed = [tuple(r for r in joined([name]) if any(map(is_forbidden, r.mentions))) for name in target.early]
     early = tuple(tuple(joined([name])) for name in target.early)
-    return Schedule(sets, early, lower, frozenset(tidy), optimise, (*needed, lower), relax=relax)
+    branches = tuple(rule for rule in optimise if rule.is_about_branches)
+    optimise = tuple(rule for rule in optimise if not rule.is_about_branches)
+    return Schedule(
+        sets, early, lower, frozenset(tidy), optimise, (*needed, lower), relax=relax, branches=branches
+    )

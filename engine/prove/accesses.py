@@ -61,6 +61,8 @@ def require_alignment_indices(trace: Trace, multiple: Formula, remainder: Formul
     is_stated = every(is_power_of_two(multiple), at_most(0, remainder), less(remainder, multiple))
     is_absent = every(optional, equal(multiple, 0), equal(remainder, 0))
     failure = "align_mul must be a power of two, and align_offset below it"
+    if trace.is_left:  # the validator sees to it, also in a branch that is not taken
+        trace.case.assume(some(is_stated, is_absent))
     trace.require(failure, some(is_stated, is_absent), ("align_mul", multiple), ("align_offset", remainder))
 
 

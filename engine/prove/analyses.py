@@ -62,7 +62,7 @@ _EXACT: dict[str, Callable[[Deref], Formula]] = {
     "io_component": lambda deref: deref.component,
     "out_of_range": lambda deref: deref.absent,
 }
-KNOWN = frozenset({*_OF_LANES, *_OF_DEREFS, *_EXACT, "points_to", "is_constant"})
+KNOWN = frozenset({*_OF_LANES, *_OF_DEREFS, *_EXACT, "points_to", "is_constant", "is_uniform"})
 
 
 def finding(case: Case, name: str, subject: Vector | Deref, label: str, *, in_fact: bool) -> Formula:

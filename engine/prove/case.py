@@ -54,6 +54,10 @@ class Misbuilt(Exception):
     """The right side builds something that has no meaning in this case. The argument says what."""
 
 
+class Concluded(Exception):
+    """The obligations so far are all that this case has."""
+
+
 class Unsupported(Exception):
     """The prover knows no meaning for something. The argument says what."""
 
@@ -103,6 +107,10 @@ def vector_of(bits: Operand, *lanes: Formula) -> Vector:
         return reduce(lambda rest, k: select(equal(lane, k), lanes[k], rest), earlier, lanes[-1])
 
     return Vector(lift(bits), lift(len(lanes)), pick)
+
+
+def either(condition: Formula, a: Vector, b: Vector) -> Vector:
+    return Vector(b.bits, b.count, lambda k: select(condition, a[k], b[k]))
 
 
 Shown: TypeAlias = Formula | Vector | None
@@ -224,6 +232,11 @@ class Case:
             if part.op != "const":
                 unknowns[part] = None
         return Vector(bits, count, lambda lane: unknown(f"?{label}", 0, (1 << bits.high) - 1, lane, *args))
+
+    def common_vector(self, label: str, bits: Formula, count: Formula, *args: Operand) -> Vector:
+        """As `any_vector`, but the same function of its arguments in every invocation."""
+        self.uniform.add(Unknown(f"?{label}", 0, (1 << bits.high) - 1))
+        return self.any_vector(label, bits, count, *args)
 
     def assume_of_lanes(self, vector: Vector, claim: Callable[[Formula], Formula]) -> None:
         """Takes effect in `finish`, when it is known which lanes matter."""

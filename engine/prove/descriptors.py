@@ -5,13 +5,13 @@ from __future__ import annotations
 from nirsat.engine.prove.call import Call
 from nirsat.engine.prove.case import NAMES, WORD, Case, Vector
 from nirsat.engine.prove.pointers import Codec, position_of
-from nirsat.engine.smt.formulas import FALSE, Formula, lift, unknown, wrap
+from nirsat.engine.smt.formulas import FALSE, Formula, lift, wrap
 from nirsat.engine.smt.logic import equal
 
 
 class _Resource(Vector):
     def __init__(self, case: Case, call: Call, *identity: Formula) -> None:
-        super().__init__(*call.result, case.any_vector("resource", *call.result, *identity).__getitem__)
+        super().__init__(*call.result, case.common_vector("resource", *call.result, *identity).__getitem__)
         self.identity = identity
 
 
@@ -21,7 +21,7 @@ def _identity(case: Case, resource: Vector) -> tuple[Formula, ...]:
     bits = case.joined(resource)
     parts = ("type", "set", "binding", "element")
     return tuple(
-        unknown(f"?{part} of a resource", 0, NAMES[1] if part == "type" else WORD, bits) for part in parts
+        case.number(f"?{part} of a resource", 0, NAMES[1] if part == "type" else WORD, bits) for part in parts
     )
 
 
@@ -42,7 +42,7 @@ def resource_reindex(case: Case, call: Call) -> Vector:
 def descriptor(case: Case, call: Call, codec: Codec | None) -> Vector:
     """A pointer to a buffer's first byte. `codec` is its format, where the target fixes that."""
     bits, count = call.result
-    pointer = case.any_vector(
+    pointer = case.common_vector(
         "descriptor",
         lift(case.concrete(bits)),
         count,

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from functools import cached_property, partial
 
 from nirsat.engine.egraph.schema import decode, encode
 from nirsat.engine.ir import flags
-from nirsat.engine.ir.ops import CASTS, ONE_WAY_DEREF, Effect
+from nirsat.engine.ir.ops import CASTS, MATCHED_IFS, ONE_WAY_DEREF, Effect
 from nirsat.engine.ir.program import Kind
+from nirsat.engine.language.branches import as_branch
 from nirsat.engine.language.places import ARRAYED, COMPONENT, SLOT_NUMBER, SlotPlace
 from nirsat.engine.language.state import Clash
 from nirsat.engine.language.terms import (
     Arith,
     Branch,
     Const,
+    Loop,
     Node,
     Query,
     Sequence,
@@ -38,6 +41,7 @@ from nirsat.engine.prove.case import (
     Open,
     Unsupported,
     Vector,
+    either,
     vector_of,
 )
 from nirsat.engine.prove.chains import (
@@ -51,6 +55,7 @@ from nirsat.engine.prove.chains import (
 from nirsat.engine.prove.derefs import Deref
 from nirsat.engine.prove.indices import is_possible
 from nirsat.engine.prove.latitude import as_float
+from nirsat.engine.prove.loops import run_loop
 from nirsat.engine.prove.memory import UNPAIRED, Grain, Trace
 from nirsat.engine.prove.names import label_of
 from nirsat.engine.prove.operations import run_builtin
@@ -59,6 +64,7 @@ from nirsat.engine.prove.placed import PLACED, Guess
 from nirsat.engine.prove.pointers import Codec
 from nirsat.engine.prove.textures import Textures
 from nirsat.engine.prove.theory import Theory
+from nirsat.engine.prove.uniformity import found_uniform
 from nirsat.engine.smt.arithmetic import STATIC_OPERATIONS
 from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, lift, unknown, wrap
 from nirsat.engine.smt.logic import every, implies, negated, select
@@ -170,6 +176,13 @@ class Frame:
         self._statics: dict[int, Formula] = {}
         self._queries: dict[Query, Formula] = {}
 
+    def inner(self, trace: Trace, names: Mapping[str, Vector]) -> Frame:
+        """For one trip of a loop, whose terms have other values in the next."""
+        trip = copy.copy(self)
+        trip.trace, trip.names = trace, {**self.names, **names}
+        trip._derefs, trip._by_identity = dict(self._derefs), dict(self._by_identity)
+        return trip
+
     def static(self, static: Static) -> Formula:
         if isinstance(static, int | str):
             return lift(encode(static))
@@ -195,6 +208,9 @@ class Frame:
             return attribute(self.case, query.name, *numbers)
         subject = self.term(subjects[0])
         assert subject is not None
+        if query.name == "is_uniform" and isinstance(subject, Vector):
+            label = f"is_uniform({label_of(subjects[0])})"
+            return found_uniform(self.case, subject, label, is_variable=isinstance(subjects[0], Var))
         if query.name in ANALYSES:
             return analyses.finding(
                 self.case, query.name, subject, label_of(subjects[0]), in_fact=self.world.in_fact
@@ -228,6 +244,8 @@ class Frame:
         return Vector(bits, count, lambda lane: value)
 
     def _node(self, node: Node) -> Vector | Deref | None:
+        if node.op in MATCHED_IFS:
+            return self._branch(as_branch(node))
         op = self.world.ops[node.op]
         if op.kind is Kind.DEREF and node in self._derefs:
             return self._derefs[node]
@@ -326,6 +344,9 @@ class Frame:
 
     def sequence(self, sequence: Sequence) -> Vector | None:
         for step in sequence.steps:
+            if isinstance(step.action, Loop):
+                run_loop(self, step.action, self.world.ops)
+                continue
             result = self._branch(step.action) if isinstance(step.action, Branch) else self._node(step.action)
             if step.result and result:
                 self.names[step.result.name] = result
@@ -339,4 +360,4 @@ class Frame:
             results.append(self.sequence(arm))
         self.trace.path = every(outer, negated(self.trace.ended))
         a, b = results
-        return Vector(a.bits, a.count, lambda k: select(condition, a[k], b[k])) if a and b else None
+        return either(condition, a, b) if a and b else None

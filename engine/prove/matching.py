@@ -6,7 +6,9 @@ from collections.abc import Hashable, Iterator
 
 from nirsat.engine.egraph.schema import encode
 from nirsat.engine.ir.ops import COUNTS, Effect
+from nirsat.engine.language.branches import statements_in_arms
 from nirsat.engine.language.instances import Instance
+from nirsat.engine.language.statics import unknowns
 from nirsat.engine.language.terms import Arith, Const, Node, Query, Sym, Term, Var, nodes_in, subterms
 from nirsat.engine.language.textures import is_carried
 from nirsat.engine.prove import analyses
@@ -102,6 +104,9 @@ def assume_match(theory: Theory, instance: Instance, choices: Choices, *, runs: 
     world = World(theory, Case(choices, theory.memberships), pattern)
     world.in_fact = instance.rule.kind == "fact"
     frame = _matched(world, instance)
+    for asked in (part for guard, _ in instance.guards for part in unknowns(guard)):
+        if isinstance(asked, Query) and asked.name == "is_uniform" and isinstance(asked.args[0], Var):
+            frame.static(asked)  # before the pattern looks at other lanes
     if runs:
         _run_nested_loads(frame, pattern)
         frame.term(pattern)
@@ -116,7 +121,9 @@ def _run_nested_loads(frame: Frame, pattern: Term) -> None:
     class is everyone's.
     """
     world = frame.world
-    loads = [node for node in nodes_in(pattern) if world.ops[node.op].effect is not Effect.PURE]
+    in_arms = statements_in_arms(pattern)  # they run when the branch does
+    nodes = (node for node in nodes_in(pattern) if node not in in_arms)
+    loads = [node for node in nodes if world.ops[node.op].effect is not Effect.PURE]
     needed = [pattern] if loads[:1] == [pattern] else []
     for term in needed:  # it grows
         if isinstance(term, Node) and (term in loads or term.op in _KEEPS_ITS_OPERANDS):

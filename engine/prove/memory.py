@@ -175,6 +175,7 @@ class Trace:
     owner: Trace | None = (
         None  # if stated, other invocations may write any byte that this side does not touch
     )
+    gathered: Formula | None = None  # the path of the lanes whose atomics count as one; see gathering.py
     guesses: dict[Formula, Formula] = field(default_factory=dict)  # the model's address for each own one
 
     @property
@@ -228,7 +229,8 @@ class Trace:
                 theirs = _without_sizes(self.model.reads) if self.model else []
                 spot = self._paired(spot, theirs, len(_without_sizes(self.reads)))
                 self.reads.append(Cell(spot, self._labels(access, lane), scalar, not k))
-        written, time = list(self.writes), self.time
+        written = [cell for cell in self.writes if every(cell.spot.present, self.path) is not FALSE]
+        time = self.time
 
         def lane_at(lane: Formula) -> Formula:
             spot = access.locate(lane, FALSE)
@@ -257,10 +259,14 @@ class Trace:
 
     def content(self, spot: Spot, written: Sequence[Cell], time: Formula) -> Formula:
         """What a cell holds after these writes. Across an event, other invocations may have changed it."""
-        size = self.grain.size
-        assert size is not None
-        before = unknown("memory at {2}", 0, (1 << 8 * size.high) - 1, *spot[:3], time)
-        return last_written(spot, written, time, before)
+        return last_written(spot, written, time, unknown(*self._memory(), *spot[:3], time))
+
+    def share_memory(self) -> None:
+        """From now on, all invocations find the same at one address. The caller knows that of all that is read."""
+        self.case.uniform.add(self._memory())
+
+    def _memory(self) -> Unknown:
+        return Unknown("memory at {2}", 0, (1 << 8 * self.grain.cell.high) - 1)
 
     def _paired(self, spot: Spot, cells: Sequence[Cell], position: int) -> Spot:
         """Guesses that the nth cell is the model's nth, which is n comparisons and not n squared.

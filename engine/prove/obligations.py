@@ -11,14 +11,25 @@ from nirsat.engine.language.syntax import literal
 from nirsat.engine.language.terms import Node, Sequence, Term, is_term
 from nirsat.engine.prove import analyses, refinement
 from nirsat.engine.prove.assuming import oblige_assuming
-from nirsat.engine.prove.case import Case, Choices, Impossible, Misbuilt, NoAddress, Unsupported, Vector
+from nirsat.engine.prove.case import (
+    Case,
+    Choices,
+    Concluded,
+    Impossible,
+    Misbuilt,
+    NoAddress,
+    Unsupported,
+    Vector,
+)
 from nirsat.engine.prove.chains import NeighbourDeref
 from nirsat.engine.prove.derefs import Deref
 from nirsat.engine.prove.execution import Frame, World
+from nirsat.engine.prove.gathering import oblige_one_leader
 from nirsat.engine.prove.matching import assume_match
 from nirsat.engine.prove.ordered import compare_ordered
 from nirsat.engine.prove.pointers import memory_of
 from nirsat.engine.prove.theory import Theory
+from nirsat.engine.prove.uniformity import oblige_uniform
 from nirsat.engine.smt.alu import is_close, same_float
 from nirsat.engine.smt.formulas import FALSE, TRUE, Formula
 from nirsat.engine.smt.logic import equal, every, implies, negated, select, some
@@ -42,6 +53,8 @@ def obligations(theory: Theory, instance: Instance, choices: Choices) -> World:
             assert isinstance(left, Vector)
             previous, start = map(frame.value, instance.pattern.operands[:2])
             left = analyses.by_induction(case, analysis, frame.static(result), left, previous, start)
+        if analysis == "is_uniform" and isinstance(left, Vector):
+            oblige_uniform(world.left, left, frame.static(result))
         analyses.oblige_fact(case, analysis, left, frame.static(result))
     else:
         assert isinstance(result, Sequence) or is_term(result)
@@ -49,6 +62,8 @@ def obligations(theory: Theory, instance: Instance, choices: Choices) -> World:
             _oblige_replacement(instance, frame, left, result)
         except NoAddress:
             case.oblige("the right side needs an address in memory that has none", FALSE)
+        except Concluded:
+            pass
         except Misbuilt as fault:
             case.oblige(str(fault), FALSE)
     case.finish()
@@ -68,6 +83,8 @@ def _oblige_replacement(
         _refines_deref(world.case, left, right)
         if not (isinstance(result, Node) and result.op == ONE_WAY_DEREF):
             _promises_no_less(world.case, left, right)
+    if world.has_subgroup:
+        oblige_one_leader(world.subgroup, world.left, world.right, world.ops)
     if granule and world.left.writes:
         _bytes_if_widened(world)
     refinement.compare(world.left, world.right, granule)

@@ -11,11 +11,12 @@ from nirsat.engine.prove.call import Call
 from nirsat.engine.prove.case import Vector, name, vector_of
 from nirsat.engine.prove.derefs import Deref
 from nirsat.engine.prove.memory import NEVER_CHANGES, Event, Trace
+from nirsat.engine.prove.others import is_same_for_all
 from nirsat.engine.smt.arithmetic import maximum, minimum
 from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, Unknown, lift, total, unknown, wrap
-from nirsat.engine.smt.logic import differs, equal, every, implies, less, select, some
+from nirsat.engine.smt.logic import differs, equal, every, implies, less, negated, select, some
 
-PRIVATE = (flags.FUNCTION_TEMP, flags.SHADER_TEMP, flags.TEMP)
+STAGE_IO = flags.SHADER_IN | flags.SHADER_OUT
 
 
 def any_operation(trace: Trace, call: Call) -> Vector | None:
@@ -43,7 +44,12 @@ def _any(trace: Trace, call: Call, op: str, operands: dict[str, Formula | Vector
         return case.any_vector(op, *call.shape, position) if call.shape else None
     if effect is not Effect.PURE:
         trace.questions.append(Event(op, trace.path, operands, is_convergent=False))
-    return _function(trace, call, op, operands)
+    return _function(
+        trace,
+        call,
+        op,
+        {key: x for key, x in operands.items() if key != "access" or not call.op.place.source.shipped},
+    )
 
 
 def _never_changes(trace: Trace, call: Call, access: Formula | Vector) -> Formula:
@@ -80,15 +86,18 @@ def _function(trace: Trace, call: Call, op: str, operands: dict[str, Formula | V
 
 def image_access(trace: Trace, call: Call) -> Vector | None:
     """An image is known by its number, whether that is a variable's binding, an index or a handle."""
-    operands, image = _operands_of(call), call.operands["image"]
+    operands, image, access = _operands_of(call), call.operands["image"], call.indices["access"]
     if isinstance(image, Deref):
         own = call.indices["format"]
-        operands["image"] = wrap(image.flat_index + image.of_var("binding"), 32)
+        operands["image"] = number = wrap(image.flat_index + image.of_var("binding"), 32)
         operands["format"] = select(equal(own, name("none")), image.of_var("format"), own)
-        operands["access"] = call.indices["access"] | image.of_var("access")
+        operands["access"] = access = access | image.of_var("access")
     else:
-        operands["image"] = trace.case.joined(image) + call.indices.get("range_base", FALSE)
+        operands["image"] = number = trace.case.joined(image) + call.indices.get("range_base", FALSE)
         operands.pop("range_base", None)
+    if not trace.is_left:  # where all name one image, the flag makes no difference
+        is_one = is_same_for_all(trace.case, number, trace.path)
+        operands["access"] = access | select(is_one, flags.ACCESS["non-uniform"], 0)
     op = call.op.name.removeprefix("bindless_").replace("_deref", "")
     if "coord" in call.operands:
         operands |= _texel(call)
@@ -126,9 +135,11 @@ def through_any_deref(trace: Trace, call: Call) -> Vector | None:
         return any_operation(trace, call)
     bits, count = (stored.bits, stored.count) if isinstance(stored, Vector) else call.result
     accesses.require_fitting_type(trace, deref, bits, count, or_opaque=True)
-    is_private = deref.modes.value in PRIVATE
-    if trace.is_left and is_private:  # in every format, an index there keeps to its array
-        trace.given(implies(call.indices.get("wrmask", TRUE), deref.inside))
+    is_slot = every(negated(deref.modes & ~STAGE_IO), negated(deref.absent))
+    is_strict = some(
+        negated(deref.modes & ~flags.TEMP), is_slot
+    )  # in every format, an index there keeps to its array
+    trace.given(implies(every(is_strict, call.indices.get("wrmask", TRUE)), deref.inside))
     if count.op != "const":
         return any_operation(trace, call)
     deref, first = accesses.as_lanes(trace, deref, bits, count)

@@ -15,6 +15,7 @@ from nirsat.engine.prove.case import WORD, Case, Vector, name, vector_of
 from nirsat.engine.prove.chains import STARTS
 from nirsat.engine.prove.copies import assume_alike, parts_of
 from nirsat.engine.prove.derefs import Deref, Formats
+from nirsat.engine.prove.gathering import GATHERED, gathered_atomic
 from nirsat.engine.prove.latitude import moved, where_defined
 from nirsat.engine.prove.lookup import is_modelled
 from nirsat.engine.prove.memory import Access, Trace
@@ -163,7 +164,13 @@ def _read(locate: Locator) -> Handler:
 
 
 def _atomic(locate: Locator) -> Handler:
-    return lambda world, trace, call: accesses.atomic(trace, call, locate(trace, call, *call.result))
+    def run(world: World, trace: Trace, call: Call) -> Vector:
+        access = locate(trace, call, *call.result)
+        if trace.is_left and GATHERED in trace.case.choices:
+            return gathered_atomic(world.subgroup, trace, call, access, world.ops)
+        return accesses.atomic(trace, call, access)
+
+    return run
 
 
 def _interpolated_input(world: World, trace: Trace, call: Call) -> Vector:

@@ -6,14 +6,16 @@ same everywhere. Another invocation gets unknowns of its own.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from nirsat.engine.ir.interface import MAX_SUBGROUP
 from nirsat.engine.prove.case import Case
 from nirsat.engine.prove.system import subgroup_lane, subgroup_size
-from nirsat.engine.smt.formulas import Formula, below, lift, unknown
-from nirsat.engine.smt.logic import equal, every, implies, less
+from nirsat.engine.smt.formulas import TRUE, Formula, below, lift, unknown, unknowns_in
+from nirsat.engine.smt.logic import conjuncts, equal, every, implies, less
 from nirsat.engine.smt.rewriting import rebuilt
+
+_ACTIVE, _SERVED = "?active", "?served with"
 
 
 def _translated(
@@ -37,6 +39,44 @@ def in_a_stranger(case: Case, formula: Formula) -> Formula:
     return _translated(formula, {}, theirs)
 
 
+def served_together(case: Case, values: Sequence[Formula]) -> Formula:
+    """For a path. It is true, but of the other lanes it lets only those through that hold the same values."""
+    marker = unknown(f"{_SERVED} {len(values)}", 0, 1, *values)
+    case.assume(marker)
+    return marker
+
+
+def _is_serving(formula: Formula) -> bool:
+    return formula.op == "unknown" and formula.detail.name.startswith(_SERVED)
+
+
+def _served_values(path: Formula) -> list[Formula]:
+    return [value for part in conjuncts(path) if _is_serving(part) for value in part.args]
+
+
+def without_serving(path: Formula) -> Formula:
+    return every(*(part for part in conjuncts(path) if not _is_serving(part)))
+
+
+def asks_other_lanes(formula: Formula) -> bool:
+    return any(part.detail.name == _ACTIVE for part in unknowns_in(formula))
+
+
+def is_same_for_all(case: Case, value: Formula, path: Formula = TRUE) -> Formula:
+    """Whether all invocations that take this path together hold one value."""
+    if (theirs := in_a_stranger(case, value)) is value:
+        return TRUE
+    together = every(*(equal(x, in_a_stranger(case, x)) for x in _served_values(path)))
+    is_shared = unknown("?the same for all", 0, 1, value, theirs, together)
+
+    def define() -> None:  # only at the end is it known what the guards say of each lane
+        there = every(together, *(in_a_stranger(case, assumption) for assumption in case.everywhere))
+        case.assume(equal(is_shared, implies(there, equal(value, theirs))))
+
+    case.at_finish.append(define)
+    return is_shared
+
+
 class Subgroup:
     """The lanes round the invocation. One that is active has reached the rule's site."""
 
@@ -48,7 +88,7 @@ class Subgroup:
         case.at_finish.append(self._share_assumptions)
 
     def is_active(self, lane: Formula) -> Formula:
-        flag = unknown("?active", 0, 1, lane)
+        flag = unknown(_ACTIVE, 0, 1, lane)
         self._located.add(flag.detail)
         return every(less(lane, self.size), flag)
 
@@ -63,6 +103,8 @@ class Subgroup:
             name, low, high = part.detail
             if part is self.own:
                 return other
+            if _is_serving(part):
+                return TRUE
             if part.detail in self.case.uniform or part.detail in self._located:
                 return unknown(name, low, high, *args)
             label = f"{name} in lane {{{len(args)}}}"
@@ -75,7 +117,8 @@ class Subgroup:
 
     def runs(self, path: Formula, lane: Formula | int) -> Formula:
         """Whether that lane takes these branches."""
-        return every(self.is_active(lift(lane)), self.at(path, lane))
+        alike = (equal(self.at(value, lane), value) for value in _served_values(path))
+        return every(self.is_active(lift(lane)), self.at(path, lane), *alike)
 
     def _share_assumptions(self) -> None:
         for lane in list(self._seen):

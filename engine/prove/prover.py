@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
+from nirsat.engine.ir import flags
 from nirsat.engine.ir.ops import Effect, Op
 from nirsat.engine.language.choices import EveryCase
 from nirsat.engine.language.claims import swapping
@@ -16,17 +17,18 @@ from nirsat.engine.language.instances import Instance, expand
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.questions import Fork, leaves
 from nirsat.engine.language.state import Answers, Clash
-from nirsat.engine.language.statics import unknowns
+from nirsat.engine.language.statics import arith, unknowns
 from nirsat.engine.language.terms import Arith, Node, Query, Sequence, Static
 from nirsat.engine.prove import counterexample
 from nirsat.engine.prove.case import Choices, FormatOf, Impossible, Obligation, Open, Unsupported, each_case
 from nirsat.engine.prove.deciding import Decider
 from nirsat.engine.prove.execution import OPAQUE, World
 from nirsat.engine.prove.lengths import MAX_LENGTH, is_length, longer_lengths, may_be_longer
+from nirsat.engine.prove.loops import TOO_MANY_TRIPS
 from nirsat.engine.prove.matching import answered
 from nirsat.engine.prove.memory import UNPAIRED
 from nirsat.engine.prove.obligations import obligations
-from nirsat.engine.prove.opaque import PRIVATE
+from nirsat.engine.prove.opaque import STAGE_IO
 from nirsat.engine.prove.placed import PLACED, leaves_slots
 from nirsat.engine.prove.report import Proof
 from nirsat.engine.prove.task import Task
@@ -181,13 +183,13 @@ class _Prover:
         takes_derefs = any(operand.shape is None for operand in pattern.operands)
         if not takes_derefs or _LOOK_INTO_DEREFS & instance.makes:
             return False
-        guards = tuple((guard, place) for guard, place in instance.guards if not _is_about_modes(guard))
+        guards = tuple((_in_any_memory(guard), place) for guard, place in instance.guards)
         answers = {
             key: answer for key, answer in instance.answers.items() if getattr(key, "name", "") != "format"
         }
         key = pattern, instance.result, tuple(guard for guard, _ in guards), *instance.domains.items()
         if (holds := known.get(key)) is None:
-            self._wants_witness = len(guards) == len(instance.guards)
+            self._wants_witness = guards == instance.guards
             try:
                 self._explore(theory, replace(instance, guards=guards, answers=answers), {OPAQUE: 1})
                 holds = True
@@ -196,7 +198,7 @@ class _Prover:
             finally:
                 self._wants_witness = True
             known[key] = holds
-        return holds and (self.can_apply or len(guards) == len(instance.guards))
+        return holds and (self.can_apply or guards == instance.guards)
 
     def _explore(self, theory: Theory, instance: Instance, given: Choices) -> None:
         def run(choices: Choices) -> None:
@@ -295,6 +297,8 @@ class _Prover:
         """A difference that may only come from an operation without a meaning refutes nothing."""
         if world.textures.doubt:
             raise Unsupported(world.textures.doubt)
+        if failed.failure == TOO_MANY_TRIPS:
+            raise Unsupported(failed.failure)
         if names := self._to_blame(world, failed, model):
             raise Unsupported(
                 f"{' and '.join(names)} {'has' if len(names) == 1 else 'have'} no declared meaning"
@@ -328,7 +332,10 @@ class _Prover:
         return [] if self.solver.solve(with_any_meaning, quick=True) == "impossible" else names
 
 
-def _is_about_modes(guard: Static) -> bool:
-    """But for one that says that the memory is private, which tells the proof something in any format."""
-    is_private = isinstance(guard, Arith) and guard.op == "==" and guard.args[1] in PRIVATE
-    return not is_private and all(part.name == "deref.modes" for part in unknowns(guard))
+def _in_any_memory(guard: Static) -> Static:
+    """Less what it says of modes, but that they are private or a stage's: that tells something in any format."""
+    match guard:
+        case Arith("==", (Query("deref.modes") as asked, int(modes))):
+            kind = next((kind for kind in (flags.TEMP, STAGE_IO) if not modes & ~kind), None)
+            return arith("==", arith("&", asked, ~kind), 0) if kind else 1
+    return 1 if all(part.name == "deref.modes" for part in unknowns(guard)) else guard

@@ -28,9 +28,9 @@ from nirsat.engine.prove.memory import (
     last_written,
     where,
 )
-from nirsat.engine.prove.others import in_a_stranger
+from nirsat.engine.prove.others import in_a_stranger, is_same_for_all
 from nirsat.engine.smt.arithmetic import minimum
-from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, lift, total, unknown
+from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, lift, total
 from nirsat.engine.smt.logic import at_most, differs, equal, every, implies, less, negated, select, some
 
 _READ_ONLY = flags.UBO | flags.CONSTANT | flags.PUSH_CONST | flags.UNIFORM | flags.SHADER_IN
@@ -70,7 +70,7 @@ def compare(left: Trace, right: Trace, granule: int) -> None:
     _compare_reads(left, right, granule)
     if [(c.spot, c.value) for c in left.writes] != [(c.spot, c.value) for c in right.writes]:
         _compare_writes(left, right, granule)
-    _compare_atomics(left, right)
+    _compare_atomics(left, right, granule)
     _compare_questions(left, right)
     for ours, theirs in ((left.writes, right.writes), (left.reads, right.reads)):
         _compare_labels(left.case, ours, theirs)
@@ -187,16 +187,22 @@ def _final(at: Cell, cells: Sequence[Cell]) -> Formula:
     return last_written(at.spot, cells, at.labels[ORDER], lift(-1))
 
 
-def _compare_atomics(left: Trace, right: Trace) -> None:
+def _compare_atomics(left: Trace, right: Trace, granule: int) -> None:
     """Unless no other invocation can see the memory, an atomic stays one access, and is not cut up."""
     for cell in left.writes:
         if cell.before is not None:
             reads, writes = map(cell.spot.count_among, (right.reads, right.writes))
-            whole = [c for c in right.writes if c.labels.get(ATOMIC_SIZE) is cell.labels[ATOMIC_SIZE]]
+            whole = [c for c in right.writes if _holds_atomic(c, cell.labels[ATOMIC_SIZE], granule)]
             is_shared = every(cell.spot.present, differs(cell.spot.memory, flags.TEMP))
             is_one = every(equal(reads, 1), equal(writes, 1), cell.spot.is_among(whole))
             failure = "the right side is not one atomic access, in memory that other invocations can see"
             left.case.oblige(failure, implies(is_shared, is_one), *where("left", cell.spot))
+
+
+def _holds_atomic(cell: Cell, bits: Formula, granule: int) -> bool:
+    """Where memory is made of words, an atomic on one holds a narrower one."""
+    own = cell.labels.get(ATOMIC_SIZE)
+    return own is bits or bool(granule and own is not None and own.low > bits.high)
 
 
 class _Check(NamedTuple):
@@ -254,15 +260,7 @@ def _is_one_buffer(case: Case, cell: Cell) -> Formula:
     """Whether all invocations name the same one."""
     if BUFFER not in cell.labels or (is_indexed := cell.spot.memory & (flags.UBO | flags.SSBO)) is FALSE:
         return FALSE
-    buffer = cell.labels[BUFFER]
-    is_shared = unknown("?one buffer", 0, 1, buffer, in_a_stranger(case, buffer))
-
-    def define() -> None:  # only at the end is it known what the guards say of each lane
-        there = every(*(in_a_stranger(case, assumption) for assumption in case.everywhere))
-        case.assume(equal(is_shared, implies(there, equal(*is_shared.args))))
-
-    case.at_finish.append(define)
-    return every(is_indexed, is_shared)
+    return every(is_indexed, is_same_for_all(case, cell.labels[BUFFER], cell.spot.present))
 
 
 def _compare_events(case: Case, left: Sequence[Event], right: Sequence[Event]) -> None:

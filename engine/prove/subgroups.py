@@ -27,6 +27,7 @@ from nirsat.engine.smt.logic import (
     select,
     some,
 )
+from nirsat.engine.smt.rewriting import with_new_parts
 
 _MOST_LANES = "the most lanes that a subgroup has"  # a choice
 _FEW_LANES = 4  # tried first, for a counterexample that can be read
@@ -69,6 +70,11 @@ def _in_all(group: Subgroup, path: Formula, condition: Callable[[int], Formula])
     return every(*(implies(group.runs(path, lane), condition(lane)) for lane in _lanes(group)))
 
 
+def count_running(group: Subgroup, path: Formula, condition: Formula) -> Formula:
+    """Of the lanes that take these branches, how many meet the condition."""
+    return total(every(group.runs(path, lane), group.at(condition, lane)) for lane in _lanes(group))
+
+
 def _where_defined(trace: Trace, name: str, result: Vector, is_defined: Formula) -> Vector:
     use = lift(2 * trace.next_turn() + trace.is_left)
     return where_defined(name, result, lambda k: is_defined, lambda k: (use, k))
@@ -104,7 +110,8 @@ def _first(group: Subgroup, path: Formula, value: Formula) -> Formula:
 
 def _read_first(group: Subgroup, trace: Trace, call: Call) -> Vector:
     (value,), path = call.vectors(), trace.path
-    return Vector(*call.result, lambda k: _first(group, path, value[k]))
+    elected = _elect(group, trace, call)[0]  # it holds in that lane, and is a large formula to move there
+    return Vector(*call.result, lambda k: _first(group, path, *with_new_parts((value[k],), {elected: TRUE})))
 
 
 def _elect(group: Subgroup, trace: Trace, call: Call) -> Vector:

@@ -11,11 +11,11 @@ from functools import partial
 from nirsat.engine.ir.floats import encoder
 from nirsat.engine.ir.textures import IMPLICIT, NON_UNIFORM, RESOURCES
 from nirsat.engine.prove.call import Call
-from nirsat.engine.prove.case import WORD, Case, Obligation, Vector, name, vector_of
+from nirsat.engine.prove.case import WORD, Case, Obligation, Vector, either, name, vector_of
 from nirsat.engine.prove.latitude import where_defined
 from nirsat.engine.prove.lookup import Lookup, in_32_bits, same_floats
 from nirsat.engine.prove.memory import Trace
-from nirsat.engine.prove.others import Subgroup, in_a_stranger
+from nirsat.engine.prove.others import Subgroup, is_same_for_all
 from nirsat.engine.prove.rounding import are_near, differ_by_rounding
 from nirsat.engine.prove.subgroups import derivative, quad_of
 from nirsat.engine.smt.arithmetic import maximum, minimum
@@ -82,7 +82,7 @@ class Textures:
                 *(every(is_same, implies(x.call.indices[flag], indices[flag])) for x, is_same in same)
             )
             if any(x.call.indices[flag] is not indices[flag] for x in users):
-                require(f"{flag} is not kept", some(is_kept, equal(number, in_a_stranger(self.case, number))))
+                require(f"{flag} is not kept", some(is_kept, is_same_for_all(self.case, number, ours.path)))
         fits = (
             some(equal(x.dimension, ours.dimension), every(x.has_dimension("Rect"), ours.has_dimension("2D")))
             for x in self._left
@@ -142,7 +142,7 @@ class Textures:
         for theirs in related:
             respects = list(self._compared(theirs, ours))
             self._respects += respects
-            result = _either(every(*(agree for _, agree in respects)), self._results[theirs], result)
+            result = either(every(*(agree for _, agree in respects)), self._results[theirs], result)
         return vector_of(32, result[0], self._computed_level(ours)) if ours.op == "lod" else result
 
     def _compared(self, a: Lookup, b: Lookup) -> Iterator[tuple[str, Formula]]:
@@ -267,10 +267,6 @@ _ADJUSTMENTS = (("bias", FALSE), ("min_lod", _NO_LEAST_LEVEL))
 
 def _or(lookup: Lookup, operand: str, default: Formula) -> list[Formula]:
     return lookup.floats(operand) or [default]
-
-
-def _either(condition: Formula, a: Vector, b: Vector) -> Vector:
-    return Vector(b.bits, b.count, lambda k: select(condition, a[k], b[k]))
 
 
 def _reads_first_level(lookup: Lookup) -> bool:

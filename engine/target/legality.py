@@ -9,7 +9,7 @@ from nirsat.engine.egraph.contents import asks_for_address
 from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.ir.flags import MODES, mode_names
 from nirsat.engine.ir.formats import format_name
-from nirsat.engine.ir.ops import MARKERS, STAND_INS, OpTable
+from nirsat.engine.ir.ops import MARKERS, MATCHED_IFS, STAND_INS, OpTable
 from nirsat.engine.ir.program import ALU, DEREF, TEX, Instr, Kind, Program
 from nirsat.engine.ir.slots import slot_name
 from nirsat.engine.ir.types import Array, Struct, Type
@@ -23,17 +23,21 @@ _PER_NODE = 2.0**-12
 _PER_BIT = 2.0**-18
 _RELUCTANT = 1000.0  # the cost of a last resort
 _PRICED = (ALU, Kind.INTRINSIC, TEX, Kind.CALL)
-_FREE = ("Const", "Result", "Skip", "Yield", "Then", *STAND_INS)
+_FREE = ("Const", "Result", "Skip", "Yield", "Then", "Carry", "Next", *STAND_INS)
+PRICE_UNIT = 1 << 10  # what the price of a matched branch counts for a cost of 1
 
 
 class Prices:
     def __init__(self, target: Target, ops: OpTable) -> None:
         self.target, self.ops = target, ops
         self.cost = functools.cache(target.cost)
+        self.of_branch = 1 if (stated := self.cost("if", 1, 1)) is None else stated
         self._of_shape = functools.cache(self._of_shape_uncached)
 
     def of_node(self, node: ENode, first_operand: ENode | None) -> float | None:
         name = node.op
+        if name in MATCHED_IFS:
+            return int(node.named_indices(self.ops[name])["price"]) / PRICE_UNIT
         if name in self.target.immediates and self.target.misfit(name, node.named_indices(self.ops[name])):
             return None
         if first_operand is None:
@@ -43,8 +47,8 @@ class Prices:
     def _of_shape_uncached(
         self, name: str, bits: int, count: int, first_bits: int, first_count: int
     ) -> float | None:
-        if name == "If":
-            return (self.cost("if", 1, 1) or 1) + _PER_NODE
+        if name in ("If", "Loop"):
+            return self.of_branch + _PER_NODE
         if name in MARKERS:
             return _PER_BIT
         if name in _FREE or self.ops[name].kind is DEREF:

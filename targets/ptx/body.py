@@ -114,8 +114,6 @@ class _Body:
                 return self._memory.move(instr, action, space)
             case ["ptx", "atom" | "cas", space] if space in SPACES:
                 return [self._memory.atomic(instr, space)]
-            case ["ptx", "retry", space] if space in SPACES:
-                return [self._memory.retry(instr, space)]
         return self._intrinsic(instr)
 
     def _arithmetic(self, instr: Instr) -> Sequence[Lane]:

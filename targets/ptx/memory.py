@@ -58,24 +58,6 @@ class Memory:
         address = self._address(instr, instr.srcs[0])
         return self.code.compute(instr.bits, f"atom{SPACES[space]}.{spelling}", address, *data)
 
-    def retry(self, instr: Instr, space: str) -> str:
-        """Swaps the new value in until no other thread has come between, or the value would not change."""
-        code, bits = self.code, instr.bits
-        address, data = self._address(instr, instr.srcs[0]), code.operand(instr.srcs[1], is_float=True)
-        combine = instructions.mnemonic(str(instr.indices["atomic_op"]), bits, bits)
-        again, done = (f"${name}{len(code.lines)}" for name in ("Retry", "Done"))
-        found = code.compute(bits, f"ld.relaxed.gpu{SPACES[space]}.u{bits}", address)
-        code.lines.append(f"{again}:")
-        old = code.compute(bits, f"mov.b{bits}", found)
-        new = code.compute(bits, combine, old, data)
-        changes = code.compute(1, f"setp.ne.b{bits}", new, old)
-        code.write(f"@!{changes} bra", done)
-        code.write(f"atom{SPACES[space]}.cas.b{bits}", found, address, old, new)
-        swapped = code.compute(1, f"setp.eq.b{bits}", found, old)
-        code.write(f"@!{swapped} bra", again)
-        code.lines.append(f"{done}:")
-        return old
-
     def barrier(self, instr: Instr) -> None:
         execution, memory = (instr.indices.get(name, "NONE") for name in ("execution_scope", "memory_scope"))
         if execution not in ("NONE", "INVOCATION", "WORKGROUP"):

@@ -21,8 +21,7 @@ CUT_SHORT = "lavapipe ends an invocation's loops after 65,535 passes in all, and
 
 
 def has_loops(program: Program) -> bool:
-    is_written = any(isinstance(node, Loop) for node in nodes(program.entry.body or []))
-    return is_written or any(instr.number("loop") for instr in program.instrs())
+    return any(isinstance(node, Loop) for node in nodes(program.entry.body or []))
 
 
 class LoopWatch:

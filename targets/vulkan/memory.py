@@ -74,11 +74,11 @@ class Memory:
             )
 
     def _atomic(self, instr: Instr) -> Typed:
-        word = instr.number("word") or instr.bits
-        at = self._locate(instr, instr.srcs, word, 1)
-        self._require_atomics(word, at)
-        return self.atomics.encode(
-            instr, at.pointer, at.scope, word, instr.srcs[1] if "word" in instr.indices else None
+        at, op = self._locate(instr, instr.srcs, instr.bits, 1), str(instr.indices["atomic_op"])
+        self._require_atomics(instr.bits, at)
+        operands = [self.values.get(src) for src in instr.srcs[-2 if "swap" in instr.op else -1 :]]
+        return Typed(
+            self.atomics.single(instr, op, at.pointer, at.scope, self.values.type_of(instr), operands)
         )
 
     def _is_atomic(self, instr: Instr, value: Instr, at: _Location) -> bool:
