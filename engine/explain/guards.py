@@ -10,6 +10,7 @@ from nirsat.engine.explain.matching import Match, operand_orders
 from nirsat.engine.explain.notation import Notation
 from nirsat.engine.explain.wording import number_text
 from nirsat.engine.language import vocabulary
+from nirsat.engine.language.components import components, in_every_component
 from nirsat.engine.language.expressions import Expander
 from nirsat.engine.language.state import Clash
 from nirsat.engine.language.syntax import Syntax
@@ -29,13 +30,16 @@ class GuardReader:
         """Nothing if the guard holds. Later lines go into the helpers that the first one calls."""
         written = unparse(guard, scope.context)
         try:
-            if self.expander.number(guard, scope):
+            if self._holds(guard, scope):
                 absent = [text for eclass, text in map(self._find, self.expander.wanted) if eclass is None]
                 return [f"the guard {written} is false: the graph has no {term}" for term in absent]
             first, *rest = self._why(guard, scope, _HELPER_DEPTH)
         except Clash as clash:
             return [f"the guard {written} fails: {clash.message}"]
         return [f"the guard {first}", *rest]
+
+    def _holds(self, test: Syntax, scope: Scope) -> bool:
+        return bool(in_every_component(self.expander.number(test, scope)))
 
     def value(self, node: Syntax, scope: Scope) -> str | None:
         try:
@@ -46,7 +50,8 @@ class GuardReader:
         except NirsatError:
             return None
         if not isinstance(number, int | str):
-            return None
+            lanes = [number_text(lane, "") for lane in components(number) if isinstance(lane, int)]
+            return f"({', '.join(lanes)})" if lanes else None
         if isinstance(value, Handle):
             return str(number) if value.sort == "format" else self.notation.index(value.sort, number)
         return number_text(number, unparse(node.parts[0] if node.kind == "call" else node, scope.context))
@@ -76,7 +81,7 @@ class GuardReader:
 
     def _why(self, node: Syntax, scope: Scope, depth: int) -> list[str]:
         """The test's outcome with its values, and below it whichever parts decided that."""
-        holds = bool(self.expander.number(node, scope))
+        holds = self._holds(node, scope)
         line = f"{unparse(node, scope.context)} is {'true' if holds else 'false'}"
         parts = list(self._deciding(node, scope, holds, depth))
         values = {unparse(atom, scope.context): self.value(atom, scope) for atom in _atoms(node, scope)}
@@ -94,7 +99,7 @@ class GuardReader:
                 yield node.parts[1], scope, depth
         elif _is_compound(node):
             for part in _chain(node, node.parts[1].text):
-                if bool(self.expander.number(part, scope)) == holds:
+                if self._holds(part, scope) == holds:
                     yield part, scope, depth
                     if holds == (node.parts[1].text == "||"):
                         return

@@ -133,6 +133,11 @@ class Op:
         return tuple(k for k, operand in enumerate(self.operands) if operand.shape.is_deref)
 
     @cached_property
+    def declared_shapes(self) -> tuple[Signature, ...]:
+        """Of its operands, in the order that its node has them."""
+        return tuple(self.optional.values()) or tuple(operand.shape for operand in self.operands)
+
+    @cached_property
     def float_sources(self) -> tuple[int, ...]:
         return tuple(k for k, operand in enumerate(self.operands) if operand.shape.is_float)
 

@@ -6,10 +6,11 @@ from collections.abc import Sequence as Many
 
 from nirsat.engine.ir.ops import COUNTS, Effect, Op, OpTable, Signature, widths_of
 from nirsat.engine.ir.program import Kind
+from nirsat.engine.language.components import component
 from nirsat.engine.language.state import Clash, State
 from nirsat.engine.language.statics import arith
 from nirsat.engine.language.syntax import Syntax
-from nirsat.engine.language.terms import Branch, Node, Sequence, Shape, Static, Step, Term, Var
+from nirsat.engine.language.terms import Branch, Const, Node, Sequence, Shape, Static, Step, Term, Var
 from nirsat.engine.language.values import Bundle, Value, as_value, describe, is_deref, shape_of
 from nirsat.engine.support.errors import NirsatError, Place
 
@@ -37,6 +38,8 @@ class Builder:
                 terms.append(value)
             else:
                 raise NirsatError(f"{what} must be a deref, but is {describe(value)}", places[position])
+        for name, index in indices.items() if self.state.has_components else ():
+            self.state.require_one_number(index, f"the index {name}", places[-1])
         for name in _WITHOUT_DEFAULT:
             if name in op.indices and name not in indices:
                 raise NirsatError(f"{op.name} needs {name}=, or '...' to carry it over", places[-1])
@@ -53,12 +56,15 @@ class Builder:
         return term
 
     def lane(self, subject: Value, lane: Static, place: Place) -> Term:
-        vector = as_value(subject, self.state, place)
+        self.state.require_one_number(lane, "a component's position", place)
+        vector = subject if isinstance(subject, Const) else as_value(subject, self.state, place)
         count = self.state.resolve(shape_of(vector).components)
         inside = arith("&&", arith("<=", 0, lane), arith("<", lane, count))
         if inside == 0:
             raise Clash(f"this value has no component {lane}", place)
         self.state.require(inside, place)
+        if isinstance(subject, Const):  # so that it is a number too
+            return Const(component(subject.value, lane), Shape(subject.shape.bits, 1))
         if count == 1:
             return vector
         if isinstance(vector, Node) and vector.op == f"vec{count}":
@@ -131,8 +137,7 @@ def check_float_operand(op: Op, position: int, node: Syntax, place: Place) -> No
     if digits.kind != "number" or not digits.text.isdecimal():
         return
     is_zero = not is_negative and int(digits.text) == 0  # its bits are those of 0.0
-    shapes = [*op.optional.values()] or [operand.shape for operand in op.operands]
-    if not is_zero and position < len(shapes) and shapes[position].is_float:
+    if not is_zero and position < len(op.operands) and op.declared_shapes[position].is_float:
         written = "-" * is_negative + digits.text
         raise NirsatError(f"{op.name} takes a float: write {written}.0, or its bits in hexadecimal", place)
 

@@ -53,6 +53,7 @@ class Instance:
     domains: Domains  # of the widths, counts and lane numbers that are still open
     answers: Answers  # those about the program are among the guards too
     wanted: tuple[Term, ...] = ()  # it fires only if the graph has these already; that promises nothing
+    has_components: bool = False  # its pattern has a constant whose components differ
 
     @cached_property
     def built(self) -> list[Node]:
@@ -119,7 +120,9 @@ def _instantiate(rule: Rule, declarations: Declarations, state: State) -> Instan
     else:
         result = settled.static(as_static(result, rule.place))
     pattern, wanted = settled.term(pattern), tuple(map(settled.term, expander.wanted))
-    return Instance(rule, pattern, tuple(guards.items()), result, domains, state.answers, wanted)
+    return Instance(
+        rule, pattern, tuple(guards.items()), result, domains, state.answers, wanted, state.has_components
+    )
 
 
 def _refuse_engines_own(rule: Rule, pattern: Term, declarations: Declarations) -> None:
@@ -172,6 +175,7 @@ def _fact(rule: Rule, pattern: Term, expander: Expander, scope: Scope) -> Static
         raise NirsatError(
             "invocations may reach a phi in different ways, so no fact makes it uniform", rule.place
         )
+    expander.state.require_one_number(found, "a finding", scope.place(rule.result))
     if analysis.grows and not _covers_every_use(rule, found):
         raise NirsatError(f"a fact about {rule.analysis} must cover every use of its operation", rule.place)
     return found

@@ -7,11 +7,12 @@ from nirsat.engine.language import textures
 from nirsat.engine.language.attributes import typed
 from nirsat.engine.language.branches import read_branch
 from nirsat.engine.language.builder import LANE_NAMES, Shapes, check_float_operand, vector_op
+from nirsat.engine.language.components import by_component, counts_in
 from nirsat.engine.language.expressions import Expander
 from nirsat.engine.language.statics import arith
 from nirsat.engine.language.syntax import Syntax
-from nirsat.engine.language.terms import Const, Node, Shape, Static, Sym, Term, Var, is_term
-from nirsat.engine.language.values import Bundle, Real, Scope, as_number, as_static, shape_of
+from nirsat.engine.language.terms import Arith, Const, Node, Shape, Static, Sym, Term, Var, is_term
+from nirsat.engine.language.values import Bundle, Real, Scope, Value, as_number, as_static, shape_of
 from nirsat.engine.language.vocabulary import HANDLE_INDICES
 from nirsat.engine.support.errors import NirsatError, Place, unknown
 
@@ -46,6 +47,8 @@ class PatternReader:
                 return self._alias(node, is_deref, root)
             case "constant":
                 return self._constant(node.parts[0].text, place)
+            case "constants":
+                return self._constants(node.parts[0].text, place)
             case "name" if node.text not in scope.context.family and node.text not in ("true", "false"):
                 return self._variable(node.text, is_deref, place)
             case "call" if node.parts[0].kind == "name":
@@ -60,6 +63,7 @@ class PatternReader:
         value = self.expander.expand(node, scope)  # anything else must compute a constant
         if isinstance(value, Real):
             return value.constant(self.state)
+        self._refuse_components(value, place)
         return Const(self.state.resolve(as_number(value, place)), self.state.shape())
 
     def _part_of_branch(self, node: Syntax, may_be_statement: bool) -> Term:
@@ -109,7 +113,26 @@ class PatternReader:
         bound = self.scope.names.setdefault(name, Const(Sym(name), self.state.shape()))
         if not isinstance(bound, Const):
             raise NirsatError(f"'{name}' is already bound to something that is not a constant", place)
+        self._refuse_components(bound, place)
         return bound
+
+    def _refuse_components(self, value: Value, place: Place) -> None:
+        if isinstance(value, Const | Arith) and counts_in(as_static(value, place)):
+            raise NirsatError("a pattern can name what #[...] binds only once; compare in a guard", place)
+
+    def _constants(self, name: str, place: Place) -> Term:
+        """`#[name]`. The graph has a constant whose components differ as a vector of constants."""
+        if name in self.scope.names:
+            raise NirsatError(f"'{name}' is already bound", place)
+        state = self.state
+        if state.answer(Sym(f"#[{name}] is one number"), (0, 1), place):
+            return self._constant(name, place)
+        state.restrict(counted := state.count(), COUNTS[1:], "the component count of a vector", place)
+        count, bits = int(state.concrete(counted, place)), state.width()
+        numbers = [Sym(f"{name}[{k}]") for k in range(count)]
+        self.scope.names[name], state.has_components = Const(by_component(numbers), Shape(bits, count)), True
+        lanes = tuple(Const(number, Shape(bits, 1)) for number in numbers)
+        return Node(vector_op(count, place), lanes, (), Shape(bits, count))
 
     def _variable(self, name: str, is_deref: bool, place: Place) -> Term:
         if name == "_":
@@ -117,6 +140,7 @@ class PatternReader:
         if name not in self.scope.names:
             self.scope.names[name] = Var(name, None if is_deref else self.state.shape())
         bound = self.scope.names[name]
+        self._refuse_components(bound, place)
         return bound if is_term(bound) else Const(as_static(bound, place), self.state.shape())
 
     def _index(self, name: str, node: Syntax, default: int | str = 0) -> Static:

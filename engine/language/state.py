@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Container, Mapping
 
 from nirsat.engine.ir.ops import COUNTS, WIDTHS
+from nirsat.engine.language.components import components, counts_in, in_every_component
 from nirsat.engine.language.statics import arith, negation, unknowns
 from nirsat.engine.language.terms import (
     Arith,
@@ -61,6 +62,7 @@ class State:
         self.guards: list[tuple[Static, Place]] = []
         self.answered: set[Static] = set()  # the guards that check an answer
         self.fallbacks: list[tuple[Static, Static]] = []  # a width or count, and what it is if left open
+        self.has_components = False  # whether a number may differ by component
         self._names = 0
 
     def name(self, stem: str) -> str:
@@ -85,11 +87,27 @@ class State:
             return arith(value.op, *map(self.resolve, value.args))
         return value
 
+    def answer(self, subject: Sym, choices: tuple[int, ...], place: Place) -> int | str:
+        """For a pattern that has several forms."""
+        if subject not in self.answers:
+            raise Question(subject, choices, place)
+        return self.answers[subject]
+
     def require(self, condition: Static, place: Place) -> None:
+        if self.has_components:
+            if len(counts_in(condition)) > 1:
+                raise FailedGuard("this mixes constants of different component counts", place)
+            condition = in_every_component(condition)
         if condition == 0:
             raise FailedGuard(place=place)
         if not isinstance(condition, int):
             self.guards.append((condition, place))
+
+    def require_one_number(self, number: Static, what: str, place: Place) -> None:
+        if counts_in(number):
+            raise NirsatError(
+                f"{what} must be one number, and this differs by component; pick one, as in c.x", place
+            )
 
     def restrict(self, value: Static, allowed: tuple[int, ...], what: str, place: Place) -> None:
         value = self.resolve(value)
@@ -160,6 +178,10 @@ class State:
 
     def ask(self, test: Static, place: Place) -> Question:
         """A test on sizes is asked as "which size?", so that a helper that counts down comes to an end."""
+        if self.has_components and counts_in(test):
+            raise NirsatError(
+                "this test may differ by component, so it can only choose between numbers", place
+            )
         if not self._is_about_sizes(test):
             return Question(test, (1, 0), place)
         subject = next(unknowns(test))
@@ -231,8 +253,11 @@ class Settled:
 
     def term(self, term: Term) -> Term:
         if id(term) not in self._terms:
-            if isinstance(term, Const):
-                settled: Term = Const(self.static(term.value), self.shape(term.shape))
+            if isinstance(term, Const) and self.state.has_components and counts_in(term.value):
+                lanes = tuple(self.term(Const(x, Shape(term.shape.bits, 1))) for x in components(term.value))
+                settled: Term = Node(f"vec{len(lanes)}", lanes, (), self.shape(term.shape))
+            elif isinstance(term, Const):
+                settled = Const(self.static(term.value), self.shape(term.shape))
             elif isinstance(term, Node) and term.op == "mov" and isinstance(term.operands[0], Const):
                 settled = self.term(term.operands[0])
             else:

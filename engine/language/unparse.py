@@ -10,6 +10,7 @@ _PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS, 2) for op in ops.s
 _PREFIX, _POSTFIX = 20, 21
 _FORMS = {
     "constant": "#{0}",
+    "constants": "#[{0}]",
     "rest": "...",
     "named": "{0}={1}",
     "range": "{0}..{1}",

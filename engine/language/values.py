@@ -8,6 +8,7 @@ from typing import TypeAlias, TypeGuard
 
 from nirsat.engine.ir.floats import encoder
 from nirsat.engine.ir.ops import widths_of
+from nirsat.engine.language.components import counts_in
 from nirsat.engine.language.declarations import Context
 from nirsat.engine.language.state import State
 from nirsat.engine.language.statics import arith
@@ -119,7 +120,10 @@ def as_value(value: Value, state: State, place: Place) -> Term:
     shape = state.shape()
     if isinstance(value, Const):
         state.fallbacks += [(shape.bits, value.shape.bits), (shape.components, value.shape.components)]
-    return Const(as_static(value, place), shape)
+    number = as_static(value, place)
+    for count in counts_in(number) if state.has_components else ():
+        state.unify(shape.components, count, "the component count of these constants", place)
+    return Const(number, shape)
 
 
 def shape_of(term: Term) -> Shape:

@@ -82,7 +82,7 @@ class World:
         self.theory, self.case, self.ops = theory, case, theory.library.ops
         self.derefs_are_opaque = bool(case.choices.get(OPAQUE))
         self.splits_copies = isinstance(pattern, Node) and pattern.op == "copy_deref"
-        self.in_fact = False
+        self.in_fact = self.has_components = False
         self.tolerance = 0  # in ulps, if the rule is an approximation
         grain = Grain(case)
         self.left, self.right = Trace(case, grain, is_left=True), Trace(case, grain, is_left=False)

@@ -102,7 +102,7 @@ def assume_match(theory: Theory, instance: Instance, choices: Choices, *, runs: 
     """A case in which the pattern has matched and meets the guards. If it `runs`, it is defined too."""
     pattern = instance.pattern
     world = World(theory, Case(choices, theory.memberships), pattern)
-    world.in_fact = instance.rule.kind == "fact"
+    world.in_fact, world.has_components = instance.rule.kind == "fact", instance.has_components
     frame = _matched(world, instance)
     for asked in (part for guard, _ in instance.guards for part in unknowns(guard)):
         if isinstance(asked, Query) and asked.name == "is_uniform" and isinstance(asked.args[0], Var):

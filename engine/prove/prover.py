@@ -228,7 +228,8 @@ class _Prover:
             if not case.assumptions.keys() >= set(conjuncts(obligation.condition)):
                 groups.setdefault(obligation.failure, []).append(obligation)
         one_by_one = ([obligation] for group in groups.values() for obligation in group)
-        for group in one_by_one if world.guesses else groups.values():  # each place's sums are work enough
+        # Each place's sums are work enough, and so is each component that has a constant of its own.
+        for group in one_by_one if world.guesses or world.has_components else groups.values():
             if world.guesses:
                 self.solver.expect_sums()
             if model := self._counterexample(world, every(*(obligation.condition for obligation in group))):
