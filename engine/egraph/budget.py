@@ -66,7 +66,7 @@ class Account:
         outcome, budget, before = self.outcome, self.budget, self.outcome.nodes
         building: dict[Rule, int] = {}
         for name, count in matches.items():
-            if count:
+            if count and name in self.book.origins:
                 candidate = self.book.origins[name]
                 rule = candidate.rule
                 outcome.matches[rule.name] += count

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from nirsat.engine.egraph import schema, upkeep
+from nirsat.engine.egraph import precedence, schema, upkeep
 from nirsat.engine.egraph.backend import Egglog
 from nirsat.engine.egraph.candidates import Candidate
 from nirsat.engine.egraph.compile import once_table
@@ -22,6 +22,7 @@ class Rulebook:
         self._tables: set[str] = set()
         self._loaders: dict[str, str] = {}
         self._rules: dict[tuple[Candidate, bool], str] = {}
+        self._rivals: dict[Candidate, Candidate] = {}
         self.declare(schema.PRELUDE)
 
     def declare(self, commands: Iterable[str]) -> None:
@@ -56,6 +57,20 @@ class Rulebook:
             name = self._rules[candidate, spend] = self._compile(candidate, spend)
             self.origins[name] = candidate
         return name
+
+    def contest(self, op: str) -> str:
+        """The rule without which no shipped one that gives way takes a node of this operation."""
+        self.declare([precedence.declare_claims(self.ops[op])])
+        return self.egglog.ruleset(precedence.unclaimed_by_default(self.ops[op]))
+
+    def rival(self, candidate: Candidate, *, spend: bool) -> list[str]:
+        """As `rule`, in a contest: a user's rule claims what it matches, and a shipped one gives way."""
+        if candidate not in self._rivals:
+            op, claims = self.ops[str(candidate.root)], precedence.claims(candidate.rule)
+            self._rivals[candidate] = (
+                precedence.claiming(candidate, op) if claims else precedence.giving_way(candidate)
+            )
+        return [self.rule(self._rivals[candidate], spend=spend)]
 
     def _compile(self, candidate: Candidate, spend: bool) -> str:
         return self.egglog.ruleset(candidate.compiled.text(spend=spend))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from nirsat.engine.egraph import schema, upkeep
+from nirsat.engine.egraph import precedence, schema, upkeep
 from nirsat.engine.egraph.backend import Egglog, is_panic
 from nirsat.engine.egraph.budget import Account, Budget, Saturation
 from nirsat.engine.egraph.candidates import Candidate
@@ -35,6 +35,7 @@ class Plan:
     budget: Budget
     spends: Callable[[Rule, str], bool]
     followers: Collection[Rule] = ()  # rules for which nothing is loaded: they tidy what the others make
+    yielding: Collection[Rule] = ()  # rules that leave a node to a user's `lower` rule
 
 
 class Saturated(NamedTuple):
@@ -101,7 +102,7 @@ class Saturator:
         book.declare_ops({*chosen.matched, *chosen.made, *chains, *loaded.used})
         spending = {c for c in chosen.rewrites if c.root and plan.spends(c.rule, c.root)}
         facts = Facts(book, chosen, chains, self.watches_facts)
-        stages = [self._stage(members, chosen.rewrites, spending) for members in plan.stages]
+        stages = [self._stage(members, chosen.rewrites, spending, plan.yielding) for members in plan.stages]
         outcome = self._run(loaded, facts, [stage for stage in stages if stage], plan.budget)
         ops = (table[name] for name in sorted({*chosen.made, *loaded.used}))
         if not self.inspects_notes:
@@ -126,10 +127,22 @@ class Saturator:
         return loaded
 
     def _stage(
-        self, rules: tuple[Rule, ...], rewrites: list[Candidate], spending: set[Candidate]
+        self,
+        rules: tuple[Rule, ...],
+        rewrites: list[Candidate],
+        spending: set[Candidate],
+        yielding: Collection[Rule],
     ) -> str | None:
         book, members = self.book, _members(rules)
-        names = [book.rule(c, spend=c in spending) for c in rewrites if c.rule in members]
+        own = [c for c in rewrites if c.rule in members]
+        rivals, names = list[Candidate](), list[str]()
+        # A user's rule also joins an earlier stage, in which a shipped one would take its match away.
+        for op, claimants in precedence.claimants(rewrites, yielding).items():
+            if shipped := [c for c in own if c.root == op and c.rule in yielding]:
+                rivals += claimants + shipped
+                names.append(book.contest(op))
+        names += [name for c in rivals for name in book.rival(c, spend=c in spending)]
+        names += [book.rule(c, spend=c in spending) for c in own if c not in rivals]
         return book.egglog.combined("stage", names) if names else None
 
     def _run(self, loaded: Loaded, facts: Facts, stages: list[str], budget: Budget) -> Saturation:

@@ -10,6 +10,7 @@ from types import MappingProxyType
 
 from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.contents import op_name
+from nirsat.engine.egraph.precedence import claims
 from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.explain.recorder import Firing, Recording
 from nirsat.engine.ir.closure import leaves_first
@@ -23,6 +24,7 @@ class Origin:
     line: int = 0  # of the source
     rules: tuple[str, ...] = ()  # in the order in which they led here
     name: str = ""  # of a value of the source that it is equal to
+    overruled: tuple[str, ...] = ()  # the shipped rules that gave way to a user's among `rules`
 
 
 class Graph:
@@ -48,6 +50,10 @@ class Graph:
 
     def chosen(self, eclass: int) -> ENode:
         return self.choice.node[eclass] or self.members[eclass][0]
+
+    def overruled_by(self, firing: Firing) -> list[str]:
+        """The shipped rules that left the node to this one."""
+        return sorted(self.recording.overruled.get(firing.root, ())) if claims(firing.rule) else []
 
     def is_absent(self, eclass: int) -> bool:
         """Of a texture operation's operand."""
@@ -161,8 +167,11 @@ class Graph:
             for firing in sorted(wave, key=lambda firing: (self.line(firing), firing.rule.name)):
                 new = [node for node in dict.fromkeys(firing.built) if node not in self.origins]
                 rules = self._rules_behind(firing)
+                overruled = tuple(
+                    dict.fromkeys([*self.origins[firing.root].overruled, *self.overruled_by(firing)])
+                )
                 for node in new:
-                    self.origins[node] = Origin(self.line(firing), rules)
+                    self.origins[node] = Origin(self.line(firing), rules, overruled=overruled)
                     self.makers[node] = firing
                     for later in waiting[node]:
                         missing[later].remove(node)

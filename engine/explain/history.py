@@ -57,6 +57,7 @@ class History:
             origin = self.origin(instr)
             line = f"line {origin.line}" if origin.line and instr.kind is not Kind.CONST else ""
             instr.note = ": ".join(filter(None, (line, ", ".join(origin.rules))))
+            instr.note += f" (in place of {', '.join(origin.overruled)})" if origin.overruled else ""
         return program
 
     def _as_text(self, binary: Program) -> Program:

@@ -30,6 +30,9 @@ def held_back(miss: Miss, rule: Rule, graph: Graph, history: History) -> str:
         later = any(rule in other.recording.rules for other in history.graphs)
         hint = "; where it runs, this is gone. Declare it with 'lower' to run it here" if later else ""
         return f"all guards hold, but the rule does not run in round {round_.name}{hint}"
+    for firing in graph.recording.firings:
+        if firing.root is miss.root and rule.name in graph.overruled_by(firing):
+            return f"all guards hold, but your lower rule {firing.rule.name} matches this too, and wins"
     if round_.saturation.stopped != "saturated":
         return f"all guards hold, but the round reached its limit of {round_.saturation.stopped} first"
     if rule in history.lowerer.schedule.tidy:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
-from nirsat.engine.egraph import schema
+from nirsat.engine.egraph import precedence, schema
 from nirsat.engine.egraph.backend import Egglog, Progress
 from nirsat.engine.egraph.candidates import Candidate
 from nirsat.engine.egraph.handles import Handles
@@ -48,6 +48,7 @@ class Recording:
     firings: list[Firing]
     facts: dict[str, dict[int, int]]  # by analysis or attribute of derefs, then by class
     seconds: dict[str, float]  # by rule
+    overruled: dict[ENode, list[str]]  # the shipped rules that left a node to a user's
 
 
 class _Timed(Egglog):
@@ -75,6 +76,20 @@ class _Logging(Rulebook):
         super().__init__(egglog, ops)
         # By the rule, and the tables of the nodes that it matches and builds.
         self.logs: dict[tuple[Rule, tuple[str, ...], tuple[str, ...]], str] = {}
+        self.overruled: dict[tuple[Rule, str], str] = {}  # by the rule, and the table of its root
+
+    def rival(self, candidate: Candidate, *, spend: bool) -> list[str]:
+        names = super().rival(candidate, spend=spend)
+        if precedence.claims(candidate.rule):
+            return names
+        head = f"nir.{candidate.root}"
+        log = self.overruled.setdefault((candidate.rule, head), f"overruled.{len(self.overruled)}")
+        self.declare([f"(relation {log} ({' '.join(_sorts(head, self.ops))}))"])
+        query = f"{candidate.compiled.query} {precedence.claim_is(1, candidate)}"
+        return [
+            *names,
+            self.egglog.ruleset(f"({query}) (({log} {' '.join(precedence.root_columns(candidate))}))"),
+        ]
 
     def _compile(self, candidate: Candidate, spend: bool) -> str:
         compiled = candidate.compiled
@@ -106,6 +121,13 @@ class Recorder(Saturator):
                 found = tuple(nodes[self._read_key(head, cells, snapshot)] for head in (*matched, *built))
                 firings[rule, frozenset(found)] = Firing(rule, found[: len(matched)], found[len(matched) :])
 
+        overruled: dict[ENode, list[str]] = {}
+        for (rule, head), table in book.overruled.items():
+            for node in dict.fromkeys(
+                nodes[self._read_key(head, iter(row.inputs), snapshot)] for row in rows(table)
+            ):
+                overruled.setdefault(node, []).append(rule.name)
+
         facts = {}
         for name in (*ANALYSES, "deref.modes"):
             number = egglog.big_integer if name in schema.WIDE_ANALYSES else egglog.integer
@@ -121,7 +143,7 @@ class Recorder(Saturator):
         egglog.seconds.clear()
         allowed = frozenset(rule for stage in plan.stages for rule in stage)
         roots = Handles(loaded, snapshot, ()).roots()
-        self.last = Recording(allowed, roots, list(firings.values()), facts, seconds)
+        self.last = Recording(allowed, roots, list(firings.values()), facts, seconds, overruled)
 
     def _key_of(self, node: ENode) -> Hashable:
         op = self.library.ops.get(node.op)

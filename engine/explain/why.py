@@ -151,7 +151,9 @@ def _fired(graph: Graph, firing: Firing, history: History) -> Site:
     notation = Notation(graph, firing.built)
     result = notation.node(firing.result) if firing.result else notation.value(eclass)
     found = fate(firing, graph, history.lowerer.prices)
-    return Site(*where, standing(firing, graph), matched, result, found.text, found.winner, found.margin)
+    overruled = ", ".join(graph.overruled_by(firing))
+    text = f"{found.text}\nit wins over the shipped {overruled}" if overruled else found.text
+    return Site(*where, standing(firing, graph), matched, result, text, found.winner, found.margin)
 
 
 def _source(line: int, history: History) -> str:

@@ -132,7 +132,14 @@ class Lowerer:
         )
 
     def _rounds(self, lowering: Lowering) -> Rounds:
-        return Rounds(lowering, self.saturator, self.prices, self.options.extractor, self.options.node_budget)
+        return Rounds(
+            lowering,
+            self.saturator,
+            self.prices,
+            self.options.extractor,
+            self.options.node_budget,
+            self.schedule.yielding,
+        )
 
     def start(self, source: Program, observe: Callable[[Round], None] | None = None) -> Lowering:
         """A floating copy, for `run_pass` and `finish` to change."""

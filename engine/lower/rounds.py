@@ -77,6 +77,7 @@ class Rounds:
     prices: Prices
     extractor: str
     node_budget: int | None
+    yielding: Collection[Rule] = ()
 
     def run(
         self,
@@ -103,7 +104,7 @@ class Rounds:
             contents = Contents(program, body, self.prices.ops)
             size = len(contents.instrs) + _copied(contents, stages) + _in_formulas(contents)
             budget = self._budget(size, optimising)
-            plan = Plan(tuple(map(tuple, stages)), budget, spends, followers)
+            plan = Plan(tuple(map(tuple, stages)), budget, spends, followers, self.yielding)
             saturated = self._saturate(name, contents, plan, forced or not optimising)
             if saturated is None:
                 if offered:

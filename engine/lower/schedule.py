@@ -30,6 +30,12 @@ class Schedule:
         rules = (rule for rules in self.sets.values() for rule in rules if not rule.context.source.shipped)
         return frozenset(name for rule in rules for name in rule.mentions)
 
+    @cached_property
+    def yielding(self) -> frozenset[Rule]:
+        """The shipped rules that lower. Each leaves an instruction to a user's `lower` rule that matches it."""
+        rules = (rule for stage in (*self.early, self.lower) for rule in stage)
+        return frozenset(rule for rule in rules if rule.context.source.shipped) - self.tidy
+
     def of_pass(self, name: str) -> tuple[Rule, ...]:
         if name not in self.sets:
             raise unknown("pass", name, self.sets)
