@@ -7,26 +7,36 @@ same everywhere. Another invocation gets unknowns of its own.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import filterfalse
 
+from nirsat.engine.ir.closure import closure
 from nirsat.engine.ir.interface import MAX_SUBGROUP
 from nirsat.engine.prove.case import Case
 from nirsat.engine.prove.system import subgroup_lane, subgroup_size
-from nirsat.engine.smt.formulas import TRUE, Formula, below, lift, unknown, unknowns_in
+from nirsat.engine.smt.formulas import TRUE, Formula, lift, order, unknown, unknowns_in
 from nirsat.engine.smt.logic import conjuncts, equal, every, implies, less
 from nirsat.engine.smt.rewriting import rebuilt
 
 _ACTIVE, _SERVED = "?active", "?served with"
 
 
+def _new_parts(formula: Formula, is_known: Callable[[Formula], bool]) -> list[Formula]:
+    """Each after its own parts."""
+    parts = closure([formula], lambda part: () if is_known(part) else part.args)
+    return sorted(filterfalse(is_known, parts), key=order)
+
+
 def _translated(
-    formula: Formula, known: dict[Formula, Formula], of: Callable[[Formula, list[Formula]], Formula]
+    formula: Formula,
+    known: dict[Formula, Formula],
+    of: Callable[[Formula, list[Formula]], Formula],
+    stays: Callable[[Formula], bool] = lambda part: False,
 ) -> Formula:
     """`of` gives what stands for an unknown, from its translated arguments."""
-    for part in () if formula in known else below(formula):
-        if part not in known:
-            args = [known[arg] for arg in part.args]
-            known[part] = of(part, args) if part.op == "unknown" else rebuilt(part, args)
-    return known[formula]
+    for part in _new_parts(formula, lambda part: part in known or stays(part)):
+        args = [known.get(arg, arg) for arg in part.args]
+        known[part] = of(part, args) if part.op == "unknown" else rebuilt(part, args)
+    return known.get(formula, formula)
 
 
 def in_a_stranger(case: Case, formula: Formula) -> Formula:
@@ -83,6 +93,7 @@ class Subgroup:
     def __init__(self, case: Case) -> None:
         self.case, self.own, self.size = case, subgroup_lane(case), subgroup_size(case)
         self._seen: dict[Formula, dict[Formula, Formula]] = {}
+        self._shared: dict[Formula, bool] = {}
         self._located: set[object] = set()  # the unknowns that say of which lane they speak
         case.assume(self.is_active(self.own))
         case.at_finish.append(self._share_assumptions)
@@ -96,7 +107,7 @@ class Subgroup:
         """`lane` must lie below MAX_SUBGROUP."""
         other = lift(lane)
         assert other.low >= 0 and other.high < MAX_SUBGROUP
-        if other is self.own:
+        if other is self.own or self._is_shared(formula):
             return formula
 
         def theirs(part: Formula, args: list[Formula]) -> Formula:
@@ -113,7 +124,16 @@ class Subgroup:
             self.case.assume(equal(part, ours))
             return unknown(label, low, high, *args, other)
 
-        return _translated(formula, self._seen.setdefault(other, {}), theirs)
+        return _translated(formula, self._seen.setdefault(other, {}), theirs, self._shared.__getitem__)
+
+    def _is_shared(self, formula: Formula) -> bool:
+        """Whether it is plainly the same in all lanes, as a ballot is."""
+        for part in _new_parts(formula, self._shared.__contains__):
+            is_own = part.op == "unknown" and not (
+                part.detail in self.case.uniform or part.detail in self._located
+            )
+            self._shared[part] = not is_own and all(self._shared[arg] for arg in part.args)
+        return self._shared[formula]
 
     def runs(self, path: Formula, lane: Formula | int) -> Formula:
         """Whether that lane takes these branches."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from typing import TypeAlias
 
 from nirsat.engine.egraph.schema import decode, encode
@@ -14,8 +15,8 @@ from nirsat.engine.prove.latitude import where_defined
 from nirsat.engine.prove.memory import Trace
 from nirsat.engine.prove.others import Subgroup
 from nirsat.engine.smt import alu
-from nirsat.engine.smt.arithmetic import bit_length, clamp
-from nirsat.engine.smt.formulas import TRUE, Formula, lift, total, wrap
+from nirsat.engine.smt.arithmetic import clamp
+from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, lift, total, wrap
 from nirsat.engine.smt.logic import (
     at_most,
     equal,
@@ -85,27 +86,38 @@ def _exchange(group: Subgroup, trace: Trace, call: Call) -> Vector:
     (value, *selectors), name, path = call.vectors(), call.op.name, trace.path
     source = _SOURCES[name](group.own, *(selector[0] for selector in selectors))
     lane = clamp(source, 0, MAX_SUBGROUP - 1)
-    is_defined = every(equal(source, lane), group.runs(path, lane))
+    is_defined = every(equal(source, lane), _in_lane(lane, partial(group.runs, path)))
     if name == "read_invocation":
         is_defined = every(is_defined, _in_all(group, path, lambda k: equal(group.at(source, k), source)))
     elif name == "quad_broadcast":
         mates = (group.own ^ k for k in range(1, 4))
         agree = (implies(group.runs(path, k), equal(group.at(source, k), source)) for k in mates)
         is_defined = every(is_defined, *agree)
-    read = Vector(*call.result, lambda k: group.at(value[k], lane))
+    read = Vector(*call.result, lambda k: _in_lane(lane, partial(group.at, value[k])))
     return _where_defined(trace, name, read, is_defined)
+
+
+def _in_lane(lane: Formula, of: Callable[[Formula], Formula]) -> Formula:
+    """Where a search found the lane, this asks each at which the search may end."""
+    if lane.op == "if" and all(arm.op in ("if", "const") or arm.high == 1 for arm in lane.args[1:]):
+        return select(lane.args[0], *(_in_lane(arm, of) for arm in lane.args[1:]))
+    return select(lane, of(TRUE), of(FALSE)) if lane.high == 1 else of(lane)
+
+
+def _earliest(options: Sequence[tuple[Formula, Formula]]) -> tuple[Formula, Formula]:
+    """Whether any of the conditions holds, and the value beside the first that does."""
+    if len(options) == 1:
+        return options[0]
+    (is_low, low), (is_high, high) = (
+        _earliest(options[: len(options) // 2]),
+        _earliest(options[len(options) // 2 :]),
+    )
+    return some(is_low, is_high), select(is_low, low, high)
 
 
 def _first(group: Subgroup, path: Formula, value: Formula) -> Formula:
     """In the lowest lane that takes these branches."""
-
-    def among(lanes: range) -> tuple[Formula, Formula]:
-        if len(lanes) == 1:
-            return group.runs(path, lanes[0]), group.at(value, lanes[0])
-        (is_low, low), (is_high, high) = among(lanes[: len(lanes) // 2]), among(lanes[len(lanes) // 2 :])
-        return some(is_low, is_high), select(is_low, low, high)
-
-    return among(_lanes(group))[1]
+    return _earliest([(group.runs(path, lane), group.at(value, lane)) for lane in _lanes(group)])[1]
 
 
 def _read_first(group: Subgroup, trace: Trace, call: Call) -> Vector:
@@ -130,8 +142,10 @@ def _vote_equal(test: str, group: Subgroup, trace: Trace, call: Call) -> Vector:
     if test == "feq" and bits < 16:
         raise Unsupported(f"no float has {bits} bits")
 
+    firsts = [(x, _first(group, trace.path, x)) for x in own]
+
     def agrees(lane: int) -> Formula:
-        return every(*(alu.lane(test, bits, 1, group.at(x, lane), _first(group, trace.path, x)) for x in own))
+        return every(*(alu.lane(test, bits, 1, group.at(x, lane), first) for x, first in firsts))
 
     return vector_of(1, _in_all(group, trace.path, agrees))
 
@@ -154,13 +168,25 @@ def _mask(test: Callable[[int, Formula], Formula], group: Subgroup, trace: Trace
     )
 
 
+def _bit(word: Formula, position: int) -> Formula:
+    """Looks into a ballot or a mask, so that equal bits are one formula."""
+    if word.op == "&":
+        return every(*(_bit(part, position) for part in word.args))
+    if word.op == "sum" and all(part.low == 0 and part.high == 1 for part in word.args):
+        places = [word.detail.constant, *word.detail.factors]
+        if min(places) >= 0 and sum(places) == reduce(or_, places):
+            return some(
+                *(bit for bit, place in zip([TRUE, *word.args], places, strict=True) if place >> position & 1)
+            )
+    return word >> position & 1
+
+
 def _of_ballot(group: Subgroup, trace: Trace, call: Call) -> Vector:
     """Only the bits of the subgroup's lanes count. To find none is undefined."""
     (ballot, *index), name, case = call.vectors(), call.op.name, trace.case
     bits, words = case.concrete(ballot.bits), case.all_lanes(ballot)
     lanes = _lanes(group)[: bits * len(words)]
-    votes = [every(less(k, group.size), words[k // bits] >> k % bits & 1) for k in lanes]
-    found, is_defined = total(vote << k for k, vote in enumerate(votes)), TRUE
+    votes, is_defined = [every(less(k, group.size), _bit(words[k // bits], k % bits)) for k in lanes], TRUE
     if name in ("inverse_ballot", "ballot_bitfield_extract"):
         lane = index[0][0] if index else group.own
         result, is_defined = some(*(every(equal(lane, k), votes[k]) for k in lanes)), less(lane, group.size)
@@ -169,11 +195,16 @@ def _of_ballot(group: Subgroup, trace: Trace, call: Call) -> Vector:
                 group, trace.path, lambda k: every(*(equal(group.at(word, k), word) for word in words))
             )
     elif name in ("ballot_find_lsb", "ballot_find_msb"):
-        result = wrap(bit_length(found & -found if name == "ballot_find_lsb" else found) - 1, 32)
-        is_defined = less(0, found)
+        is_defined, result = _earliest(
+            [(votes[k], lift(k)) for k in lanes[:: 1 if name.endswith("lsb") else -1]]
+        )
+        if is_defined is some(*(group.runs(trace.path, k) for k in _lanes(group))):
+            is_defined = TRUE  # the invocation itself is among them
     else:
-        end = {"reduce": lift(MAX_SUBGROUP), "inclusive": group.own + 1, "exclusive": group.own}
-        result = total(every(votes[k], less(k, end[name.rpartition("_")[2]])) for k in lanes)
+        counts = {"reduce": lambda lane, own: TRUE, "inclusive": at_most, "exclusive": less}[
+            name.rpartition("_")[2]
+        ]
+        result = total(every(votes[k], counts(k, group.own)) for k in lanes)
     return _where_defined(trace, name, vector_of(call.result[0], result), is_defined)
 
 
