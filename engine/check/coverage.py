@@ -12,7 +12,7 @@ from nirsat.engine.interpreter.footprints import is_access, written_modes
 from nirsat.engine.ir.counting import is_counted
 from nirsat.engine.ir.flags import TEMP
 from nirsat.engine.ir.ops import OpTable
-from nirsat.engine.ir.program import Instr, Program
+from nirsat.engine.ir.program import Block, Instr, Program
 
 
 class Coverage:
@@ -27,6 +27,10 @@ class Coverage:
     def add(self, outcome: Outcome) -> None:
         self._reached |= outcome.reached
         self._decided |= outcome.decided
+
+    def blocks(self) -> set[Block]:
+        """Those that ran."""
+        return {self.subject.interpreter.blocks[k] for k in self._reached}
 
     def extent(self) -> Extent:
         ops, homes = self.subject.roles.ops, self.subject.homes

@@ -16,10 +16,10 @@ from nirsat.engine.check.wraps import Wraps
 from nirsat.engine.interpreter import Case, Interpreter, Outcome
 from nirsat.engine.interpreter.dependence import Dependence, Sources
 from nirsat.engine.interpreter.effects import Invention, Origin
+from nirsat.engine.interpreter.lookups import QUESTIONS, form_of
 from nirsat.engine.interpreter.open_results import may_be_open
 from nirsat.engine.interpreter.reliance import named
 from nirsat.engine.interpreter.subgroups import EXCHANGES
-from nirsat.engine.interpreter.textures import form_of
 from nirsat.engine.ir.flags import TEMP
 from nirsat.engine.ir.interface import memory_size
 from nirsat.engine.ir.program import Kind, Program
@@ -100,6 +100,7 @@ class Judge:
 
     def __init__(self, pair: Pair) -> None:
         self.pair, self.sides = pair, (Side(pair.a, Dependence()), Side(pair.b, Dependence()))
+        self.sides[0].forms.update(QUESTIONS if self.sides[0].forms else ())
         self.work = 0  # instructions executed
         self.is_patient = True
         self._may_be_arbitrary = has_undefined_values(pair.a.program)
@@ -149,6 +150,7 @@ class Judge:
         return replace(found, text=text, endless_after=allowed) if found and is_plain else found
 
     def _awaited(self, left: Outcome, right: Outcome, steps: int) -> Finding | None:
+        left = self._run(self.pair.a, left.case, steps)
         if self.is_patient and right.steps < _PATIENT_STEPS:
             right = self._run(self.pair.b, left.case, _PATIENT_STEPS)
         if right.stop and right.stop.reason == "runaway":
@@ -158,7 +160,7 @@ class Judge:
                 Grade.OPEN, left.case, f"{text} {right.stop.place}; it may be endless or only slow"
             )
         self.pair.spare_steps = max(self.pair.spare_steps, min(2 * right.steps, _PATIENT_STEPS))
-        return self._graded(self._run(self.pair.a, left.case, steps), right, steps)
+        return self._graded(left, right, steps)
 
     def _graded(self, left: Outcome, right: Outcome, steps: int) -> Finding | None:
         case, found = left.case, self._differences(left, right)
@@ -173,9 +175,9 @@ class Judge:
         a.dependence.counts, b.dependence.counts = b.doubts(right), a.doubts(left)
         a.is_traced, b.is_traced = a.needs_tracing(left), b.needs_tracing(right)
         if a.is_traced or b.is_traced:
-            right = self._run(b.tracing, case, self.pair.steps_of_b(left)) if b.is_traced else right
             left = self._run(a.tracing, case, steps) if a.is_traced else left
             self.pair.a.run(case, steps)  # a control shader's outputs are read from its machine
+            right = self._run(b.tracing, case, self.pair.steps_of_b(left)) if b.is_traced else right
             found = self._differences(left, right)
         best = None
         for each in (each for each in found if each.value not in arbitrary):

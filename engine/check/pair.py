@@ -9,6 +9,7 @@ from nirsat.engine.check.compare import Difference, by_invocation, differences, 
 from nirsat.engine.check.gathered import without_gathered
 from nirsat.engine.check.handover import patch_differences
 from nirsat.engine.check.promises import broken_promises, has_flags, may_pick_by_turns
+from nirsat.engine.check.sampling import shared_samples
 from nirsat.engine.interpreter import Interpreter, Outcome
 from nirsat.engine.interpreter.effects import End, is_barrier
 from nirsat.engine.ir.flags import SHADER_OUT, SHARED
@@ -29,6 +30,9 @@ class Pair:
         if self.by_turns:  # or else B's waits would change what its atomics find
             a.keep_in_step()
             b.keep_in_step()
+        self.samples = shared_samples(a.program, b.program)
+        a.share(self.samples, leads=True)
+        b.share(self.samples, leads=False)
         if has_flags(a.program) or has_flags(b.program):
             a.note_accesses()
             b.note_accesses()

@@ -18,6 +18,7 @@ from nirsat.engine.check.lenient import LenientJudge
 from nirsat.engine.check.notes import RELAXED_ACCEPTS, global_offset, other_numbering, unbounded_floats
 from nirsat.engine.check.pair import Pair, hides_layout, shares_layout
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report
+from nirsat.engine.check.sampling import caveats, moved_derivative
 from nirsat.engine.check.search import Search
 from nirsat.engine.check.sharpening import Sharpening
 from nirsat.engine.check.shrink import shrink
@@ -147,7 +148,7 @@ class _Check:
             self.found_exactly = _more_telling(self.found_exactly, finding, trial)
 
     def _concluded(self) -> Report:
-        report = self.report
+        report, a, b = self.report, self.pair.a.program, self.pair.b.program
         report.ran = {name: coverage.extent() for name, coverage in self.coverage.items()}
         report.accesses, report.accesses_run = report.ran["A"].accesses, report.ran["A"].accesses_run
         if self.found and self.found[0].grade > Grade.OPEN:
@@ -160,8 +161,11 @@ class _Check:
             report.reason = f"A was defined on no input. For example:\n{self.stops.most_common(1)[0][0]}"
         elif not self.compared:
             report.reason = "no defined input made A do anything visible"
+        elif moved := moved_derivative(a, b, self.coverage["B"].blocks()):
+            report.verdict, report.reason = "no", moved
         else:
             report.verdict = "yes"
+            report.notes += caveats(a, b, self.pair.samples)
             report.notes += [unbounded_floats(self.unbounded)] * bool(self.unbounded and not self.exact_judge)
         if report.verdict != "no" and self.exact_judge and self.found_exactly:
             self._conclude_exactly(self.exact_judge, *self.found_exactly)

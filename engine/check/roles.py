@@ -99,8 +99,13 @@ class Roles:
                 for lane, constant in enumerate(other.values if other.kind is Kind.CONST else ()):
                     for origin in self._origins((value, lane), _through_resizes):
                         self.compared.setdefault(origin, []).append(constant)
-        elif instr.kind is Kind.ALU and instr.op in self.ops:
-            for source in (instr.srcs[k] for k in self.ops[instr.op].float_sources):
+        elif instr.kind in (Kind.ALU, Kind.TEX) and (op := self.ops.get(instr.op)):
+            named = (
+                x
+                for name, x in zip(instr.names, instr.srcs, strict=False)
+                if name in op.optional and op.optional[name].is_float
+            )
+            for source in named if instr.names else (instr.srcs[k] for k in op.float_sources):
                 for lane in range(source.components):
                     self.floats.update(self._origins((source, lane)))
 

@@ -48,7 +48,10 @@ class Instantiation:
             x.name == "address" for node in goal.nodes for x in self.ops[node.op].operands
         )
         self._floats = {
-            node.operands[position] for node in goal.nodes for position in self.ops[node.op].float_sources
+            operand
+            for node in goal.nodes
+            for operand, shape in zip(node.operands, self.ops[node.op].declared_shapes, strict=True)
+            if shape.is_float
         }
 
     def program(self) -> Program:

@@ -10,7 +10,7 @@ from nirsat.engine.generate.types import chance
 from nirsat.engine.ir.flags import UNIFORM
 from nirsat.engine.ir.ops import Op
 from nirsat.engine.ir.program import Index, Instr
-from nirsat.engine.ir.textures import NEEDED_OPERANDS, axes_of, uses_sampler
+from nirsat.engine.ir.textures import axes_of, needed_operands, uses_sampler
 from nirsat.engine.ir.types import Opaque
 from nirsat.engine.language.statics import arith
 from nirsat.engine.language.terms import Node, Static
@@ -82,7 +82,7 @@ class TextureOperands:
         )
 
     def _is_wanted(self, name: str) -> bool:
-        if name in ("coord", *NEEDED_OPERANDS.get(self.op.name, ())):
+        if name in needed_operands(self.op):
             return True
         return (
             name in _SOMETIMES

@@ -186,7 +186,7 @@ class Unknowns:
             self.roles.setdefault(operand, role)
             if operand.shape and op.kind is not Kind.ALU and role in _USUAL_SHAPES:
                 self._prefer(operand, *_USUAL_SHAPES[role])
-            if isinstance(operand, Const) and op.operands[position].shape.is_float:
+            if isinstance(operand, Const) and op.declared_shapes[position].is_float:
                 self._add_constant(operand, is_float=True)
         indices = dict(node.indices)
         if op.optional:
@@ -232,6 +232,8 @@ class Unknowns:
             return lambda random: -1 - random.choice((0, 0, random.randrange(16), random.randrange(1 << 16)))
         if name == "atomic_op":
             options = SWAP_OPS if default in SWAP_OPS else ATOMIC_OPS[:-1]
+        elif name == "dest_type" and op.optional:
+            options = (default,)
         elif name == "location":
             mode = flags.SHADER_IN if "input" in op.name else flags.SHADER_OUT
             options = (first_slot(self.stage, mode), first_slot(self.stage, mode) + 1)

@@ -21,6 +21,7 @@ from nirsat.engine.interpreter.memory import Object, OutOfFuel, Undefined
 from nirsat.engine.interpreter.outcome import Outcome, Stop
 from nirsat.engine.interpreter.placed import meets_in_memory, placed_slots
 from nirsat.engine.interpreter.pointers import Codecs
+from nirsat.engine.interpreter.samples import Samples
 from nirsat.engine.interpreter.schedule import run_workgroup
 from nirsat.engine.interpreter.system import require_statable, statable
 from nirsat.engine.interpreter.tracing import Tracer
@@ -51,6 +52,7 @@ class Interpreter:
         self.codecs = Codecs(self.interface.formats, library)
         self.library, self.tracer = library, tracer
         self._machine = tracer.machine if tracer else Machine()
+        self._leads = True
         compiler = ControlledCompiler if isinstance(tracer, Dependence) else Compiler
         self._compiled = compiler(
             program, library, self._machine, self.codecs, watched or Watched(), tracer
@@ -70,7 +72,12 @@ class Interpreter:
         other = Interpreter(self.program, self.library, self.interface, watched, tracer)
         other._machine.notes_accesses = self._machine.notes_accesses
         other._machine.is_in_step = self._machine.is_in_step
+        other.share(self._machine.samples, leads=self._leads)
         return other
+
+    def share(self, samples: Samples, *, leads: bool) -> None:
+        """Gives two programs the same texels. The one that `leads` must be the first to run on each case."""
+        self._machine.samples, self._leads = samples, leads
 
     def note_accesses(self) -> None:
         """From now on, outcomes have their `accesses`."""
@@ -100,6 +107,8 @@ class Interpreter:
         machine.fuel = steps
         if self.tracer:
             self.tracer.reset()
+        if self._leads:
+            machine.samples.forget()
         indices = (
             range(math.prod(machine.grid.size)) if case.only_invocations is None else case.only_invocations
         )

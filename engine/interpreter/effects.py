@@ -82,7 +82,7 @@ class Origin(Enum):
 class Invention(NamedTuple):
     origin: Origin
     name: str
-    form: Hashable  # of a texture instruction: its operation and the names of its sources
+    form: Hashable  # of a texture instruction: see lookups.form_of
     call: bytes  # stands for the operation with its indices and operands
     instr: Instr
 

@@ -23,6 +23,7 @@ from nirsat.engine.interpreter.memory import (
     Undefined,
     lanes_format,
 )
+from nirsat.engine.interpreter.samples import Samples
 from nirsat.engine.interpreter.texels import Image
 from nirsat.engine.ir.flags import (
     ACCESS,
@@ -111,6 +112,7 @@ class Machine:
         self.transfers: list[Transfer] | None = None  # a tracer's, for every object
         self.notes_accesses = False
         self.is_in_step = False  # whether an atomic waits for its subgroup
+        self.samples = Samples()  # may be shared with another program's machine
         self.reset()
 
     def reset(self) -> None:

@@ -14,7 +14,7 @@ from nirsat.engine.interpreter.code import Code, Operand
 from nirsat.engine.interpreter.derefs import Addressing, Deref, Subscript, copier, indexed
 from nirsat.engine.interpreter.effects import Origin
 from nirsat.engine.interpreter.images import image_operation
-from nirsat.engine.interpreter.invented import invent, one_nan
+from nirsat.engine.interpreter.invented import Invented, one_nan
 from nirsat.engine.interpreter.machine import Machine, Site
 from nirsat.engine.interpreter.pointers import Codecs
 from nirsat.engine.interpreter.registers import register_operation
@@ -28,6 +28,7 @@ from nirsat.engine.ir.flags import CONSTANT, GLOBAL, IMAGE, SHADER_IN, SHADER_OU
 from nirsat.engine.ir.formats import format_name
 from nirsat.engine.ir.ops import STEPS, Effect
 from nirsat.engine.ir.program import Index, Instr, Program, Variable
+from nirsat.engine.ir.textures import has_derivatives
 from nirsat.engine.ir.types import Matrix, Opaque, Struct, Type, Vector, length_of, stride_of, without_arrays
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.vocabulary import VARIABLE
@@ -177,7 +178,11 @@ class Operations(Code):
             isinstance(x, Deref) and x.addressing.modes & IMAGE for x in operands
         )
         return self.on_values(
-            Texture(self.machine, site, self.library.ops.get(site.op), is_image), site, operands
+            Texture(
+                self.machine, site, self.library.ops.get(site.op), is_image, has_derivatives(self.program)
+            ),
+            site,
+            operands,
         )
 
     def _on_deref(self, site: Site, deref: Deref, last: Operand) -> Callable[..., object] | None:
@@ -241,10 +246,14 @@ class Operations(Code):
         machine, op = self.machine, self.library.ops.get(site.op)
         is_float = bool(op and op.gives_float)
         is_shipped = op is not None and op.place.source.shipped
-        result = invent(machine, site, is_float, Origin.UNMODELLED if is_shipped else Origin.UNKNOWN)
+        result: Callable[..., Lanes] = Invented(
+            machine, site, is_float, Origin.UNMODELLED if is_shipped else Origin.UNKNOWN
+        )
         if op and op.float_sources == (0,) and len(op.operands) == 1:
             invented, (bits, _) = result, site.width(0)
             result = lambda lanes: invented(one_nan(lanes, bits))  # noqa: E731
+        if site.op in ("ddx", "ddy"):
+            return _noted(machine, site, result)
         if site.bits and not site.operands and site.op.startswith("load_"):
             return system_value(machine, site, result)
         if site.bits and (op is None or op.effect is not Effect.WRITES):
@@ -256,6 +265,18 @@ class Operations(Code):
             return () if is_shipped and not site.bits else result(*operands)
 
         return visible
+
+
+def _noted(machine: Machine, site: Site, derivative: Callable[..., Lanes]) -> Callable[..., Lanes]:
+    """So that a `txd` can be seen to have the derivatives of its own coordinates."""
+
+    def noted(lanes: Lanes) -> Lanes:
+        result = derivative(lanes)
+        pairs = zip(one_nan(lanes, site.bits), one_nan(result, site.bits), strict=True)
+        machine.samples.derivatives.update((site.op, x, slope) for x, slope in pairs)
+        return result
+
+    return noted
 
 
 def _as_declared(site: Site, image: Variable) -> Site:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
 from nirsat.engine.cases.samplers import Sampler
 from nirsat.engine.interpreter import floats
 from nirsat.engine.interpreter.alu import Lanes
-from nirsat.engine.interpreter.effects import Access, Manner, Origin
+from nirsat.engine.interpreter.effects import Access, Manner
 from nirsat.engine.interpreter.images import size_of_image
-from nirsat.engine.interpreter.invented import invent, one_nan
+from nirsat.engine.interpreter.invented import one_nan
+from nirsat.engine.interpreter.lookups import Lookup
 from nirsat.engine.interpreter.machine import Machine, Site
 from nirsat.engine.interpreter.memory import Undefined
 from nirsat.engine.interpreter.texels import Image, has_float_texels
@@ -22,14 +22,11 @@ from nirsat.engine.ir.floats import decoder, encoder, rounded
 from nirsat.engine.ir.integers import mask, signed
 from nirsat.engine.ir.interface import coordinate_count
 from nirsat.engine.ir.ops import Op
-from nirsat.engine.ir.program import Instr
-from nirsat.engine.ir.textures import NON_UNIFORM, RESOURCES
+from nirsat.engine.ir.textures import RESOURCES
 
 _MODELLED_OPERATIONS = ("tex", "txl", "txf", "txs")
 _MODELLED_DIMENSIONS = ("1D", "2D", "3D", "Buf", "Rect")
 _MODELLED_SOURCES = {"coord", "lod", *(f"{r}_{x}" for r in RESOURCES for x in ("deref", "handle", "offset"))}
-# Saved cases find their invented values by a digest, in which the options have this spelling.
-_IN_DIGEST = {"gather_component": "{} (gather_component)", "offsets": "{} (offsets)", "sparse": "sparse"}
 _FAR = 1 << 12  # a device may lose a coordinate's low bits beyond this, or wrap
 _UNBOUND_SAMPLER = Sampler("clamp_to_edge", normalized=True)
 _FARTHEST = 2.0**31  # of a coordinate
@@ -42,30 +39,20 @@ class Tap(NamedTuple):
     weight: float = 1.0
 
 
-def form_of(instr: Instr) -> tuple[str, frozenset[str]]:
-    """Results of one form are independent of each other. Another form may be a way to write the same."""
-    return instr.op, frozenset(name for name in instr.names if not name.startswith(RESOURCES))
-
-
 class Texture:
     """One texture instruction, to be called with its operands.
 
     `is_image`: the texture is an image variable, as in a kernel.
     """
 
-    def __init__(self, machine: Machine, site: Site, op: Op | None, is_image: bool) -> None:
+    def __init__(
+        self, machine: Machine, site: Site, op: Op | None, is_image: bool, has_derivatives: bool
+    ) -> None:
         self.machine, self.site, self.is_image, self.names = machine, site, is_image, site.instr.names
         self.is_float, self.dimension = has_float_texels(site.indices), str(site.indices.get("sampler_dim"))
         is_plain = self.dimension in _MODELLED_DIMENSIONS and _MODELLED_SOURCES.issuperset(self.names)
         self.is_modelled = is_plain and site.op in _MODELLED_OPERATIONS
-        # Neither how the resources are named nor whether they are uniform may change an invented result.
-        silent = "dest_type", *RESOURCES, *NON_UNIFORM
-        options = (_IN_DIGEST.get(k, "{}").format(v) for k, v in site.indices.items() if k not in silent)
-        telling = [part for option in options for part in option.split(", ")]
-        indices = {"dest_type": site.indices["dest_type"], "sources": "", "options": str(telling)}
-        self.invention = invent(
-            machine, replace(site, indices=indices), self.is_float, Origin.TEXTURE, form_of(site.instr)
-        )
+        self.lookup = Lookup(machine, site, op, has_derivatives)
         are_floats = [name for name, shape in op.optional.items() if shape.is_float] if op else []
         self.float_widths = {
             name: site.width(k)[0] for k, name in enumerate(self.names) if name in are_floats
@@ -85,7 +72,7 @@ class Texture:
         image = bound.get(given["texture"][0]) if self.is_modelled else None
         if image is None:
             given |= {name: one_nan(given[name], bits) for name, bits in self.float_widths.items()}
-            return self.invention(*((*name.encode(), *lanes) for name, lanes in sorted(given.items())))
+            return self.lookup(given)
         if site.op == "txs":
             return size_of_image(image, self.dimension, site.components, site.bits)
         bits, _ = site.width(self.names.index("coord"))

@@ -11,7 +11,8 @@ NON_UNIFORM = ("texture_non_uniform", "sampler_non_uniform", "offset_non_uniform
 DIMENSIONS = ("2D", "1D", "3D", "Cube", "Rect", "Buf", "External", "2D-MSAA", "Subpass", "Subpass-MSAA")
 IMPLICIT = ("tex", "tex_prefetch", "txb", "lod")  # they take the derivatives of their coordinates
 FILTERING = ("tex", "tex_prefetch", "txb", "txl", "txd")  # they differ only in how they come by a level
-NEEDED_OPERANDS = {"txb": ("bias",), "txl": ("lod",), "txd": ("ddx", "ddy"), "txf_ms": ("ms_index",)}
+LARGEST = 1 << 16  # texels along an axis of a texture that is sampled
+_NEEDED = {"txb": ("bias",), "txl": ("lod",), "txd": ("ddx", "ddy"), "txf_ms": ("ms_index",)}
 QUAD_STAGES = ("FRAGMENT", "COMPUTE", "TASK", "MESH")  # those that may have derivatives
 
 
@@ -43,6 +44,10 @@ def has_derivatives(program: Program) -> bool:
 
 def uses_sampler(op: Op) -> bool:
     return "coord" in op.optional and op.optional["coord"].is_float
+
+
+def needed_operands(op: Op) -> tuple[str, ...]:
+    return ("coord",) * ("coord" in op.optional) + _NEEDED.get(op.name, ())
 
 
 def operand_widths(op: Op, name: str) -> tuple[int, ...]:

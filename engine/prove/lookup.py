@@ -15,9 +15,9 @@ from nirsat.engine.ir.textures import (
     DIMENSIONS,
     FILTERING,
     IMPLICIT,
-    NEEDED_OPERANDS,
     QUAD_STAGES,
     axes_of,
+    needed_operands,
     uses_sampler,
 )
 from nirsat.engine.prove.attributes import attribute
@@ -158,10 +158,10 @@ class Lookup:
             self.trace.require(f"the right side's {self.op} {fault}", holds)
 
     def _conditions(self) -> Iterator[tuple[str, Formula]]:
-        declared, axes = self.call.op.optional, self.any_axes
+        axes = self.any_axes
         is_array = self.case.number("?is an array", 0, 1, self.texture)
         yield "takes its texture for an array", implies(is_array, self.has_dimension(*_LAYERED))
-        for operand in (*NEEDED_OPERANDS.get(self.op, ()), *{"coord"} & declared.keys()):
+        for operand in needed_operands(self.call.op):
             yield f"needs the operand {operand}", self.has(operand)
         if coord := self.operands.get("coord"):
             wanted = axes if self.op == "lod" else axes + is_array

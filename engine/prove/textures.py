@@ -1,6 +1,6 @@
 """Texture operations. Nothing is known of a texel but that two lookups which agree in all respects give the same.
 
-docs/textures.md states the model. interpreter/samples.py has it again, for `check`.
+docs/textures.md states the model. interpreter/lookups.py has it again, for `check`.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from nirsat.engine.ir.floats import encoder
-from nirsat.engine.ir.textures import IMPLICIT, NON_UNIFORM, RESOURCES
+from nirsat.engine.ir.textures import IMPLICIT, LARGEST, NON_UNIFORM, RESOURCES
 from nirsat.engine.prove.call import Call
 from nirsat.engine.prove.case import WORD, Case, Obligation, Vector, either, name, vector_of
 from nirsat.engine.prove.latitude import where_defined
@@ -27,7 +27,6 @@ ROUNDED = "it samples at the same place only up to float rounding"
 BY_LEVEL = "it holds only for samplers with no anisotropic filter and no bias of their own"
 
 _QUESTIONS = ("txs", "query_levels", "texture_samples")
-_LARGEST = 1 << 16  # texels along an axis of a texture that is sampled
 _NO_LEAST_LEVEL = lift(encoder(32)(float("-inf")))
 
 
@@ -54,7 +53,7 @@ class Textures:
             self._require_bound(lookup)
         lookup.require_well_formed()
         if lookup.uses_sampler:
-            trace.given(every(*(every(less(0, x), at_most(x, _LARGEST)) for x in map(lookup.size, range(3)))))
+            trace.given(every(*(every(less(0, x), at_most(x, LARGEST)) for x in map(lookup.size, range(3)))))
         if lookup.op in IMPLICIT:
             self._require_quad(lookup)
         result = self._answer(lookup) if lookup.op in _QUESTIONS else self._texel(lookup)

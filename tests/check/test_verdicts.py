@@ -58,7 +58,8 @@ def test_nans_are_equal_but_integers_that_look_like_them_are_not():
 def sampling(options="2D", binding="(~0, 0, 5)"):
     body = f"""
         32 %1 = deref_var &t (uniform sampler2D)
-        32x2 %2 = mov %id.xx
+        %5 = in[%zero]
+        32x2 %2 = mov %5.xx
         32x4 %3 = (float32)tex %1 (texture_deref), %1 (sampler_deref), %2 (coord), {options}
         32 %4 = mov %3.x
         out[%id] = %4
