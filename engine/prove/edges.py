@@ -27,6 +27,7 @@ _FEW_FLOATS = 4  # operations, past which the solver has no chance even with mos
 
 def at_edges(trials: Trials, solver: Solver, tests: int) -> Iterator[Inputs]:
     """`tests` is about how many evaluations each way of searching may take."""
+    yield from _worst_dividends(trials, tests)
     tight = list(_tightest(trials, tests))
     for inputs, fixed in tight:
         yield from _around(trials, inputs, fixed)
@@ -111,6 +112,24 @@ def _gaps(trials: Trials, end: int, count: int) -> Iterator[int]:
     """Distances from an end. A guard that is a little too wide lets in failures only near it."""
     for number in range(count):
         yield number if number % 2 else trials.draws.rng.getrandbits(number % (end.bit_length() or 1))
+
+
+def _worst_dividends(trials: Trials, count: int) -> Iterator[Inputs]:
+    """Each small divisor, and those of the inputs so far, with the last numbers below and on a multiple.
+
+    A reciprocal's error is largest there.
+    """
+    divisions = (part for part in below(trials.claim) if part.op in ("/", "%"))
+    pairs = {
+        tuple(tuple(_positions(trials, arg) & {*trials.data}) for arg in part.args) for part in divisions
+    }
+    start, earlier = next(iter(trials.allowed)), list(trials.allowed)
+    for (a,), (b,) in sorted(pair for pair in pairs if [*map(len, pair)] == [1, 1]):
+        end = trials.unknowns[a].high + 1
+        for divisor in {*range(1, min(count, end)), *(inputs[b] for inputs in earlier)} - {0}:
+            unsigned, signed = (top - top % divisor for top in (end, end // 2))
+            for dividend in (unsigned - 1, unsigned - divisor, signed - 1, 1 - signed):
+                yield trials.changed(start, {a: dividend, b: divisor})
 
 
 def _at_steps(trials: Trials, pool: list[Inputs], count: int) -> Iterator[Inputs]:

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from itertools import combinations
+from itertools import combinations, permutations
 
 from nirsat.engine.ir.floats import QUIET_NAN
-from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, parts, unknowns_in, width
+from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, parts, unknowns_in, width, wrap
 from nirsat.engine.smt.logic import TESTS, equal, every, implies, less, negated
 
 _SMALL_PRODUCT = 5  # bits of the narrower factor
@@ -297,6 +297,18 @@ class OpenBits(Integers):
         self._declare_in_bounds(formula, name)
         self.is_exact = False
         return name
+
+
+class Polynomials(Integers):
+    """Products, quotients and shifts are left open, for lemmas to speak of."""
+
+    def _computed(self, formula: Formula) -> str:
+        if is_barrel_shift(formula) or formula.op == "<<" or is_hard(formula):
+            return self._variable(formula)
+        for low, high in permutations(formula.args) if formula.op == "|" else ():
+            if low.low >= 0 and wrap(high, low.high.bit_length() or 1) is FALSE:  # they share no bit
+                return self._number(low + high)
+        return super()._computed(formula)
 
 
 def _integer(value: int) -> str:

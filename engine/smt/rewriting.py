@@ -104,6 +104,31 @@ def with_products_joined(whole: Formula) -> Formula:
     return whole
 
 
+def with_products_expanded(whole: Formula) -> Formula:
+    """Where a product's high half is taken, multiplies all out. It has a model if `whole` has one.
+
+    An unknown whose high part is a factor first becomes two: that part, and the rest.
+    """
+    if not any(part.op == ">>" and part.args[0].op == "*" for part in below(whole)):
+        return whole
+    factors = (factor for part in below(whole) if part.op == "*" for factor in part.args)
+    cuts = {x.args[0]: x.args[1].value for x in factors if x.op == ">>" and x.args[0].op == "unknown"}
+    halves = {
+        x: unknown(f"?low {x.number}", 0, (1 << cut) - 1)
+        + (unknown(f"?high {x.number}", x.low >> cut, x.high >> cut) << cut)
+        for x, cut in cuts.items()
+        if cut
+    }
+    (whole,) = with_new_parts((whole,), halves)
+    products = (part for part in below(whole) if part.op == "*")
+    return with_new_parts((whole,), {part: _multiplied_out(*part.args) for part in products})[0]
+
+
+def _multiplied_out(a: Formula, b: Formula) -> Formula:
+    left, right = ([(TRUE, constant), *terms] for constant, terms in map(parts, (a, b)))
+    return sum_of((x * y, m * n) for x, m in left for y, n in right)
+
+
 def with_quotients_reduced(whole: Formula) -> Formula:
     """Adds that a division by a multiple of 2^k ignores the k low bits, where such a multiple is assumed."""
     zeros = [part.args[0] for part in conjuncts(whole) if part.op == "==" and part.args[1] is FALSE]

@@ -14,12 +14,14 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import z3  # type: ignore[import-untyped]
 
+from nirsat.engine.smt.arguments import arguments_against
 from nirsat.engine.smt.encodings import (
     BitVectors,
     Encoding,
     Integers,
     OpenBits,
     OpenShifts,
+    Polynomials,
     is_barrel_shift,
     is_hard,
 )
@@ -105,6 +107,8 @@ class Solver:
         hard = {part.op for part in below(simple) if is_hard(part)}
         shifted = Counter(part.args[0] for part in below(simple) if is_barrel_shift(part))
         is_quick, is_huge = steps == QUICK_STEPS, self._is_huge(simple)
+        if is_quick and hard and "builtin" not in hard and self._follows_by_lemmas(simple):
+            return "impossible"
         suits = {
             _Way(OpenShifts, rough=True): is_quick and max(shifted.values(), default=0) > 1,
             _Way(BitVectors, rough=True): bool(hard),
@@ -124,6 +128,14 @@ class Solver:
             if found != "unknown" and (model := Model(found, below(simple)))(whole):
                 return model
         return "unknown"
+
+    def _follows_by_lemmas(self, simple: Formula) -> bool:
+        def is_impossible(formula: Formula) -> bool:
+            return self.check(Polynomials(conjuncts(formula)), FULL_STEPS) == "impossible"
+
+        return any(
+            all(any(map(is_impossible, step)) for step in steps) for steps in arguments_against(simple)
+        )
 
     def _by_cases(self, whole: Formula, simple: Formula) -> Answer:
         """Tries each value of a shift count or a power of two. With that fixed, a shift is only wiring."""
