@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import gc
 import re
+import statistics
 import sys
 import time
 from collections import Counter
@@ -72,6 +73,7 @@ def is_taken(stem: Path, side: str, target: str) -> bool:
 @click.option("--on", default="interpreter", help="What runs the lowering.")
 @click.option("--inputs", default=DEFAULT_INPUTS)
 @click.option("--seed", default=0)
+@click.option("--effort", default=1.0, help="0: only test.")
 @click.option("-v", "--verbose", is_flag=True, help="Also show the expected verdicts.")
 def main(
     sides: tuple[str, ...],
@@ -83,6 +85,7 @@ def main(
     on: str,
     inputs: int,
     seed: int,
+    effort: float,
     verbose: bool,
 ) -> None:
     gc.set_threshold(100_000, 20, 100)
@@ -90,6 +93,7 @@ def main(
     failed = False
     for side in sides:
         total, began = Counter(programs=0, expected=0, full=0), time.process_time()
+        bases, seconds = Counter[tuple[bool, str]](), []
         for stem, options in chosen:
             name, start = "/".join(stem.parts[-2:]), time.process_time()
             report = report_on(
@@ -102,6 +106,7 @@ def main(
                 on=on,
                 inputs=inputs,
                 seed=seed,
+                effort=effort,
             )
             if target != "nir" and report.reason.startswith("refused") and not is_taken(stem, side, target):
                 total.update(refused=1)
@@ -111,7 +116,10 @@ def main(
                 programs=1, expected=expected, inputs=report.inputs, defined=report.defined,
                 accesses=report.accesses, ran=report.accesses_run, full=report.accesses_run == report.accesses,
             )  # fmt: skip
-            if verbose or not expected:
+            has_loops = "loop {" in Path(f"{stem}.nir").read_text(encoding="utf-8")
+            bases[has_loops, report.basis if expected else report.verdict] += 1
+            seconds.append(time.process_time() - start)
+            if verbose or not expected or report.unproved:
                 told = str(report).replace("\n", " | ")
                 click.echo(f"{side} {name} [{time.process_time() - start:.2f} s] {told}")
         failed |= total["expected"] != total["programs"]
@@ -120,6 +128,14 @@ def main(
             f"{total['defined']} of {total['inputs']} inputs defined; "
             f"{total['ran']} of {total['accesses']} accesses ran, all of them in {total['full']} programs; "
             f"{time.process_time() - began:.0f} s of CPU"
+        )
+        for has_loops in (False, True):
+            own = ", ".join(
+                f"{count} {basis}" for (loops, basis), count in bases.items() if loops == has_loops
+            )
+            click.echo(f"    with{'out' * (not has_loops)} loops: {own}")
+        click.echo(
+            f"    a check takes {statistics.median(seconds):.1f} s at the median, and {max(seconds):.1f} s at most"
         )
     sys.exit(failed)
 

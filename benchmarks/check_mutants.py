@@ -6,16 +6,21 @@
 Each mutant is checked as B, against the corpus program that its dump came from. Then it is checked as A, against
 the dump itself. That second check is left out where yes is the right answer as far as anyone knows: if the mutant
 only asks for less, or is undefined or endless on the input that caught it as B.
-Every mutant that is not caught is printed. It may be equivalent; --deeper shows some that are not.
+Every mutant that is neither caught nor proved is printed. It may be equivalent; --deeper shows some that are not.
+The prover also gets each mutant that is caught. If it proves one, that is printed too, and the exit status is 1.
+With --generated, the mutants are those of generated programs' lowerings.
 """
 
 from __future__ import annotations
 
 import gc
 import re
+import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
 from random import Random
 from typing import NamedTuple
 
@@ -24,13 +29,20 @@ from corpus import file_of, manifest
 from program_mutants import KINDS, Change, changes_of
 
 from nirsat._checking import pair
+from nirsat._setup import Setup
 from nirsat.engine.check.refinement import check_refinement
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report
+from nirsat.engine.generate import draw_text
 from nirsat.engine.ir.freedoms import EXACT, FLOAT_SETTINGS
 from nirsat.engine.ir.program import Program
 from nirsat.engine.ir.validate import validate
+from nirsat.engine.language.library import Library
+from nirsat.engine.read.inputs import Input
+from nirsat.engine.read.text.printer import print_nir
+from nirsat.engine.whole.proof import attempts
 
 SIDES = ("B", "A")
+Subject = Callable[[], tuple[Program, Program, Library]]  # a source, and a right lowering of it
 
 
 class Trial(NamedTuple):
@@ -38,25 +50,41 @@ class Trial(NamedTuple):
     side: str
     check: Callable[[int, int], Report]  # from the number of inputs and the seed
     report: Report
+    is_misproved: bool
+
+
+def from_corpus(row: dict[str, str]) -> tuple[Program, Program, Library]:
+    setup, source, dump = pair(file_of(row, ".nir"), file_of(row, ".opt.nir"), {"formats": row["options"]})
+    assert dump is not None
+    return source, dump, setup.library
+
+
+def generated(number: int) -> tuple[Program, Program, Library]:
+    setup = Setup()
+    source = setup.read(Input("generated", draw_text(Random(number), None, {}).encode()))
+    lowered = print_nir(setup.lowerer.lower(source).program, setup.library.ops)
+    return source, setup.read(Input("lowered", lowered.encode())), setup.library
 
 
 def trials(
-    row: dict[str, str], kinds: tuple[str, ...], inputs: int, seed: int, floats: str
+    name: str, subject: Subject, kinds: tuple[str, ...], inputs: int, seed: int, floats: str, effort: float
 ) -> Iterator[Trial]:
     """One mutant of each kind that the program has."""
-    setup, source, dump = pair(file_of(row, ".nir"), file_of(row, ".opt.nir"), {"formats": row["options"]})
-    assert dump is not None
-    library = setup.library
+    source, dump, library = subject()
     changes = changes_of(dump, library.ops)
 
     def tried(change: Change, side: str, a: Program, b: Program) -> Trial:
         def check(inputs: int, seed: int) -> Report:
-            return check_refinement(a, b, library, inputs=inputs, seed=seed, floats=floats)
+            return check_refinement(a, b, library, inputs=inputs, seed=seed, floats=floats, effort=effort)
 
-        return Trial(change, side, check, check(inputs, seed))
+        report = check(inputs, seed)
+        proofs = attempts(a, b, library, effort / 3) if effort and report.verdict == "no" else ()
+        return Trial(
+            change, side, check, report, any(not (x.obstacle or x.passes) for x in islice(proofs, 1))
+        )
 
     for kind in (kind for kind in kinds if changes[kind]):
-        change = Random(f"{row['name']} {kind} {seed}").choice(changes[kind])
+        change = Random(f"{name.partition('/')[2]} {kind} {seed}").choice(changes[kind])
         mutant = change.applied(dump)
         validate(mutant, library.ops)
         yield (first := tried(change, "B", source, mutant))
@@ -78,6 +106,10 @@ def has_run(change: Change, side: str, report: Report) -> bool:
 @click.option("--seed", default=0, help="Picks the mutants, and their inputs.")
 @click.option("--deeper", default=0, metavar="N", help="Try each survivor again, on N other inputs.")
 @click.option("--floats", type=click.Choice(FLOAT_SETTINGS), default=EXACT)
+@click.option("--effort", default=1.0, help="0: only test.")
+@click.option(
+    "--generated", "count", default=0, metavar="N", help="So many generated programs, and no corpus."
+)
 @click.option("-v", "--verbose", is_flag=True, help="Also show the mutants that are caught.")
 def main(
     kinds: tuple[str, ...],
@@ -87,29 +119,41 @@ def main(
     seed: int,
     deeper: int,
     floats: str,
+    effort: float,
+    count: int,
     verbose: bool,
 ) -> None:
     gc.set_threshold(100_000, 20, 100)
     counts: defaultdict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
-    rows = {f"{row['family']}/{row['name']}": row for row in manifest()}
-    names = [name for name in rows if re.search(only, name)]
+    subjects: dict[str, Subject] = {f"generated/{k}": partial(generated, k) for k in range(count)}
+    subjects = subjects or {f"{row['family']}/{row['name']}": partial(from_corpus, row) for row in manifest()}
+    names, misproved = [name for name in subjects if re.search(only, name)], 0
     Random(seed).shuffle(names)
     for name in names[:sample]:
-        for change, side, check, report in trials(rows[name], kinds, inputs, seed, floats):
+        for change, side, check, report, is_misproved in trials(
+            name, subjects[name], kinds, inputs, seed, floats, effort
+        ):
             for kind in change.kind, "all":
-                counts[kind].update([(side, "tried"), (side, report.verdict)])
-            if verbose or report.verdict != "no":
+                counts[kind].update([(side, "tried"), (side, "proved" if report.proved else report.verdict)])
+            if is_misproved:
+                misproved += 1
+                click.echo(f"{name} {change.kind} as {side}: {change.words}: PROVED, though {report.reason}")
+            if verbose or not (report.verdict == "no" or report.proved):
                 ran = "" if has_run(change, side, report) else ", which never ran"
-                told = f"{report.verdict} after {report.inputs} inputs {report.reason[:100]!r}"
+                cause = (report.reason or report.unproved)[:160]
+                told = f"{report.verdict} ({report.basis}) after {report.inputs} inputs {cause!r}"
                 if deeper and report.verdict != "no":
                     told += f"; then {check(deeper, seed + 1).verdict}"
                 click.echo(f"{name} {change.kind} as {side}: {change.words}{ran}: {told}")
-    click.echo("| kind | " + " | ".join(f"caught as {side}" for side in SIDES) + " | undecided |\n|-|-|-|-|")
+    click.echo("| kind | mutants | refuted | proved equal | only tested | undecided |\n|-|-|-|-|-|-|")
     for kind in (*kinds, "all"):
-        total = counts[kind]
-        rates = (f"{total[side, 'no']} of {total[side, 'tried']}" for side in SIDES)
-        click.echo(f"| {kind} | {' | '.join(rates)} | {sum(total[side, 'undecided'] for side in SIDES)} |")
-    click.echo(f"{time.process_time():.0f} s of CPU")
+        totals = (
+            sum(counts[kind][side, x] for side in SIDES)
+            for x in ("tried", "no", "proved", "yes", "undecided")
+        )
+        click.echo(f"| {kind} | {' | '.join(map(str, totals))} |")
+    click.echo(f"{misproved} were both refuted and proved; {time.process_time():.0f} s of CPU")
+    sys.exit(bool(misproved))
 
 
 if __name__ == "__main__":

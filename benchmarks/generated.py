@@ -22,18 +22,18 @@ import click
 from nirsat._checking import checked
 from nirsat._devices import DEVICES
 from nirsat._setup import Setup
-from nirsat.engine.check.report import Report
+from nirsat.engine.check.report import Report, Rigour
 from nirsat.engine.generate import STAGES, draw_text
 from nirsat.engine.ir.formats import parse_formats
 from nirsat.engine.read.inputs import Input
 from nirsat.engine.support.errors import NirsatError
 
 
-def outcome(text: str, setup: Setup, inputs: int, on: str) -> Report | str:
+def outcome(text: str, setup: Setup, rigour: Rigour, on: str) -> Report | str:
     """Or why it could not be checked."""
     try:
         source = setup.read(Input("generated", text.encode()))
-        return checked(setup, source, None, inputs, 0, on)
+        return checked(setup, source, None, rigour, on)
     except NirsatError as error:
         return str(error)
     except Exception:
@@ -41,7 +41,7 @@ def outcome(text: str, setup: Setup, inputs: int, on: str) -> Report | str:
 
 
 def summary(count: int, total: Counter[str]) -> str:
-    verdicts = ", ".join(f"{total[x]} {x}" for x in ("yes", "no", "undecided", "refused"))
+    verdicts = ", ".join(f"{total[x]} {x}" for x in ("yes", "no", "proved", "undecided", "refused"))
     return (
         f"{count} programs: {verdicts}; {total['defined']} of {total['inputs']} inputs defined; "
         f"{total['ran']} of {total['accesses']} accesses ran; {time.process_time():.0f} s of CPU"
@@ -52,6 +52,7 @@ def summary(count: int, total: Counter[str]) -> str:
 @click.option("--count", default=10_000)
 @click.option("--first", default=0)
 @click.option("--inputs", default=12, help="For each program.")
+@click.option("--effort", default=0.0, help="Also prove each lowering.")
 @click.option("--stage", type=click.Choice(STAGES))
 @click.option("--format", "formats", default="", help="Address formats, as MODE=FORMAT,...")
 @click.option("-t", "--target", default="nir")
@@ -62,6 +63,7 @@ def main(
     count: int,
     first: int,
     inputs: int,
+    effort: float,
     stage: str | None,
     formats: str,
     target: str,
@@ -73,12 +75,16 @@ def main(
     setup, total = Setup(target=target, rules=rules), Counter[str]()
     for number in range(first, first + count):
         text = draw_text(Random(number), stage, parse_formats(formats))
-        found = outcome(text, setup, inputs, on)
+        found = outcome(text, setup, Rigour(inputs, effort=effort), on)
         verdict = "refused" if isinstance(found, str) else found.verdict
         total[verdict] += 1
         if isinstance(found, Report):
             total.update(
-                inputs=found.inputs, defined=found.defined, accesses=found.accesses, ran=found.accesses_run
+                inputs=found.inputs,
+                defined=found.defined,
+                accesses=found.accesses,
+                ran=found.accesses_run,
+                proved=found.proved,
             )
         if verdict != "yes":
             click.echo(f"{number}: {found}")

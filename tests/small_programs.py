@@ -86,8 +86,9 @@ def marked_line(text):
 
 
 def check(a, b=None, **settings):
+    """Without the prover, unless it is asked for, so that the search must find a difference by itself."""
     return nirsat.check(
-        nirsat.parse(a, "a.nir"), b and nirsat.parse(b, "b.nir"), **{"inputs": 40, **settings}
+        nirsat.parse(a, "a.nir"), b and nirsat.parse(b, "b.nir"), **{"inputs": 40, "effort": 0, **settings}
     )
 
 

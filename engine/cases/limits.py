@@ -8,3 +8,4 @@ MAX_BINDINGS = 1 << 11
 MAX_DESCRIPTORS = 1 << 16  # in one array
 MAX_SLOTS = 1 << 16  # of inputs or outputs
 MAX_ARRAYED = 1 << 16  # vertices, primitives or views
+MAX_EFFORT = 500  # times the solver's usual steps

@@ -24,6 +24,7 @@ from nirsat.engine.check.sharpening import Sharpening
 from nirsat.engine.check.shrink import shrink
 from nirsat.engine.interpreter import Interpreter
 from nirsat.engine.ir.freedoms import EXACT
+from nirsat.engine.ir.interface import reads_descriptor_offsets
 from nirsat.engine.ir.program import Program
 from nirsat.engine.language.library import Library
 from nirsat.engine.lower.pipeline import Lowerer
@@ -45,7 +46,7 @@ class _Check:
         self, a: Program, b: Program, library: Library, seed: int, sees_shared: bool, floats: str
     ) -> None:
         self.a, self.b = Inputs(a, library, whole=not sees_shared), Subject(b, library, a)
-        self.a.scenes.displaces = _reads_descriptor_offsets(b)
+        self.a.scenes.displaces = reads_descriptor_offsets(b)
         self.a.scenes.programs.append(b)
         self.pair = Pair(self.a.interpreter, self.b.interpreter, sees_shared)
         self.judge, self.search, self.seed = LenientJudge(self.pair), Search(self.a, seed), seed
@@ -59,7 +60,7 @@ class _Check:
         self.unbounded = 0  # inputs
         self.work = 0
 
-    def run(self, inputs: int) -> Report:
+    def run(self, inputs: int, effort: float) -> Report:
         """The first half of the inputs depend on A alone, so `executed` compares any two lowerings of A."""
         report, search, half = self.report, self.search, (inputs + 1) // 2
 
@@ -73,7 +74,15 @@ class _Check:
                 report.executed = by_a + trial.outcome.instructions, by_b + trial.second.outcome.instructions
         if not _is_plain(self.found):
             self._sharpen(inputs - half or 1)
+        if effort and not (self.found or self.found_exactly):
+            from nirsat.engine.check.proving import prove
+
+            prove(self.a, self.b, effort, report, self._differs)
         return self._concluded()
+
+    def _differs(self, trial: Trial) -> bool:
+        self._compare(trial)
+        return _is_plain(self.found) or _is_plain(self.found_exactly)
 
     def _sharpen(self, inputs: int) -> None:
         scenes = self.a.scenes
@@ -159,7 +168,7 @@ class _Check:
             report.reason = unbounded_floats(self.unbounded)
         elif not report.defined:
             report.reason = f"A was defined on no input. For example:\n{self.stops.most_common(1)[0][0]}"
-        elif not self.compared:
+        elif not (self.compared or report.proved):
             report.reason = "no defined input made A do anything visible"
         elif moved := moved_derivative(a, b, self.coverage["B"].blocks()):
             report.verdict, report.reason = "no", moved
@@ -169,6 +178,8 @@ class _Check:
             report.notes += [unbounded_floats(self.unbounded)] * bool(self.unbounded and not self.exact_judge)
         if report.verdict != "no" and self.exact_judge and self.found_exactly:
             self._conclude_exactly(self.exact_judge, *self.found_exactly)
+        if not report:
+            report.proved, report.passes, report.unproved = False, None, ""
         return report
 
     def _conclude_exactly(self, judge: Judge, finding: Finding, trial: Trial) -> None:
@@ -214,13 +225,14 @@ def check_refinement(
     inputs: int = DEFAULT_INPUTS,
     seed: int = 0,
     floats: str = EXACT,
+    effort: float = 0,
 ) -> Report:
     require_alike(a, b)
     if declared := other_declaration(a, b):
         return Report("no", declared)
-    report = _Check(a, b, library, seed, shares_layout(a, b), floats).run(inputs)
+    report = _Check(a, b, library, seed, shares_layout(a, b), floats).run(inputs, effort)
     if report.verdict == "no" and hides_layout(a, b):
-        first, report = report, _Check(a, b, library, seed, sees_shared=False, floats=floats).run(inputs)
+        first, report = report, _Check(a, b, library, seed, sees_shared=False, floats=floats).run(inputs, 0)
         if report.verdict != "no":
             report.verdict = "undecided"
             report.reason = (
@@ -233,22 +245,20 @@ def check_refinement(
     return report
 
 
-def _reads_descriptor_offsets(program: Program) -> bool:
-    """A program that never does was lowered for a target whose descriptors have none."""
-    return any(
-        instr.op == "swizzle"
-        and instr.srcs[0].op == "load_vulkan_descriptor"
-        and instr.values == (instr.srcs[0].components - 1,)
-        for instr in program.instrs()
-    )
-
-
 def check_lowering(
-    source: Program, lowered: Program, lowerer: Lowerer, *, inputs: int = DEFAULT_INPUTS, seed: int = 0
+    source: Program,
+    lowered: Program,
+    lowerer: Lowerer,
+    *,
+    inputs: int = DEFAULT_INPUTS,
+    seed: int = 0,
+    effort: float = 0,
 ) -> Report:
     """As `check_refinement`, and names the rule at fault."""
     library, floats = lowerer.library, lowerer.options.floats
-    report = check_refinement(source, lowered, library, inputs=inputs, seed=seed, floats=floats)
+    report = check_refinement(
+        source, lowered, library, inputs=inputs, seed=seed, floats=floats, effort=effort
+    )
     if report.case:
         case, a = parse_cases(Source("the difference", report.case))[0], Interpreter(source, library)
 

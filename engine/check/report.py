@@ -3,11 +3,44 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
+
+from nirsat.engine.cases.limits import MAX_EFFORT
+from nirsat.engine.support.errors import NirsatError
 
 DEFAULT_INPUTS = 200
 
+Requirement = Literal["tested", "proved"]
+REQUIREMENTS = get_args(Requirement)
+
 _PLACES_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class Rigour:
+    """How hard a check tries. With an `effort` of 0 it only tests."""
+
+    inputs: int = DEFAULT_INPUTS
+    seed: int = 0
+    effort: float = 0
+    require: Requirement = "tested"
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.effort <= MAX_EFFORT:
+            raise NirsatError(f"the effort must lie from 0 to {MAX_EFFORT}")
+        if self.require not in REQUIREMENTS:
+            raise NirsatError(f"require is one of {', '.join(REQUIREMENTS)}, not {self.require!r}")
+        if self.require == "proved" and not self.effort:
+            raise NirsatError("a proof is required, so the effort must lie above 0")
+
+    def applied(self, report: Report) -> Report:
+        """A yes that is less than was required is undecided."""
+        if report and self.require == "proved" and not report.proved:
+            report.verdict, report.reason = (
+                "undecided",
+                f"a proof is required, and this is only {report.basis}",
+            )
+        return report
 
 
 @dataclass(slots=True)
@@ -54,13 +87,22 @@ class Report:
     rules: dict[str, str] = field(default_factory=dict)  # those at fault, with their places
     notes: list[str] = field(default_factory=list)  # what may explain the difference
     ran: dict[str, Extent] = field(default_factory=dict)  # of "A" and of "B", where the interpreter ran them
+    proved: bool = False  # for all inputs
+    passes: int | None = None  # if stated, it is proved for the inputs on which no loop repeats more often
+    unproved: str = ""  # what stopped a proof for all inputs, if one was tried
 
     def __bool__(self) -> bool:
         return self.verdict == "yes"
 
+    @property
+    def basis(self) -> str:
+        """What a yes rests on."""
+        return "proved" if self.proved else f"proved up to {self.passes} passes" if self.passes else "tested"
+
     def __str__(self) -> str:
         share = f" ({100 * self.accesses_run // self.accesses}%)" if self.accesses else ""
-        lines = [f"{self.verdict}: {self.reason or 'no difference found'}"]
+        lines = [f"{self.verdict}: {self.reason or f'no difference found ({self.basis})'}"]
+        lines += [f"not proved{' for more' * bool(self.passes)}: {self.unproved}"] * bool(self.unproved)
         lines += [f"note: {note}" for note in self.notes]
         if self.rules:
             lead = "the fault lies among these rules" if len(self.rules) > 1 else "the rule at fault"

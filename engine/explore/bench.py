@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from nirsat.engine.check.report import Rigour
 from nirsat.engine.egraph.backend import skip_python_frontend
 from nirsat.engine.explore.experiment import Order, Setting
 from nirsat.engine.explore.lab import Lab, Measurement, Step
@@ -86,19 +87,27 @@ class _Bench:
             self._last = Lab(lowerer, self._source, lambda _: self._starting((b"without", left_out)))
         return self._last.measure(order)
 
-    def check(self, order: Order | None, digest: str, inputs: int, seed: int) -> Verdict:
+    def check(self, order: Order | None, digest: str, rigour: Rigour) -> Verdict:
         """Of the order that was measured last."""
         from nirsat.engine.check.refinement import check_refinement
 
         program = self._last.program(order, digest)
         library, floats = self._lowerer.library, self._lowerer.options.floats
         try:
-            report = check_refinement(self._source, program, library, inputs=inputs, seed=seed, floats=floats)
+            report = check_refinement(
+                self._source,
+                program,
+                library,
+                inputs=rigour.inputs,
+                seed=rigour.seed,
+                effort=rigour.effort,
+                floats=floats,
+            )
         except NirsatError as error:
             return Verdict(reason=error.message)
         equivalent = {"yes": "true", "no": "false"}.get(report.verdict, "undecided")
         executed = report.executed[1] if report.defined and report.verdict != "no" else None
-        return Verdict(equivalent, executed, report.reason)
+        return Verdict(equivalent, executed, report.reason or report.basis * bool(rigour.effort))
 
 
 _bench = _Bench()

@@ -33,6 +33,7 @@ class Method:
     leave_out: tuple[str, ...] = ()
     seed: int = 0
     inputs: int = 50
+    effort: float = 0  # for proofs
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from queue import SimpleQueue
 
+from nirsat.engine.check.report import Rigour
 from nirsat.engine.explore.bench import Lost, Verdict, on_bench
 from nirsat.engine.explore.experiment import SATURATE, Experiment, Method, Order, Setting
 from nirsat.engine.explore.lab import Measurement, Step
@@ -172,7 +173,12 @@ class _Runs:
             method, timeout = self.job.method, self.job.timeout
             try:
                 verdict = on_bench(
-                    self.worker, "check", order, digest, method.inputs, method.seed, timeout=timeout
+                    self.worker,
+                    "check",
+                    order,
+                    digest,
+                    Rigour(method.inputs, method.seed, method.effort),
+                    timeout=timeout,
                 )
             except Lost as loss:
                 if loss.stopped == "died":

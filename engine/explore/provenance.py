@@ -34,6 +34,8 @@ def installation() -> dict[str, str]:
 def describe(experiment: Experiment) -> dict[str, Any]:
     """As it comes back from JSON."""
     settings, method = experiment.settings, asdict(experiment.method)
+    if not method["effort"]:  # as in the folders of the first release, which can then be resumed
+        del method["effort"]
     subjects = {each.subject.name: each.subject for each in settings}
     targets = {each.target.name: each.target for each in settings}
     options = settings[0].options

@@ -24,7 +24,7 @@ Operand: TypeAlias = Value | Deref
 
 
 @lru_cache(maxsize=4096)
-def _meaning(
+def meaning_of(
     library: Library,
     op: str,
     operands: tuple[Width | None, ...],
@@ -124,7 +124,7 @@ class Code:
         if op and op.has_meaning:
             names = {declared.name: operand for declared, operand in zip(op.operands, operands, strict=True)}
             return self.sequence(
-                _meaning(self.library, name, widths, width, tuple(site.indices.items())), names
+                meaning_of(self.library, name, widths, width, tuple(site.indices.items())), names
             )
         return self._arithmetic(site, operands) or self.builtin(site, operands)
 

@@ -25,7 +25,9 @@ class Declared:
         self.initial: dict[int, list[tuple[int, bytes]]] = {}
         for memory in (SHARED, TEMP, CONSTANT, GLOBAL, TASK_PAYLOAD, UNIFORM, PUSH_CONST):
             self.sizes[memory] = max(memory_size(program, memory), memory_size(interface, memory))
-            variables = variables_in(interface if memory & (CONSTANT | GLOBAL) else program, memory)
+            variables = variables_in(program, memory)
+            if memory & (CONSTANT | GLOBAL) and all(each.initializer is None for each in variables):
+                variables = variables_in(interface, memory)
             self.initial[memory] = [found for each in variables if (found := _initial_bytes(each))]
 
 

@@ -34,7 +34,7 @@ from nirsat.engine.language.library import Library
 from nirsat.engine.language.vocabulary import VARIABLE
 from nirsat.engine.support.errors import NirsatError
 
-_BASE_POINTERS = {
+BASE_POINTERS = {
     "load_scratch_base_ptr": TEMP,
     "load_shared_base_ptr": SHARED,
     "load_constant_base_ptr": CONSTANT,
@@ -168,8 +168,8 @@ class Operations(Code):
             return operands[0]
         if site.op == "decl_reg":
             return literal(site.bits, [next(self._registers)])
-        if site.op in _BASE_POINTERS:
-            codec = self.codecs.of(memory := _BASE_POINTERS[site.op])
+        if site.op in BASE_POINTERS:
+            codec = self.codecs.of(memory := BASE_POINTERS[site.op])
             return literal(site.bits, codec.pointer(memory, codec.window(memory), 0))
         return self.on_values(self._on_values(site), site, operands)
 

@@ -90,6 +90,27 @@ def interpolated(machine: Machine, lanes: Lanes, bits: int, weights: Lanes) -> L
     return tuple(lane ^ nudge for lane in lanes)
 
 
+def is_interpolated(variable: Variable, program: Program) -> bool:
+    return (
+        (program.stage, variable.mode) == ("FRAGMENT", SHADER_IN)
+        and variable.interpolation not in ("INTERP_MODE_FLAT", "INTERP_MODE_EXPLICIT")
+        and not variable.qualifiers & {"per_primitive", "per_vertex"}
+    )
+
+
+def plain_place(variable: Variable) -> str:
+    """Where in the pixel a plain load interpolates it."""
+    return next((name for name in ("sample", "centroid") if name in variable.qualifiers), "pixel")
+
+
+def cells_per_element(variable: Variable, parent: Type) -> int:
+    element = indexed(parent)
+    is_packed = isinstance(parent, Vector) or "compact" in variable.qualifiers
+    if is_packed and isinstance(element, Vector):
+        return 2 if element.bits == 64 else 1
+    return 4 * slots_of(element)
+
+
 class Slots(Addressing):
     """The pointer holds the arrayed index and the cell."""
 
@@ -97,11 +118,7 @@ class Slots(Addressing):
         super().__init__(machine, variable.mode, variable)
         self.declared = variable
         self.arrayed = program.is_arrayed(variable)
-        self.interpolates = (
-            (program.stage, variable.mode) == ("FRAGMENT", SHADER_IN)
-            and variable.interpolation not in ("INTERP_MODE_FLAT", "INTERP_MODE_EXPLICIT")
-            and not variable.qualifiers & {"per_primitive", "per_vertex"}
-        )
+        self.interpolates = is_interpolated(variable, program)
         slot = variable.driver_location if variable.mode == UNIFORM else variable.location
         if slot is None:
             raise NirsatError(f"the variable {variable.name} has no location")
@@ -115,12 +132,8 @@ class Slots(Addressing):
         return mover(4 * sum(slots_of(field.type) for field in parent.fields[:position]))
 
     def element(self, parent: Type, subscript: Subscript) -> Callable[[Pointer, int], Pointer]:
-        element, length = indexed(parent), length_of(parent)
+        cells, length = cells_per_element(self.declared, parent), length_of(parent)
         picks_vertex = self.arrayed and parent == self.declared.type
-        cells = 4 * slots_of(element)
-        is_packed = isinstance(parent, Vector) or "compact" in self.declared.qualifiers
-        if is_packed and isinstance(element, Vector):
-            cells = 2 if element.bits == 64 else 1
 
         def step(pointer: Pointer, index: int) -> Pointer:
             arrayed, cell, fault = pointer
@@ -137,8 +150,7 @@ class Slots(Addressing):
         return (cell // 4 - self.first_slot & mask(32),)
 
     def load(self, type_: Type, width: Width, manner: Manner, site: Site) -> Load:
-        kind = next((name for name in ("sample", "centroid") if name in self.declared.qualifiers), "pixel")
-        return self.interpolate(kind, width, site)
+        return self.interpolate(plain_place(self.declared), width, site)
 
     def interpolate(self, kind: str, width: Width, site: Site) -> Callable[..., Lanes]:
         read = _reader(self.machine, self.modes, width, site)

@@ -92,3 +92,9 @@ def image_numbers(variable: Variable) -> range:
 
 def coordinate_count(dimension: str, arrayed: bool) -> int:
     return {"1D": 1, "Buf": 1, "3D": 3, "Cube": 3}.get(dimension, 2) + (arrayed and dimension != "Cube")
+
+
+def reads_descriptor_offsets(program: Program) -> bool:
+    """A lowered program that never does was lowered for a target whose descriptors have none."""
+    parts = (x for x in program.instrs() if x.op == "swizzle" and x.srcs[0].op == "load_vulkan_descriptor")
+    return any(part.srcs[0].components - 1 in part.values for part in parts)

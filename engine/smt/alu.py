@@ -167,7 +167,7 @@ def with_any_nan(name: str, w: int, number: Formula, operands: Lanes) -> Formula
     """The result of an operation on floats. Which NaN it gives is some function of its operands."""
     if number.op == "builtin":
         name, operands = number.detail.name, number.args
-    if name in (*_COMMUTES, "fmin", "fmax"):
+    if name in (*COMMUTES, "fmin", "fmax"):
         operands = [minimum(*operands[:2]), maximum(*operands[:2]), *operands[2:]]
     payload = unknown(f"?NaN of {name} {len(operands)}", 0, (1 << w) - 1, *operands)
     nan = payload & 1 << w - 1 | _float(float("inf"), w) | maximum(wrap(payload, FRACTION_BITS[w]), 1)
@@ -275,7 +275,7 @@ _FLOAT: dict[str, Entry] = {
     "unpack_half_2x16_split_x": lambda w, a: lane("f2f32", 16, 32, wrap(a, 16)),
     "unpack_half_2x16_split_y": lambda w, a: lane("f2f32", 16, 32, a >> 16),
 }
-_COMMUTES = ("fadd", "fmul", "ffma")
+COMMUTES = ("fadd", "fmul", "ffma")
 
 
 def lane(name: str, bits: int, result_bits: int, *operands: Formula) -> Formula:
@@ -284,7 +284,7 @@ def lane(name: str, bits: int, result_bits: int, *operands: Formula) -> Formula:
         return wrap(entry(bits, *operands), result_bits)
     if name.startswith("i2f") and not operands[0].high >> bits - 1:
         name = f"u{name[1:]}"
-    if name in _COMMUTES and operands[1].number < operands[0].number:
+    if name in COMMUTES and operands[1].number < operands[0].number:
         operands = (operands[1], operands[0], *operands[2:])
     return builtin(name, bits, result_bits, *operands)
 

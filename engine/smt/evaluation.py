@@ -9,7 +9,7 @@ from typing import Any, cast
 from nirsat.engine.interpreter.alu import lanewise
 from nirsat.engine.smt.formulas import Formula, below
 
-_OPERATIONS: dict[str, Callable[..., int]] = {
+OPERATIONS: dict[str, Callable[..., int]] = {
     "*": operator.mul,
     "/": operator.floordiv,
     "%": operator.mod,
@@ -66,7 +66,7 @@ class Model:
             return int(args[0] % (1 << detail))
         if op == "builtin":
             return lanewise(detail.name, detail.bits)(*args)
-        return _OPERATIONS[op](*args)
+        return OPERATIONS[op](*args)
 
 
 def compiled(unknowns: Sequence[Formula], *formulas: Formula) -> Callable[..., Any]:
@@ -88,9 +88,7 @@ def compiled(unknowns: Sequence[Formula], *formulas: Formula) -> Callable[..., A
         elif part.op in _INFIX:
             lines.append(f"n{part.number} = {f' {_INFIX[part.op]} '.join(args)}")
         elif part.op != "unknown":
-            scope[f"f{part.number}"] = _OPERATIONS.get(part.op) or lanewise(
-                part.detail.name, part.detail.bits
-            )
+            scope[f"f{part.number}"] = OPERATIONS.get(part.op) or lanewise(part.detail.name, part.detail.bits)
             lines.append(f"n{part.number} = f{part.number}({', '.join(args)})")
     parameters = ", ".join(f"n{unknown.number}" for unknown in unknowns)
     results = ", ".join(f"n{formula.number}" for formula in formulas)

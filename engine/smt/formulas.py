@@ -111,7 +111,7 @@ class Formula:
 Operand: TypeAlias = Formula | int
 
 _table: dict[object, Formula] = {}
-_reduced: dict[tuple[Formula, int], Formula] = {}
+_normal_forms: dict[tuple[Formula, int], Formula] = {}
 
 
 def make(op: str, args: tuple[Formula, ...], detail: Any, low: int, high: int) -> Formula:
@@ -140,7 +140,7 @@ FALSE, TRUE = lift(0), lift(1)
 def forget() -> None:
     """Drops all formulas, so that the text of a query does not depend on what was proved before it."""
     _table.clear()
-    _reduced.clear()
+    _normal_forms.clear()
     _table.update({0: FALSE, 1: TRUE})
 
 
@@ -264,9 +264,9 @@ def is_one_bit(formula: Formula) -> bool:
 def _reduce_under(formula: Formula, mask: Formula) -> Formula:
     """A simpler number with the same bits under a low mask."""
     bits = mask.high.bit_length()
-    constant, terms = parts(_reduce(formula, bits))
+    constant, terms = parts(reduced(formula, bits))
     bare = ((t.args[0] if t.op == "&" and t.args[1] is mask else t, factor) for t, factor in terms)
-    constant, terms = parts(_reduce(sum_of(bare, constant), bits))
+    constant, terms = parts(reduced(sum_of(bare, constant), bits))
     return sum_of(((term, factor) for term, factor in terms if term is not mask.args[0]), constant)
 
 
@@ -274,27 +274,29 @@ def wrap(formula: Formula, bits: int) -> Formula:
     """The number modulo 2^bits."""
     if formula.low >= 0 and not formula.high >> bits:
         return formula
-    formula = _reduce(formula, bits)
+    formula = reduced(formula, bits)
     if formula.low >> bits == formula.high >> bits:
         return formula - (formula.low >> bits << bits)
     return make("wrap", (formula,), bits, 0, (1 << bits) - 1)
 
 
-def _reduce(formula: Formula, bits: int) -> Formula:
+def reduced(formula: Formula, bits: int) -> Formula:
     """A polynomial in normal form that equals the formula modulo 2^bits."""
     if formula.op not in ("wrap", "sum", "*", "<<"):
         return formula
-    if (formula, bits) not in _reduced:
-        _reduced[formula, bits] = _expanded(formula, bits)
-    return _reduced[formula, bits]
+    if (formula, bits) not in _normal_forms:
+        _normal_forms[formula, bits] = _expanded(formula, bits)
+    return _normal_forms[formula, bits]
 
 
 def _expanded(formula: Formula, bits: int) -> Formula:
     if formula.op == "wrap":
-        return _reduce(formula.args[0], bits) if formula.detail >= bits else formula
+        return reduced(formula.args[0], bits) if formula.detail >= bits else formula
     if formula.op == "sum":
         constant, terms = parts(formula)
-        result = sum_of(((_reduce(term, bits), factor) for term, factor in terms), constant)
+        # A factor that ends in zeros leaves so many fewer bits of its term to matter.
+        needed = ((term, factor, bits - (factor & -factor).bit_length() + 1) for term, factor in terms)
+        result = sum_of(((reduced(term, k), factor) for term, factor, k in needed if k > 0), constant)
     elif formula.op == "<<":
         result = sum_of((term << formula.args[1], factor) for term, factor in _terms(formula.args[0], bits))
     else:
@@ -310,7 +312,7 @@ def _expanded(formula: Formula, bits: int) -> Formula:
 
 
 def _terms(formula: Formula, bits: int) -> list[tuple[Formula, int]]:
-    constant, terms = parts(_reduce(formula, bits))
+    constant, terms = parts(reduced(formula, bits))
     return [*terms, (TRUE, constant)] if constant else [*terms]
 
 

@@ -50,11 +50,15 @@ _impossible: set[bytes] = set()  # digests of queries; many rules ask the same
 
 
 class Solver:
-    """`effort` multiplies the steps that a query may take."""
+    """`effort` multiplies the steps that a query may take.
 
-    def __init__(self, effort: float) -> None:
+    Unless it `remembers` what other solvers have shown, its count of steps depends on its own queries alone.
+    """
+
+    def __init__(self, effort: float, *, remembers: bool = True) -> None:
         self.effort = effort
-        self._answers: dict[tuple[Formula, bool], Answer] = {}
+        self._impossible = _impossible if remembers else set()
+        self._answers: dict[tuple[Formula, bool, float], Answer] = {}
         self._last_way: _Way | None = None
         self._ran_out = 0  # queries; if the others only had false models, more steps will not help
         self.steps = 0  # that z3 has taken for this rule so far
@@ -80,9 +84,9 @@ class Solver:
 
     def solve(self, conditions: Sequence[Formula], *, quick: bool = False) -> Answer:
         whole = every(*conditions)
-        if (whole, quick) not in self._answers:
-            self._answers[whole, quick] = self._solve(whole, quick)
-        return self._answers[whole, quick]
+        if (key := (whole, quick, self.effort)) not in self._answers:
+            self._answers[key] = self._solve(whole, quick)
+        return self._answers[key]
 
     def _solve(self, whole: Formula, quick: bool) -> Answer:
         if any(width(part)[0] > _MAX_WIDTH for part in below(whole)):
@@ -157,7 +161,7 @@ class Solver:
 
     def check(self, encoding: Encoding, steps: int) -> dict[Formula, int] | Literal["impossible", "unknown"]:
         digest = hashlib.sha256(encoding.text.encode()).digest()
-        if digest in _impossible:
+        if digest in self._impossible:
             return "impossible"
         if encoding.logic == "QF_BV" and steps == QUICK_STEPS:
             solver = self._bit_blaster.solver()
@@ -177,7 +181,7 @@ class Solver:
                 self._context.interrupt()
         self.steps = solver.statistics().get_key_value("rlimit count")
         if verdict == z3.unsat:
-            _impossible.add(digest)
+            self._impossible.add(digest)
             return "impossible"
         if verdict != z3.sat:
             self._ran_out += 1

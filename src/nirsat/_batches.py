@@ -16,6 +16,7 @@ from nirsat._checking import compared
 from nirsat._setup import Settings, Setup, reading_of, several
 from nirsat._shader import Shader
 from nirsat.engine.check.comparisons import Comparison
+from nirsat.engine.check.report import Rigour
 from nirsat.engine.egraph.backend import skip_python_frontend
 from nirsat.engine.support.errors import NirsatError
 from nirsat.engine.support.files import is_stream
@@ -35,8 +36,7 @@ class Terms:
 
     settings: Settings
     of_b: Settings
-    inputs: int
-    seed: int
+    rigour: Rigour
 
     def __post_init__(self) -> None:
         # Their errors are not those of one file.
@@ -44,7 +44,7 @@ class Terms:
         reading_of(self.of_b)
 
     def judge(self, comparison: Comparison, a: Shader, b: Shader) -> None:
-        report, warnings = compared(a, b, self.settings, self.of_b, self.inputs, self.seed, "interpreter")
+        report, warnings = compared(a, b, self.settings, self.of_b, self.rigour, "interpreter")
         comparison.verdict, comparison.reason = report.verdict, report.reason
         comparison.report, comparison.warnings = report, warnings
 

@@ -10,7 +10,7 @@ from nirsat._layout_trials import under_open_layouts
 from nirsat._setup import Settings, Setup, reading_of
 from nirsat._shader import Shader, ShaderLike, input_of, prepare, settings_for
 from nirsat._warnings import issue_warnings
-from nirsat.engine.check.report import DEFAULT_INPUTS, Report
+from nirsat.engine.check.report import DEFAULT_INPUTS, Report, Requirement, Rigour
 from nirsat.engine.ir.freedoms import EXACT
 from nirsat.engine.ir.open_layouts import OpenLayouts
 from nirsat.engine.ir.program import Program
@@ -25,20 +25,22 @@ def check(
     *,
     inputs: int = DEFAULT_INPUTS,
     seed: int = 0,
+    effort: float = 1,
+    require: Requirement = "tested",
     on: str = "interpreter",
     **settings: Unpack[Settings],
 ) -> Report:
-    """Tests that `b`, or else the lowering of `a`, does what `a` does wherever `a` is defined.
+    """Tests, and proves if it can, that `b`, or else the lowering of `a`, does what `a` does wherever `a` is defined.
 
     With a device for `on`, the lowering of `b` or `a` runs there, and `a` in the interpreter.
     """
-    report, warnings = compared(a, b, for_device(on, settings), {}, inputs, seed, on)
+    report, warnings = compared(a, b, for_device(on, settings), {}, Rigour(inputs, seed, effort, require), on)
     issue_warnings(warnings)
     return report
 
 
 def compared(
-    a: ShaderLike, b: ShaderLike | None, settings: Settings, of_b: Settings, inputs: int, seed: int, on: str
+    a: ShaderLike, b: ShaderLike | None, settings: Settings, of_b: Settings, rigour: Rigour, on: str
 ) -> tuple[Report, list[str]]:
     """With the warnings from reading and lowering."""
     warnings: list[str] = []
@@ -49,23 +51,22 @@ def compared(
         setup, first, second = pair(
             a, b, settings | {"layout": f"{layout},{for_a}"}, of_b | {"layout": f"{own},{for_b}"}
         )
-        report = checked(setup, first, second, inputs, seed, on)
+        report = checked(setup, first, second, rigour, on)
         warnings[:] = first.warnings + (second.warnings if second else [])
         return report
 
     try:
-        return trial("", ""), warnings
+        return rigour.applied(trial("", "")), warnings
     except OpenLayouts as refusal:
         if b is None or on != "interpreter":
             raise
-        return under_open_layouts(trial, refusal), warnings
+        return rigour.applied(under_open_layouts(trial, refusal)), warnings
 
 
-def checked(
-    setup: Setup, a: Program, b: Program | None, inputs: int, seed: int, on: str = "interpreter"
-) -> Report:
+def checked(setup: Setup, a: Program, b: Program | None, rigour: Rigour, on: str = "interpreter") -> Report:
     from nirsat.engine.check.refinement import check_lowering, check_refinement
 
+    inputs, seed, effort = rigour.inputs, rigour.seed, rigour.effort
     if on != "interpreter":
         from nirsat.engine.check.on_device import check_device
 
@@ -78,10 +79,12 @@ def checked(
         return check_device(a, setup.library, dispatch, subgroup_size=size, inputs=inputs, seed=seed)
     if b is None:
         lowered = setup.lowerer.lower(a).program
-        report = check_lowering(a, lowered, setup.lowerer, inputs=inputs, seed=seed)
+        report = check_lowering(a, lowered, setup.lowerer, inputs=inputs, seed=seed, effort=effort)
         a.warnings = lowered.warnings  # they may say that a rule was left out, and so not tested
         return report
-    return check_refinement(a, b, setup.library, inputs=inputs, seed=seed, floats=setup.options.floats)
+    return check_refinement(
+        a, b, setup.library, inputs=inputs, seed=seed, floats=setup.options.floats, effort=effort
+    )
 
 
 def require_exact_floats(setup: Setup, tested: str) -> None:

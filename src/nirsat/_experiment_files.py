@@ -26,7 +26,7 @@ _KEYS = {
     **dict.fromkeys(("passes", "orders", "leave_out", "rules", "without"), _TEXTS),
     **dict.fromkeys(("search", "target", "floats", "extract"), _TEXT),
     **dict.fromkeys(("runs", "width", "seed", "inputs", "budget"), _NUMBER),
-    "timeout": "a number",
+    **dict.fromkeys(("timeout", "effort"), "a number"),
     "optimise": "true or false",
     "parameters": "a table of values",
     "sweep": "a table of lists",

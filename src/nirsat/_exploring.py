@@ -31,6 +31,7 @@ def explore(
     sweep: Mapping[str, Iterable[int | str]] | None = None,
     seed: int | None = None,
     inputs: int | None = None,
+    effort: float | None = None,
     timeout: float | None = None,
     jobs: int | None = None,
     cluster: str | None = None,
@@ -47,7 +48,7 @@ def explore(
     given = {
         "search": search, "runs": runs, "width": width, "orders": orders, "leave_out": leave_out,
         "sweep": sweep, "seed": seed, "inputs": inputs, "timeout": timeout, "jobs": jobs, "cluster": cluster,
-        "restart": restart, **settings,
+        "effort": effort, "restart": restart, **settings,
     }  # fmt: skip
     folder = None if output is None else Path(output)
     experiment, means = plan(shaders, given, folder)

@@ -14,7 +14,7 @@ from typing import Protocol, cast
 from nirsat._checking import compared
 from nirsat._setup import Settings, Setup, parameter_texts, several, steps_of
 from nirsat._shader import parse
-from nirsat.engine.check.report import DEFAULT_INPUTS, Report
+from nirsat.engine.check.report import DEFAULT_INPUTS, Report, Rigour
 from nirsat.engine.egraph.backend import is_panic
 from nirsat.engine.ir.freedoms import EXACT
 from nirsat.engine.lower.rounds import Lowering
@@ -148,7 +148,7 @@ class WrongTool(_Checked):
         after = self.command.transform(before, self.form.ending)
         a = parse(before, self._file(), **settings)
         b = parse(after, f"the result of {self.command.name}", **settings)
-        return compared(a, b, settings, {}, inputs, self.seed, "interpreter")[0]
+        return compared(a, b, settings, {}, Rigour(inputs, self.seed), "interpreter")[0]
 
     def _file(self) -> str:
         name = self.form.name

@@ -16,7 +16,7 @@ from nirsat._shader import opened
 from nirsat._warnings import issue_warnings
 from nirsat.engine.check.comparisons import Step
 from nirsat.engine.check.omissions import other_binding, unstated_layout
-from nirsat.engine.check.report import DEFAULT_INPUTS
+from nirsat.engine.check.report import DEFAULT_INPUTS, Requirement, Rigour
 from nirsat.engine.ir.layout import parse_layouts
 from nirsat.engine.read.inputs import Input
 from nirsat.engine.read.text.dumps import Dump, History, histories
@@ -35,11 +35,15 @@ def check_log(
     *,
     inputs: int = DEFAULT_INPUTS,
     seed: int = 0,
+    effort: float = 1,
+    require: Requirement = "tested",
     jobs: int | None = 1,
     **settings: Unpack[Settings],
 ) -> list[Step]:
     """Checks each dump in a driver's log against the one before it of the same shader, in the log's order."""
-    steps = list(steps_of_log(Path(path), Terms(settings, {}, inputs, seed), jobs)[1])
+    steps = list(
+        steps_of_log(Path(path), Terms(settings, {}, Rigour(inputs, seed, effort, require)), jobs)[1]
+    )
     issue_warnings(warning for step in steps for warning in step.warnings)
     return steps
 

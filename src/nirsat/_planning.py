@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 from nirsat._experiment_files import read_experiment
 from nirsat._setup import Settings, Setup, guard_outputs, reading_of, several, steps_of
 from nirsat._shader import Shader, ShaderLike, input_of, listed_shaders, settings_for
+from nirsat.engine.check.report import Rigour
 from nirsat.engine.egraph.exact import require_solver
 from nirsat.engine.explore.experiment import (
     LEAVABLE,
@@ -92,6 +93,7 @@ def _method(given: dict[str, Any], sweeps: bool) -> Method:
     passes = steps_of(given.pop("passes", () if asks_for_more else DEFAULT_PASSES))
     given.setdefault("search", "beam" if "width" in given else "random" if "runs" in given else "all")
     method = Method(passes, orders=orders, leave_out=leave_out, **given)
+    Rigour(effort=method.effort)
     _require_among("search", method.search, SEARCHES)
     for kind in leave_out:
         _require_among("what is left out", kind, LEAVABLE)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from nirsat._proof_tasks import chosen_tasks, shipped_tasks
 from nirsat._setup import parameter_texts, several
+from nirsat.engine.cases.limits import MAX_EFFORT
 from nirsat.engine.prove.report import Proof
 from nirsat.engine.prove.task import Task
 from nirsat.engine.prove.verdicts import known_proof, proof_of
@@ -21,7 +22,6 @@ from nirsat.engine.support.workers import available_cores, in_workers
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
-MAX_EFFORT = 500
 _RULES_PER_JOB = 100  # fewer do not repay starting a process
 
 

@@ -12,7 +12,7 @@ from nirsat._setup import Settings
 from nirsat._shader import Shader, ShaderLike, input_of, listed_shaders, parse, settings_for
 from nirsat._warnings import issue_warnings
 from nirsat.engine.check.comparisons import ToolRun
-from nirsat.engine.check.report import DEFAULT_INPUTS
+from nirsat.engine.check.report import DEFAULT_INPUTS, Requirement, Rigour
 from nirsat.engine.read.inputs import Input
 from nirsat.engine.support.commands import DEFAULT_SECONDS, Command, CommandFailed
 from nirsat.engine.support.errors import NirsatError
@@ -27,6 +27,8 @@ def check_against(
     *,
     inputs: int = DEFAULT_INPUTS,
     seed: int = 0,
+    effort: float = 1,
+    require: Requirement = "tested",
     timeout: float = DEFAULT_SECONDS,
     jobs: int | None = 1,
     **settings: Unpack[Settings],
@@ -36,7 +38,14 @@ def check_against(
     A shader that cannot be read, or on which the command fails, has that for its verdict.
     """
     listed = listed_shaders(shaders)
-    runs = list(tool_runs(listed, Command(command, timeout), Terms(settings, {}, inputs, seed), jobs))
+    runs = list(
+        tool_runs(
+            listed,
+            Command(command, timeout),
+            Terms(settings, {}, Rigour(inputs, seed, effort, require)),
+            jobs,
+        )
+    )
     issue_warnings(warning for run in runs for warning in run.warnings)
     return runs
 

@@ -133,6 +133,7 @@ def assert_equivalent(
     *,
     inputs: int = _INPUTS,
     seed: int = 0,
+    effort: float = 0,
     **settings: Unpack[Settings],
 ) -> Report:
     """Fails unless `nirsat.check` says yes. Under `@given`, an undecided example is discarded."""
@@ -141,9 +142,9 @@ def assert_equivalent(
     is_unusual = may_discard and b is None and isinstance(a, _Printed) and a.is_unusual
     try:
         if isinstance(a, _Printed) and b is None:
-            report = _checked_once(a, inputs, seed, settings)
+            report = _checked_once(a, inputs, seed, effort, settings)
         else:
-            report = check(a, b, inputs=inputs, seed=seed, **settings)
+            report = check(a, b, inputs=inputs, seed=seed, effort=effort, **settings)
     except NirsatError:
         if is_unusual:  # no target need have every operation
             reject()
@@ -162,14 +163,14 @@ def assert_equivalent(
 _reports: dict[tuple[object, ...], Report] = {}
 
 
-def _checked_once(program: _Printed, inputs: int, seed: int, settings: Settings) -> Report:
+def _checked_once(program: _Printed, inputs: int, seed: int, effort: float, settings: Settings) -> Report:
     """While Hypothesis shrinks, most of its draws give a program that it has had before."""
     setup = Setup(**settings_for(program, settings))  # its lowerer is another once a rule file has changed
-    key = program._text, setup.lowerer, repr(setup.reading), inputs, seed
+    key = program._text, setup.lowerer, repr(setup.reading), inputs, seed, effort
     if key not in _reports:
         if len(_reports) >= _REMEMBERED:
             del _reports[next(iter(_reports))]
-        _reports[key] = check(program, inputs=inputs, seed=seed, **settings)
+        _reports[key] = check(program, inputs=inputs, seed=seed, effort=effort, **settings)
     return deepcopy(_reports[key])
 
 

@@ -80,7 +80,7 @@ def test_the_first_change_is_named_and_replays():
     write_log(*(named(dump, "sum") for dump in dumps))
     result = check("check", "--log", "log.txt", "--inputs", "10", "-j1", "--shader", "compute")
     *_, first, summary = result.stdout.splitlines()
-    assert (result.exit_code, summary) == (1, "4 steps: 2 no, 1 undecided, 1 yes")
+    assert (result.exit_code, summary) == (1, "4 steps: 2 no, 1 undecided, 1 yes (1 proved)")
     assert first.startswith("the first pass that changes behaviour: pass_3 (compute shader sum, lines ")
     assert first.endswith("; 1 step before it could not be judged")
     assert "\n        32 %3 = iadd %1\n" in result.stdout  # the line that its number in the log leads to

@@ -153,8 +153,12 @@ class _Teller:
         else:
             unchanged = sum(comparison.unchanged for comparison in self.comparisons)
             counts = [f"{verdicts[verdict]} {verdict}" for verdict in _STATUSES if verdicts[verdict]]
+            proved = sum(bool(each.report and each.report.proved) for each in self.comparisons)
+            asides = [
+                f"{count} {what}" for what, count in (("proved", proved), ("unchanged", unchanged)) if count
+            ]
             summary = f"{_counted(len(self.comparisons), item)}: {', '.join(counts)}"
-            click.echo("\n".join([*findings, summary + f" ({unchanged} unchanged)" * bool(unchanged)]))
+            click.echo("\n".join([*findings, summary + f" ({', '.join(asides)})" * bool(asides)]))
         return next(status for verdict, status in _STATUSES.items() if verdicts[verdict])
 
 

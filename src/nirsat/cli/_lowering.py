@@ -147,7 +147,7 @@ def _passes_check(
     """A result that is only undecided is still written."""
     from nirsat.engine.check.refinement import check_lowering
 
-    found = check_lowering(source, lowered, setup.lowerer)
+    found = check_lowering(source, lowered, setup.lowerer, effort=1)
     saved = save_difference(found, file)
     outcome.status, outcome.report["check"] = STATUSES[found.verdict], as_data(found, saved)
     if outcome.status == NO:

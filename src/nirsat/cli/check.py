@@ -26,7 +26,7 @@ from nirsat.cli._options import (
     rule_options,
 )
 from nirsat.cli._verdicts import STATUSES, as_data, described, replay_options, save_difference
-from nirsat.engine.check.report import DEFAULT_INPUTS
+from nirsat.engine.check.report import DEFAULT_INPUTS, REQUIREMENTS, Requirement, Rigour
 from nirsat.engine.support.commands import DEFAULT_SECONDS, Command
 
 
@@ -47,6 +47,12 @@ from nirsat.engine.support.commands import DEFAULT_SECONDS, Command
 @click.option("--inputs", type=click.IntRange(min=1), default=DEFAULT_INPUTS, help="How many inputs to try.")
 @click.option("--seed", type=int, default=0, help="Try other inputs.")
 @click.option(
+    "--effort", type=float, default=1, metavar="FACTOR", help="Scale the solver's budget. 0: only test."
+)
+@click.option(
+    "--require", type=click.Choice(REQUIREMENTS), default="tested", help="A yes that is less exits with 3."
+)
+@click.option(
     "--save", type=FILE, metavar="FILE", help="Where a difference goes. Default: <stem of A>.case.json"
 )
 @rule_options
@@ -65,17 +71,20 @@ def command(
     on: str,
     inputs: int,
     seed: int,
+    effort: float,
+    require: Requirement,
     save: Path | None,
     as_json: bool,
     **given: Any,
 ) -> None:
-    """Test that B does what A does wherever A is defined. Without B, test A's lowering."""
+    """Test or prove that B does what A does wherever A is defined. Without B, A's lowering."""
     refuse_misplaced_options()
     own = _for_each_file({name: given.pop(name) for name in PER_FILE}, len(files) if against is None else 2)
     settings = cast(Settings, given)
     guard_outputs([save, junit], files + lowered, settings)
+    rigour = Rigour(inputs, seed, effort, require)
     if log or against is not None:
-        terms, outputs = Terms(settings | own[0], own[-1], inputs, seed), Outputs(as_json, junit, save)
+        terms, outputs = Terms(settings | own[0], own[-1], rigour), Outputs(as_json, junit, save)
         if against is not None:
             sys.exit(report_on_tool(files, Command(against, timeout), terms, jobs, outputs))
         sys.exit(report_on_log(files[0], terms, jobs, outputs))
@@ -90,11 +99,12 @@ def command(
         stages = files if is_alike else [read(x, **settings | o) for x, o in zip(files, own, strict=True)]
         settings |= own[0] if is_alike else {}
         report, warnings = linked(stages, lowered, inputs, seed, settings)
+        report = rigour.applied(report)
     elif lowered or files[2:]:
         raise click.UsageError(f"{'--lowered needs' if lowered else 'more than two files need'} --link")
     else:
         second = files[1] if files[1:] else None
-        report, warnings = compared(files[0], second, settings | own[0], own[-1], inputs, seed, on)
+        report, warnings = compared(files[0], second, settings | own[0], own[-1], rigour, on)
     warn(warnings)
     saved = save_difference(report, files[0], save)
     if as_json:
