@@ -91,7 +91,7 @@ def main(extract: str, check: bool, picture: Path | None) -> None:
         click.echo(f"| {name} | {' | '.join(cells)} |")
     whole = totals["all"]
     bounded = {
-        "instructions from NIR over Mesa's with code motion": (share(whole, "nir", "gcm_instrs"), 0.97),
+        "instructions from NIR over Mesa's with code motion": (share(whole, "nir", "gcm_instrs"), 0.9),
         "programs longer than Mesa's": (whole["longer"], 0),
         "ifs of cl-generic over Mesa's": (share(totals["cl-generic"], "nir_ifs", "opt_ifs"), 0.7),
         "instructions from SPIR-V over Mesa's": (share(whole, "spv", "opt_instrs"), 1.05),

@@ -39,6 +39,9 @@ class Saturation:
     seconds: float = 0  # inside egglog, from loading to the last iteration
     matches: Counter[str] = field(default_factory=Counter)
     facts: set[str] = field(default_factory=set)  # those that found something, if one of the user's ran
+    used_bits: list[tuple[Rule, int, int]] = field(
+        default_factory=list
+    )  # what such a fact found, on which line
     building: list[dict[Rule, int]] = field(default_factory=list)  # by iteration: the most that a rule added
     unsettled: list[Rule] = field(default_factory=list)  # a user's facts that kept tightening a bound
 

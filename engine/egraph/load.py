@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
 from nirsat.engine.egraph import schema
@@ -15,7 +15,7 @@ from nirsat.engine.ir.ops import AS_OPERAND, COUNTER, EITHER, NO_OPERAND, PURE, 
 from nirsat.engine.ir.program import CONST, DEREF, PHI, TEX, Block, If, Instr, Kind, nodes
 from nirsat.engine.ir.textures import hidden_from_rules
 from nirsat.engine.passes.counters import counters
-from nirsat.engine.passes.floating import pinned, postorder
+from nirsat.engine.passes.floating import operands_of_skeleton, pinned, postorder
 
 
 class Loaded:
@@ -43,6 +43,8 @@ class Loaded:
         self._phis(asks)
         if "freedoms" in asks:
             self._freedoms()
+        if "use_count" in asks:
+            self._count_uses()
 
     @property
     def used(self) -> set[str]:
@@ -226,6 +228,12 @@ class Loaded:
             EITHER, (number, phi.bits, phi.components, *halves, number)
         )  # the index keeps phis of equal sources apart
         return number
+
+    def _count_uses(self) -> None:
+        operands = (src for instr in self.instrs if instr not in self.pinned for src in instr.srcs)
+        for instr, count in Counter([*operands, *operands_of_skeleton(self.contents.body)]).items():
+            if instr in self._leaves or (instr in self.nodes and instr.kind is not DEREF):
+                self._row("<uses>", (self.numbers[instr], count))
 
     def seed_pointers(self, explained: Collection[str]) -> None:
         """A pointer may be in any memory, unless facts about its operation say where it is."""

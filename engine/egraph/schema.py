@@ -188,6 +188,7 @@ _OTHER_INPUTS = {
     ),
     "<leaf>": ("id w n", "(let e (Value id)) (union e (Result (Site id) w n)) " + add_shape("e", "w n")),
     "<freedoms>": ("id mask", add_row("Freedoms (Value id) id mask")),
+    "<uses>": ("id count", "(set (use_count (Value id)) count)"),
     "<seed>": ("id modes", "(set (points_to (Value id)) modes)"),
 }
 LOADERS = {kind: f"{_input(kind, names.split())} ({does})" for kind, (names, does) in _OTHER_INPUTS.items()}

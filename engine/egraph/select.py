@@ -140,7 +140,7 @@ class _Closure:
 
     def _take(self, candidate: Candidate) -> None:
         chosen, shown = self.chosen, candidate.makes
-        (chosen.facts if candidate.rule.kind == "fact" else chosen.rewrites).append(candidate)
+        (chosen.facts if candidate.rule.analysis else chosen.rewrites).append(candidate)
         if not candidate.compiled.asks <= chosen.asks:
             self._ask(candidate.compiled.asks - chosen.asks)
         if candidate.rule not in self.followers:

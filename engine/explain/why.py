@@ -18,6 +18,7 @@ from nirsat.engine.explain.recorder import Firing
 from nirsat.engine.explain.wording import counted, line_of, number_text
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.library import Library
+from nirsat.engine.language.unparse import unparse
 from nirsat.engine.support.errors import unknown
 
 _NEAREST = 3  # misses that are shown
@@ -91,6 +92,8 @@ def rules_named(name: str, library: Library) -> list[Rule]:
 
 def why(rule: Rule, history: History, line: int | None, limit: int | None) -> Why:
     """`history` must be thorough. Without a `limit`, misses are shown even if the rule fired elsewhere."""
+    if rule.operand:
+        return _of_used_bits(rule, history, line, limit)
     firings = [
         (graph, firing)
         for graph in history.graphs
@@ -120,6 +123,29 @@ def why(rule: Rule, history: History, line: int | None, limit: int | None) -> Wh
             notes.append(absent(rule, history, line))
     used = 0 if rule.kind == "fact" else sum(found in ("extracted", "rewritten") for found in standings)
     return Why(rule.name, line_of(rule.place), history.source.source.name, len(firings), used, shown, notes)
+
+
+def _of_used_bits(fact: Rule, history: History, line: int | None, limit: int | None) -> Why:
+    """Such a fact is worked out on the program, and not in a graph."""
+    sites = [
+        Site(
+            at,
+            _source(at, history),
+            graph.round.name,
+            "found",
+            unparse(fact.subject, fact.context),
+            None,
+            f"used is {bits:#x}",
+        )
+        for graph in history.graphs
+        for rule, at, bits in graph.round.saturation.used_bits
+        if rule is fact and line in (None, at)
+    ]
+    sites = list(dict.fromkeys(sites))
+    notes = [] if sites else ["It rules out no bit, or no rule that asks for used could match."]
+    return Why(
+        fact.name, line_of(fact.place), history.source.source.name, len(sites), 0, sites[:limit], notes
+    )
 
 
 def _best_firings(rule: Rule, graph: Graph) -> list[Firing]:

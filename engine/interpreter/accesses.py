@@ -22,7 +22,7 @@ def _memory(site: Site) -> int:
 
 
 def _spaces(machine: Machine, site: Site) -> Callable[[int, int], Space]:
-    if site.number("padded"):
+    if site.number("padded") or (machine.has_whole_words and (site.bits or site.width(0)[0]) == 32):
         return lambda memory, buffer: PaddedSpace(machine.space(memory, buffer))
     return machine.space
 

@@ -53,6 +53,7 @@ class Interpreter:
         self.library, self.tracer = library, tracer
         self._machine = tracer.machine if tracer else Machine()
         self._leads = True
+        self._machine.has_whole_words = bool(library.settings["whole_words"])
         compiler = ControlledCompiler if isinstance(tracer, Dependence) else Compiler
         self._compiled = compiler(
             program, library, self._machine, self.codecs, watched or Watched(), tracer

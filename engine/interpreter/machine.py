@@ -113,6 +113,7 @@ class Machine:
         self.notes_accesses = False
         self.is_in_step = False  # whether an atomic waits for its subgroup
         self.samples = Samples()  # may be shared with another program's machine
+        self.has_whole_words = False  # a 32-bit access may run past the end of its object
         self.reset()
 
     def reset(self) -> None:

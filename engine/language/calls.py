@@ -29,7 +29,17 @@ from nirsat.engine.language.values import (
 from nirsat.engine.support.errors import NirsatError, Place, unknown
 
 # The built-in functions, and how many arguments each takes.
-FUNCTIONS = {"min": 2, "max": 2, "bit_length": 1, "ones": 1, "u2u": 2, "i2i": 2, "exists": 1, "meaning": 1}
+FUNCTIONS = {
+    "min": 2,
+    "max": 2,
+    "bit_length": 1,
+    "ones": 1,
+    "u2u": 2,
+    "i2i": 2,
+    "exists": 1,
+    "used": 1,
+    "meaning": 1,
+}
 _MEMBER_RESULTS = {"base": Shape(64, 1), "offset": Shape(32, 1), "size": Shape(32, 1), "holds": Shape(1, 1)}
 
 
@@ -40,6 +50,7 @@ class Expanding(Protocol):
     state: State
     builder: Builder
     wanted: list[Term]
+    used: tuple[Term, Static] | None
 
     def expand(self, node: Syntax, scope: Scope) -> Value: ...
 
@@ -173,6 +184,12 @@ def _call_function(expander: Expanding, name: str, arguments: list[Value], place
             raise NirsatError("exists takes a pure operation, as in exists(iadd(a, b))", place)
         expander.wanted.append(subject)
         return 1
+    if name == "used":
+        if expander.used is None or subject is not expander.used[0]:
+            raise NirsatError(
+                "used is known of the pattern's root, and must be asked in the rule itself", place
+            )
+        return expander.used[1]
     if name == "meaning":
         return _unfold(expander, subject, place)
     if name in ("u2u", "i2i"):

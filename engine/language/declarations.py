@@ -78,6 +78,7 @@ class Rule:
     context: Context
     replaces: Rule | None  # the rule of this name in an earlier file
     assumes: Freedoms = frozenset()  # of each float operation that it matches
+    operand: Syntax | None = None  # of a fact about `used`, whose pattern is what follows `in`
 
     @cached_property
     def place(self) -> Place:
@@ -90,7 +91,7 @@ class Rule:
     @property
     def subject(self) -> Syntax:
         """The pattern proper."""
-        return self.pattern.parts[1].parts[0] if self.kind == "fact" else self.pattern
+        return self.pattern.parts[1].parts[0] if self.analysis else self.pattern
 
     @cached_property
     def mentions(self) -> frozenset[str]:
@@ -106,7 +107,7 @@ class Rule:
 
     @property
     def analysis(self) -> str | None:
-        return self.pattern.parts[0].text if self.kind == "fact" else None
+        return self.pattern.parts[0].text if self.kind == "fact" and not self.operand else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,7 +180,7 @@ class Declarations:
             return own
         if name in context.imports:
             return next((h for h in found if _is_named(h.context.source, context.imports[name])), None)
-        return None if context.source.shipped else found[0]
+        return None if context.source.shipped or name in self.ops else found[0]
 
     def own_helper(self, name: str, context: Context) -> Helper | None:
         return next((h for h in self.helpers.get(name, ()) if h.context.source is context.source), None)

@@ -29,6 +29,8 @@ MAX_DECLARATIONS = 20_000
 _COMPLETE = ("may_reach", "out_of_range", "io_component")  # to find nothing says something too
 _YIELDING = ("rules/ops/rare.rules", "rules/ops/textures.rules")  # these give way to a user's declarations
 
+_TAKEN_OVER = ("is_uniform", "use_count")  # analyses whose names a file may give to something of its own
+
 # What NIR text and the graph have beside the operations of the table.
 _RESERVED: tuple[str, ...] = ("load_const", "undefined", "phi", "swizzle")
 _RESERVED += ("Const", "Result", "Skip", "Yield", "Then", "If", "Loop", "Carry", "Next")
@@ -121,12 +123,21 @@ class _Reader:
         self._add_rule(cast(Literal["rule", "lower"], kind.text), once.present, rest, item, context)
 
     def fact(self, item: Syntax, context: Context) -> None:
-        subject = item.parts[2]
+        _, name, subject, user, *rest = item.parts
         if subject.kind != "call" or len(subject.parts[1].parts) != 1:
             raise NirsatError("a fact has the form analysis(pattern) = number", context.place(subject))
+        operand, is_backward = subject.parts[1].parts[0], subject.parts[0].text == "used"
+        if is_backward != user.present or (is_backward and operand.kind != "name"):
+            raise NirsatError(
+                "a fact about used, and no other, has the form used(a) in pattern = number",
+                context.place(subject),
+            )
+        if is_backward:
+            self._add_rule("fact", False, [name, user, *rest], item, context, operand)
+            return
         if subject.parts[0].text not in ANALYSES:
             raise unknown("analysis", subject.parts[0].text, ANALYSES, context.place(subject))
-        self._add_rule("fact", False, list(item.parts[1:]), item, context)
+        self._add_rule("fact", False, [name, subject, *rest], item, context)
 
     def example(self, item: Syntax, context: Context) -> None:
         name, given, result, stays, settings = item.parts
@@ -149,6 +160,7 @@ class _Reader:
         parts: list[Syntax],
         item: Syntax,
         context: Context,
+        operand: Syntax | None = None,
     ) -> None:
         name_node, pattern, result, clauses = parts
         name = context.text(name_node)
@@ -173,6 +185,7 @@ class _Reader:
             context,
             earlier,
             assumed_in(clauses, kind, context),
+            operand,
         )
 
     def _replaced(
@@ -297,10 +310,15 @@ class _Reader:
             self.into.rules = {
                 key: rule
                 for key, rule in rules.items()
-                if name not in rule.mentions or not rule.context.source.shipped
+                if not rule.context.source.shipped or name not in rule.context.callees(rule.node)
             }
         own_helper = self.into.own_helper(name, context)
-        if own_helper or name in self.into.ops or name in self.into.parameters or name in ANALYSES:
+        if (
+            own_helper
+            or name in self.into.ops
+            or name in self.into.parameters
+            or name in ANALYSES.keys() - _TAKEN_OVER
+        ):
             earlier = self.into.ops.get(name) or self.into.parameters.get(name)
             where = f", at {earlier.place}" if earlier else ""
             raise NirsatError(f"'{name}' is already defined{where}", context.place(node))

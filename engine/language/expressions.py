@@ -44,6 +44,9 @@ class Expander:
         self.builder = Builder(declarations.ops, state)
         self.matched: list[Term] = []  # only these can be asked about
         self.wanted: list[Term] = []  # by `exists`
+        self.used: tuple[Term, Static] | None = (
+            None  # the root, if the rule may ask which of its bits are used
+        )
         self._depth = self._work = 0
         self._extents = Extents()
 

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from nirsat.engine.ir.ops import ONE_WAY, ONE_WAY_DEREF, PHI_NOTES, RELAXED_FLOAT, Effect
+from nirsat.engine.ir.ops import ONE_WAY, ONE_WAY_DEREF, PHI_NOTES, RELAXED_FLOAT, USED_BITS, Effect
 from nirsat.engine.ir.program import Kind
+from nirsat.engine.language import used_bits
 from nirsat.engine.language.assumptions import require_floats
 from nirsat.engine.language.branches import statements_in_arms
 from nirsat.engine.language.declarations import Declarations, Rule
@@ -90,6 +91,8 @@ def _instantiate(rule: Rule, declarations: Declarations, state: State) -> Instan
     pattern = PatternReader(expander, scope).root(rule.subject)
     if isinstance(pattern, Var):
         raise NirsatError("a pattern must be an operation or a constant", scope.place(rule.subject))
+    if asks_for_used := used_bits.asks_for_used(rule, declarations):
+        used_bits.allow_asking(rule, pattern, expander)
     matched_domains = dict(state.domains)
     if rule.widths:
         if pattern.shape is None:
@@ -102,7 +105,12 @@ def _instantiate(rule: Rule, declarations: Declarations, state: State) -> Instan
     _refuse_engines_own(rule, pattern, declarations)
     if rule.assumes:
         require_floats(rule, pattern, declarations.ops)
-    result = (_fact if rule.analysis else replacement)(rule, pattern, expander, scope)
+    build = used_bits.with_operand_cleared if rule.operand else _fact if rule.analysis else replacement
+    result = build(rule, pattern, expander, scope)
+    if asks_for_used:
+        assert is_term(result)
+        pattern = used_bits.under_mask(pattern, rule)
+        result = result if rule.operand else used_bits.under_mask(result, rule)
     if len(expander.wanted) > sum(g.kind == "call" and g.parts[0].text == "exists" for g in rule.guards):
         raise NirsatError("exists(...) must stand alone, as one of the rule's guards", rule.place)
 
@@ -131,6 +139,8 @@ def _refuse_engines_own(rule: Rule, pattern: Term, declarations: Declarations) -
         if node.op in PHI_NOTES and not (rule.analysis and node is pattern):
             # Its operands may stem from an earlier trip of a loop than the values round it.
             raise NirsatError("only a fact can be about a phi, and only as its pattern's root", rule.place)
+        if node.op == USED_BITS and not rule.context.source.shipped:
+            raise NirsatError(f"{USED_BITS} is the engine's own; ask used(v) in a guard", rule.place)
         if node.op in (ONE_WAY, ONE_WAY_DEREF, RELAXED_FLOAT) and not is_statement:
             raise NirsatError(
                 f"{node.op} keeps two values apart, so only a statement's rule can look through it",

@@ -43,6 +43,7 @@ ANALYSES = {
     "zeros": Analysis("value", "|", "zero", "These bits are 0 in every component."),
     "is_constant": Analysis("value", "max", "zero", "Steers rewriting, and promises nothing."),
     "is_uniform": Analysis("value", "max", "zero", "Every invocation of the workgroup gets the same."),
+    "use_count": Analysis("value", "max", "zero", "Its users when the round began. It only steers, too."),
     "points_to": Analysis(
         "value", "|", None, "If it is a generic pointer, it points into these modes.", grows=True
     ),

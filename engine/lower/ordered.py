@@ -12,6 +12,7 @@ from nirsat.engine.lower.pass_lists import Pass, parse_passes
 from nirsat.engine.lower.relaxing import relax_once
 from nirsat.engine.lower.rounds import Rounds
 from nirsat.engine.lower.schedule import Schedule
+from nirsat.engine.lower.used_bits import UsedBits
 from nirsat.engine.passes.fingerprint import fingerprint
 from nirsat.engine.passes.floating import everything
 
@@ -19,8 +20,8 @@ MOST_REPEATS = 16  # of a group of passes
 
 
 class PassRunner:
-    def __init__(self, rounds: Rounds, schedule: Schedule) -> None:
-        self.rounds, self.schedule = rounds, schedule
+    def __init__(self, rounds: Rounds, schedule: Schedule, used_bits: UsedBits) -> None:
+        self.rounds, self.schedule, self.used_bits = rounds, schedule, used_bits
         self.lowering, self.library = rounds.lowering, rounds.saturator.library
 
     def run(self, passes: str) -> None:
@@ -56,6 +57,9 @@ class PassRunner:
             rules += (rule for rule in self.library.rules.values() if rule in lowering.addressing)
         if rules:
             self._force(step.text, rules)
+        self.used_bits.run(
+            self.rounds, [rule for rule in rules if rule in self.schedule.on_used_bits], forced=True
+        )
 
     def _needs_addresses(self, rules: Sequence[Rule]) -> bool:
         program, selector = self.lowering.program, self.rounds.saturator.selector

@@ -24,6 +24,7 @@ from nirsat.engine.lower.relaxing import relax
 from nirsat.engine.lower.rounds import Lowering, Round, Rounds
 from nirsat.engine.lower.runaways import rule_names
 from nirsat.engine.lower.schedule import make_schedule
+from nirsat.engine.lower.used_bits import UsedBits
 from nirsat.engine.passes.copying import copy_program
 from nirsat.engine.passes.table import Passes
 from nirsat.engine.support.errors import NirsatError
@@ -46,6 +47,7 @@ class Lowerer:
         self.saturator = Saturator(self.library)
         self.saturator.selector.without = options.without
         self.passes = Passes(self.library.ops, self._evaluate)
+        self.used_bits = UsedBits(self.library)
         self.only_rules = False  # True: no pass takes work from the rules, by folding or by promoting
         for step in options.passes or ():
             for name in sets_in(step):
@@ -97,6 +99,7 @@ class Lowerer:
         sparing.repeat(program, *folding, *_TIDYING)
         self._replace_branches(rounds, lambda: sparing.repeat(program, *folding, *_TIDYING))
         rounds.run("optimise", [schedule.optimise], optimising=True)
+        self.used_bits.run(rounds, [rule for rule in schedule.optimise if rule in schedule.on_used_bits])
         self.passes.repeat(program, *folding, *_TIDYING)
         return self._placed(lowering)
 
@@ -152,7 +155,7 @@ class Lowerer:
 
     def run_pass(self, lowering: Lowering, step: str) -> None:
         """One step of --passes."""
-        PassRunner(self._rounds(lowering), self.schedule).run(step)
+        PassRunner(self._rounds(lowering), self.schedule, self.used_bits).run(step)
 
     def finish(self, lowering: Lowering, source: Program) -> Lowering:
         """Does the lowering that passes have left undone, and places the values."""

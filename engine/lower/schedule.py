@@ -9,6 +9,7 @@ from functools import cached_property
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.declare import ruleset_of
 from nirsat.engine.language.library import Library, is_ruleset, shipped_sources
+from nirsat.engine.language.used_bits import asks_for_used
 from nirsat.engine.support.errors import unknown
 from nirsat.engine.target.description import Target
 
@@ -23,6 +24,7 @@ class Schedule:
     finishing: tuple[tuple[Rule, ...], ...]  # the stages that make any program legal, and do no more
     relax: tuple[Rule, ...] = ()  # those that assume something of floats. The other stages have none.
     branches: tuple[Rule, ...] = ()  # they optimise in a round of their own
+    on_used_bits: frozenset[Rule] = frozenset()  # those of all sets that ask for `used`
 
     @cached_property
     def users_operations(self) -> frozenset[str]:
@@ -98,6 +100,17 @@ def make_schedule(
     early = tuple(tuple(joined([name])) for name in target.early)
     branches = tuple(rule for rule in optimise if rule.is_about_branches)
     optimise = tuple(rule for rule in optimise if not rule.is_about_branches)
+    asking = frozenset(
+        rule for rules in sets.values() for rule in rules if asks_for_used(rule, library.declarations)
+    )
     return Schedule(
-        sets, early, lower, frozenset(tidy), optimise, (*needed, lower), relax=relax, branches=branches
+        sets,
+        early,
+        lower,
+        frozenset(tidy),
+        optimise,
+        (*needed, lower),
+        relax=relax,
+        branches=branches,
+        on_used_bits=asking,
     )

@@ -62,7 +62,7 @@ _EXACT: dict[str, Callable[[Deref], Formula]] = {
     "io_component": lambda deref: deref.component,
     "out_of_range": lambda deref: deref.absent,
 }
-KNOWN = frozenset({*_OF_LANES, *_OF_DEREFS, *_EXACT, "points_to", "is_constant", "is_uniform"})
+KNOWN = frozenset({*_OF_LANES, *_OF_DEREFS, *_EXACT, "points_to", "is_constant", "is_uniform", "use_count"})
 
 
 def finding(case: Case, name: str, subject: Vector | Deref, label: str, *, in_fact: bool) -> Formula:
@@ -78,6 +78,8 @@ def finding(case: Case, name: str, subject: Vector | Deref, label: str, *, in_fa
         return found
     if name == "is_constant":
         return case.number(f"?{label}", 0, 1)
+    if name == "use_count":
+        return case.number(label, 0, WORD)
     if name == "points_to":
         found = case.number(label, 0, ALL_MODES)
         case.assume(negated(lies_in(case, subject) & ~found))

@@ -33,6 +33,7 @@ class Target:
     address_bits: tuple[int, ...] = (32, 64)  # of the kernels that it takes
     sources: tuple[Source, ...] = ()
     written: tuple[tuple[Source, dict[str, Any]], ...] = ()  # each target.toml of the user's
+    with_set: tuple[tuple[str, Source], ...] = ()  # each NAME.toml, for when that optional set is on
     files: tuple[Path, ...] = field(default=(), repr=False, compare=False)  # all that it was read from
     early: tuple[str, ...] = ()
     lower: tuple[str, ...] = ()
@@ -113,8 +114,14 @@ def load_target(name: str, relative_to: Path = Path(), seen: tuple[Path, ...] = 
         message = f'this emitter needs the rules of its own target: write extends = "{emitter}"'
         raise NirsatError(message, place_of(source, "emitter"))
     rules = _rule_files(folder, shipped=name in shipped)
-    read = (*parent.files, folder / "target.toml", *rules)
-    own = replace(parent, name=name, sources=(*parent.sources, *rules.values()), files=read)
+    extras = {each: path for each in optional_sets() if (path := folder / f"{each}.toml").is_file()}
+    own = replace(
+        parent,
+        name=name,
+        sources=(*parent.sources, *rules.values()),
+        with_set=(*parent.with_set, *((each, read_source(path)) for each, path in extras.items())),
+        files=(*parent.files, folder / "target.toml", *rules, *extras.values()),
+    )
     if name not in shipped:
         own = replace(own, written=(*parent.written, (source, table)))
     for each in table.get("rules", ()):
@@ -126,8 +133,10 @@ def load_target(name: str, relative_to: Path = Path(), seen: tuple[Path, ...] = 
 
 def with_sets(target: Target, names: Iterable[str]) -> Target:
     """With these optional rule sets turned on."""
-    for table in map(entries_of, names):
-        target = _overlaid(with_sets(target, table.get("rules", ())), table)
+    for name in names:
+        target = _overlaid(with_sets(target, entries_of(name).get("rules", ())), entries_of(name))
+        for source in (source for each, source in target.with_set if each == name):
+            target = _overlaid(target, read_table(source))
     return target
 
 
@@ -151,7 +160,7 @@ def _overlaid(base: Target, table: dict[str, Any]) -> Target:
             for glob in table.get(key, ())
         ]
     immediates = {
-        op: {name: (low, high) for name, (low, high) in ranges.items()}
+        op: {**base.immediates.get(op, {}), **{name: (low, high) for name, (low, high) in ranges.items()}}
         for op, ranges in table.get("immediates", {}).items()
     }
     return replace(

@@ -133,10 +133,10 @@ class _Body:
         code, op, bits, srcs = self.code, instr.op, instr.bits, instr.srcs
         if op == "pack_64_2x32_split":
             return code.compute(64, "mov.b64", braced([code.held(code.values[src][0], 32) for src in srcs]))
-        if op == "unpack_64_2x32_split_y":
+        if op.startswith("unpack_64_2x32_split"):
             whole, low, high = code.held(code.values[srcs[0]][0], 64), code.register(32), code.register(32)
             code.write("mov.b64", braced([low, high]), whole)
-            return high
+            return high if op.endswith("y") else low
         shapes = (operand.shape for operand in self.ops[op].operands)
         operands = [code.operand(src, is_float=s.is_float) for src, s in zip(srcs, shapes, strict=True)]
         if op == "bcsel":

@@ -85,6 +85,8 @@ class Arithmetic:
             **dict.fromkeys(_PLAIN, self._plain),
             **dict.fromkeys(_HIGH_PRODUCTS, self._high_product),
             **{f"vec{count}": self._vector for count in COUNTS[1:]},
+            "pack_64_2x32_split": self._pair,
+            **{f"unpack_64_2x32_split_{half}": self._half for half in "xy"},
             "mov": self._copy,
             "swizzle": self._swizzle,
             "bcsel": self._select,
@@ -104,6 +106,18 @@ class Arithmetic:
         halves = self.module.declare("OpTypeStruct", half, half)
         product = self.module.compute(_HIGH_PRODUCTS[instr.op], halves, *map(self.values.get, instr.srcs))
         return Typed(self.module.compute("OpCompositeExtract", half, product, 1))
+
+    def _pair(self, instr: Instr) -> Typed:
+        halves = map(self.values.get, instr.srcs)
+        pair = self.module.compute("OpCompositeConstruct", self.module.type("uint", 32, 2), *halves)
+        return Typed(self.module.compute("OpBitcast", self.values.type_of(instr), pair))
+
+    def _half(self, instr: Instr) -> Typed:
+        pair = self.module.compute(
+            "OpBitcast", self.module.type("uint", 32, 2), self.values.get(instr.srcs[0])
+        )
+        half = "xy".index(instr.op[-1])
+        return Typed(self.module.compute("OpCompositeExtract", self.values.type_of(instr), pair, half))
 
     def _common_base(self, instr: Instr, sources: list[Instr]) -> Base:
         """An array cannot be cast, so a long vector is always of integers."""
