@@ -33,7 +33,15 @@ REPEATED = f"{','.join(PASSES[:3])},({','.join(PASSES[3:])})*"
 
 def study(folder: Path, every: int, jobs: int | None) -> bool:
     shaders = [nirsat.read(f"{stem}.nir", formats=options) for stem, options in [*programs(False)][::every]]
-    rows = nirsat.explore(shaders, folder, passes=PASSES, orders=[MESA, REPEATED], inputs=12, jobs=jobs)
+    rows = nirsat.explore(
+        shaders,
+        folder,
+        passes=PASSES,
+        orders=[MESA, REPEATED],
+        without=("forward", "vectorise"),
+        inputs=12,
+        jobs=jobs,
+    )
     method = Method(PASSES, orders=(split_passes(MESA), split_passes(REPEATED)))
     outcomes = findings.by_point(findings.outcomes_of(rows, method))[""]
     click.echo("| | order | instructions | executed | CPU seconds |\n|-|-|-:|-:|-:|")

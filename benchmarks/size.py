@@ -16,14 +16,15 @@ from corpus import file_of, manifest
 import nirsat
 
 INPUTS = 30
+MEMORY_SETS = ("forward", "vectorise")
 
 
-def measure(row: dict[str, str], extract: str, check: bool) -> Counter[str]:
+def measure(row: dict[str, str], extract: str, check: bool, without: tuple[str, ...]) -> Counter[str]:
     found = Counter(programs=1, **{key: int(row[key]) for key in ("opt_instrs", "gcm_instrs", "opt_ifs")})
     for kind in ("nir", "spv"):
         entry = row["entry"] or None if kind == "spv" else None
         source = nirsat.read(file_of(row, f".{kind}"), formats=row["options"], entry=entry)
-        ours = nirsat.lower(source, extract=extract)
+        ours = nirsat.lower(source, extract=extract, without=without)
         found[kind], found[f"{kind}_ifs"] = ours.instructions, ours.branches
         if not check:
             continue
@@ -68,11 +69,14 @@ def plot(by_family: dict[str, list[Counter[str]]], path: Path) -> None:
 @click.command(help=__doc__)
 @click.option("--extract", type=click.Choice(["tree", "greedy", "exact"]), default="greedy")
 @click.option("--check/--no-check", default=True, help="Without checks there are no executed counts.")
+@click.option(
+    "--memory/--no-memory", default=False, help="Forward and vectorise accesses, as Mesa's run did not."
+)
 @click.option("--plot", "picture", type=click.Path(path_type=Path), help="Draw the ratios into this file.")
-def main(extract: str, check: bool, picture: Path | None) -> None:
+def main(extract: str, check: bool, memory: bool, picture: Path | None) -> None:
     by_family: dict[str, list[Counter[str]]] = defaultdict(list)
     for row in manifest():
-        by_family[row["family"]].append(measure(row, extract, check))
+        by_family[row["family"]].append(measure(row, extract, check, () if memory else MEMORY_SETS))
     programs = [program for members in by_family.values() for program in members]
     totals = {name: sum(members, Counter()) for name, members in (*by_family.items(), ("all", programs))}
 

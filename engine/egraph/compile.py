@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.numbers import Number, Numbers, as_big
 from nirsat.engine.ir.freedoms import ROUNDING, as_mask
-from nirsat.engine.ir.ops import BARE_IF, RELAXED_FLOAT, OpTable
+from nirsat.engine.ir.ops import BARE_IF, GROUP_OPS, RELAXED_FLOAT, OpTable
 from nirsat.engine.language.assumptions import float_nodes
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.instances import Instance
@@ -196,7 +196,9 @@ class _Compiler:
     def _match_node(self, node: Node, name: str, is_implied: bool) -> None:
         sort = schema.sort_of(self.ops[node.op])
         columns = [] if sort == "D" else [self._shape_columns(node.shape, is_implied)]
-        columns += [self._match(term, is_implied=node.op != BARE_IF) for term in node.operands]
+        columns += [
+            self._match(term, is_implied=node.op not in (BARE_IF, *GROUP_OPS)) for term in node.operands
+        ]
         columns += [self._column(value, schema.INDEX_BITS) for _, value in node.indices]
         columns += [self._column(size, _SHAPE_BITS) for size in self._open_sizes(node)]
         if sort == "S" and name == "root" and self.instance.rule.analysis:  # a fact is about its result
@@ -206,7 +208,7 @@ class _Compiler:
             return
         if sort == "S" and name == "root":
             columns.insert(0, "site")
-        elif sort == "S":  # a load of something that never changes, matched through its result
+        elif sort == "S":  # one of several statements, or a load of what never changes, by its result
             site = self._fresh("s")
             self.atoms.append(f"(= {name} (Result {site} {columns[0]})) (= {site} (Site {self._fresh('i')}))")
             columns.insert(0, site)

@@ -16,8 +16,9 @@ from nirsat.engine.egraph.candidates import Candidate, Candidates
 from nirsat.engine.egraph.contents import Contents
 from nirsat.engine.egraph.forms import Form, Present
 from nirsat.engine.egraph.sieve import InFunction, Tests
+from nirsat.engine.ir.ops import GROUPS
 from nirsat.engine.language.choices import is_generic
-from nirsat.engine.language.declarations import Rule
+from nirsat.engine.language.declarations import Rule, statements_of
 from nirsat.engine.language.library import Library
 
 _REMEMBERED = 64  # sets of rules
@@ -51,7 +52,7 @@ class Selector:
                 self.facts.setdefault(rule.analysis, []).append(rule)
         shipped = {rule.context.source.shipped for rule in self.facts.get("is_constant", ())}
         self.knows_constants = shipped == {True}  # a user's fact may give `is_constant` any value
-        self.ops_of = functools.cache(lambda rule: sorted(rule.mentions & library.ops.keys()))
+        self.ops_of = functools.cache(self._ops_of)
         self.by_operation = functools.lru_cache(_REMEMBERED)(self._by_operation)
 
     def select(self, request: Request, contents: Contents) -> Selection:
@@ -78,6 +79,10 @@ class Selector:
                 self.candidates.save()
                 return chosen
             choose.answers["deref.modes"] = sorted(modes)
+
+    def _ops_of(self, rule: Rule) -> list[str]:
+        group = [GROUPS.get(len(statements_of(rule.subject)), "")] if rule.is_group else []
+        return [*group, *sorted(rule.mentions & self.library.ops.keys())]
 
     def _by_operation(self, stages: tuple[tuple[Rule, ...], ...]) -> dict[str, tuple[Rule, ...]]:
         """Each rule under one of the operations that it needs, or under "" if it needs none."""

@@ -39,6 +39,8 @@ def fate(firing: Firing, graph: Graph, prices: Prices) -> Fate:
     if outcome == "extracted":
         was_there = result and result.op != "Const" and result not in graph.makers
         return Fate("extracted, but the program had it already" if was_there else "extracted")
+    if refusal := graph.round.refusals.get(firing.root.eclass):
+        return Fate(f"not extracted: {refusal}")
     if outcome == "rewritten" and result:
         return _rewritten(result, graph)
     path = _way_to_use(result, graph) if result else None

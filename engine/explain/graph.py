@@ -59,6 +59,12 @@ class Graph:
         """Of a texture operation's operand."""
         return self.chosen(eclass).op == NO_OPERAND
 
+    def statements_of(self, group: ENode) -> list[ENode]:
+        """Without any that stayed out of the graph."""
+        sites = (self.snapshot.sites[self.members[result][0].site or 0] for result in group.children)
+        classes = (self.snapshot.statements.get(number) for number in sites)
+        return [self.members[eclass][0] for eclass in classes if eclass is not None]
+
     def line(self, firing: Firing) -> int:
         """Where the root was made by a rule, an operand that the source wrote says more than it does."""
         root = firing.root

@@ -10,7 +10,7 @@ from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.notation import Notation
-from nirsat.engine.ir.ops import AS_OPERAND, MATCHED_IFS, PHI_NOTES
+from nirsat.engine.ir.ops import AS_OPERAND, GROUP_OPS, MATCHED_IFS, PHI_NOTES
 from nirsat.engine.ir.program import Index
 from nirsat.engine.language.state import State
 from nirsat.engine.language.terms import Const, Node, Shape, Static, Sym, Term, Var
@@ -106,6 +106,8 @@ class Matcher:
                 self._number(term.value, node.indices[0], match, "the constant", node.bits), rest
             )
             return
+        if node.op in GROUP_OPS and term.indices[0][1] != node.indices[0]:
+            match = replace(match, failure="the pattern has its '..' elsewhere")
         for (name, wanted), found in zip(term.indices, node.indices, strict=True):
             match = self._number(wanted, schema.decode(found), match, f"{node.op}'s {name}")
         if not match.failure and self.graph.ops[node.op].optional:

@@ -14,11 +14,12 @@ from nirsat.engine.explain.guards import GuardReader
 from nirsat.engine.explain.matching import Match, Matcher
 from nirsat.engine.explain.notation import Notation
 from nirsat.engine.ir.freedoms import freedoms, freedoms_for_rules
+from nirsat.engine.ir.ops import GROUP_OPS
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.expressions import Expander
+from nirsat.engine.language.groups import members_of, read_pattern
 from nirsat.engine.language.instances import replacement
 from nirsat.engine.language.library import Library
-from nirsat.engine.language.patterns import PatternReader
 from nirsat.engine.language.questions import under_all_answers
 from nirsat.engine.language.state import Answers
 from nirsat.engine.language.syntax import Syntax
@@ -57,6 +58,13 @@ class Misses:
         patterns = (reading.pattern for reading in self.readings)
         self.root_ops = {pattern.op if isinstance(pattern, Node) else "Const" for pattern in patterns}
 
+    def fits(self, root: ENode) -> bool:
+        """Whether it has the pattern's operation, and as a group, those of the pattern's statements."""
+        if root.op not in GROUP_OPS or root.op not in self.root_ops:
+            return root.op in self.root_ops
+        ops = [statement.op for statement in self.graph.statements_of(root)]
+        return any([x.op for x in members_of(reading.pattern)] == ops for reading in self.readings)
+
     def nearest(self, root: ENode) -> Miss:
         misses = (
             self._judge(match, reading)
@@ -68,7 +76,7 @@ class Misses:
     def _read(self, answers: Answers) -> _Reading:
         state, scope = AtMatch(answers, self.graph, self.library), Scope(self.rule.context)
         expander = Expander(self.library.declarations, state)
-        return _Reading(state, expander, scope, PatternReader(expander, scope).root(self.rule.subject))
+        return _Reading(state, expander, scope, read_pattern(self.rule, expander, scope))
 
     def _judge(self, match: Match, first: _Reading) -> Miss:
         root = match.nodes[0]

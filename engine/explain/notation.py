@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.wording import constant_text, number_text
-from nirsat.engine.ir.ops import MATCHED_IFS
+from nirsat.engine.ir.ops import GROUP_OPS, MATCHED_IFS
 from nirsat.engine.ir.program import Index
 from nirsat.engine.read.text.type_names import TypePrinter
 
@@ -28,7 +28,15 @@ class Notation:
         if node.op == "Result" and node.eclass not in self.graph.names:
             return self.result(node)
         above = (*above, node.eclass)
+        if node.op in GROUP_OPS:
+            return self._group(node, depth, above)
         return self.applied(node, [self.value(child, depth, above) for child in self.operands(node)])
+
+    def _group(self, group: ENode, depth: int, above: tuple[int, ...]) -> str:
+        parts = []
+        for turn, statement in enumerate(self.graph.statements_of(group)):
+            parts += [self.node(statement, depth, above), *[".."] * (group.indices[0] >> turn & 1)]
+        return f"{{ {'; '.join(parts)} }}"
 
     def operands(self, node: ENode) -> list[int]:
         children = list(node.children)
@@ -77,6 +85,8 @@ class Notation:
                 arms = zip((then, otherwise), node.indices, strict=False)
                 then, otherwise = (f"{{ {text} }}" if runs or node.bits else "{}" for text, runs in arms)
                 return f"if {condition} {then} else {otherwise}".removesuffix(" else {}")
+            case "statement_result", [value_text]:
+                return f"result {node.indices[0]} = {value_text}"
             case "lane", [vector]:
                 lane = node.indices[0]
                 return f"{vector}.{'xyzw'[lane]}" if lane < 4 else f"{vector}[{lane}]"

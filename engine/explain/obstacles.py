@@ -9,6 +9,8 @@ from nirsat.engine.egraph.contents import op_name
 from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.history import History
 from nirsat.engine.explain.misses import Miss, Misses
+from nirsat.engine.groups.outlines import outlines_of
+from nirsat.engine.groups.rows import WINDOW
 from nirsat.engine.ir.freedoms import RELAXED
 from nirsat.engine.ir.ops import STAND_INS
 from nirsat.engine.ir.textures import hidden_from_rules
@@ -53,6 +55,8 @@ def remarks(rule: Rule, history: History) -> Iterator[str]:
         return
     if rule not in lowerer.schedule.sets.get(rule.ruleset, ()):
         yield "The rule is dropped, by --without or by the target."
+    elif rule in lowerer.schedule.withheld and lowerer.options.passes is None:
+        yield "The rule does not run: it might undo a 'lower' rule of yours about such accesses."
     elif not any(rule in graph.recording.rules for graph in history.graphs):
         if rule.assumes and lowerer.options.floats != RELAXED:
             yield "The rule does not run: it assumes something of floats, and --floats relaxed is not given."
@@ -80,6 +84,10 @@ def absent(rule: Rule, history: History, line: int | None) -> str:
             "arms hold only pure values, or else one statement each, which gives all that the branch merges."
         )
     graphs, library = history.graphs, history.lowerer.library
+    if rule.is_group:
+        wanted = [" and then ".join(outline.ops) for outline in outlines_of(rule, library)]
+        where = f"Line {line} ends no" if line else "While the rule runs, the program has no"
+        return f"{where} {wanted[0]} within {WINDOW} statements, in one arm of a branch or outside all."
     wanted = sorted({op for graph in graphs for op in Misses(rule, graph, library).root_ops})
     loaded = (instr for graph in graphs for instr in graph.loaded.instrs)
     instrs = [instr for instr in loaded if line in (None, history.origin(instr).line)]

@@ -13,6 +13,7 @@ from nirsat.engine.explain.graph import Graph
 from nirsat.engine.explain.history import History
 from nirsat.engine.explain.notation import Notation
 from nirsat.engine.ir.closure import leaves_first
+from nirsat.engine.ir.ops import GROUP_OPS
 from nirsat.engine.support.errors import NirsatError, unknown
 
 MAX_CLASSES = 48
@@ -47,6 +48,8 @@ def draw(history: History, at: str | None = None, round_name: str | None = None)
     if not history.graphs and isinstance(history.outcome, NirsatError):
         raise history.outcome
     graphs = [graph for graph in history.graphs if round_name in (None, graph.round.name)]
+    if round_name is None:  # the graph of some groups shows little of a program
+        graphs = [graph for graph in graphs if GROUP_OPS.isdisjoint(graph.loaded.used)] or graphs
     if not graphs:
         raise unknown("round", round_name or "", [graph.round.name for graph in history.graphs])
     pictures = [_Picture(graph, roots) for graph in graphs if (roots := _roots(graph, at, history))]

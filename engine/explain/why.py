@@ -212,7 +212,7 @@ def _misses_in(graph: Graph, rule: Rule, history: History, line: int | None) -> 
     roots = [
         node
         for node, origin in graph.origins.items()
-        if node.op in search.root_ops and node.eclass not in fired and line in (None, origin.line)
+        if search.fits(node) and node.eclass not in fired and line in (None, origin.line)
     ]
     for root in roots[:_ROOTS]:
         miss, origin = search.nearest(root), graph.origins[root]

@@ -58,6 +58,8 @@ class Trial:
 class _OneStep(Rounds):
     """Results are not rewritten again, so a rule can neither undo its own work nor run away."""
 
+    most_joins = 1
+
     def _budget(self, instructions: int, optimising: bool) -> Budget:
         return Budget(10 * LEAST_NODE_BUDGET, 1)
 
@@ -113,6 +115,8 @@ class Trials:
         )
         if rule.assumes:
             relax_once(Rounds(*setting), rule.name, [rule], forced=True)
+        elif rule.is_group:
+            _OneStep(*setting).join(rule.name, [rule], forced=True)
         else:
             _OneStep(*setting).run(rule.name, [[rules[_PROBE_RULE] if rule.analysis else rule]], forced=True)
         if rule.name not in lowering.fired:

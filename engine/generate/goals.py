@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from nirsat.engine.ir.closure import walk
-from nirsat.engine.ir.ops import Op
+from nirsat.engine.ir.ops import GROUP_OPS, Op
 from nirsat.engine.language.builder import Shapes
 from nirsat.engine.language.instances import Domains, Instance
 from nirsat.engine.language.state import Answers, State
@@ -50,7 +50,7 @@ class Goal:
 
     @cached_property
     def nodes(self) -> list[Node]:
-        return [term for term in self.terms if isinstance(term, Node)]
+        return [term for term in self.terms if isinstance(term, Node) and term.op not in GROUP_OPS]
 
     @cached_property
     def parts(self) -> list[Static]:

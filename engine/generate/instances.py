@@ -14,6 +14,7 @@ from nirsat.engine.generate.types import chance
 from nirsat.engine.generate.unknowns import Unknowns
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.cfg import last_block, phi_after
+from nirsat.engine.ir.closure import closure
 from nirsat.engine.ir.derefs import cast, chain_of, type_of
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.interface import WORKGROUP_STAGES
@@ -23,6 +24,7 @@ from nirsat.engine.ir.textures import texture_instr
 from nirsat.engine.ir.types import COUNTER, Array, Opaque, Type, Vector, length_of
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.branches import as_branch
+from nirsat.engine.language.groups import members_of
 from nirsat.engine.language.implied import DEMANDS
 from nirsat.engine.language.instructions import applied
 from nirsat.engine.language.statics import evaluate
@@ -59,7 +61,9 @@ class Instantiation:
         for node in self.goal.nodes:
             self._provide(memories_of(self.ops[node.op]))
         try:
-            for term in (self.goal.pattern, *self.goal.beside):
+            members = members_of(self.goal.pattern)
+            self._build_together(members)
+            for term in (*(members or (self.goal.pattern,)), *self.goal.beside):
                 self._show(term)
         except KeyError:
             raise Unfit("a number in its pattern depends on what is not built yet") from None
@@ -69,6 +73,14 @@ class Instantiation:
                 if not evaluate(guard, self._answer):
                     raise Unfit("no types and variables were found for which its guards hold")
         return program
+
+    def _build_together(self, members: list[Node]) -> None:
+        """Their operands come first, so that nothing stands between them."""
+        for member in members:
+            self._value(member)
+        statements, block = [self.built[member] for member in members], self.frame.block
+        later = closure(statements, lambda instr: (x for x in block.instrs if instr in x.srcs))
+        block.instrs.sort(key=later.__contains__)
 
     def _provide(self, memories: int) -> None:
         frame, header = self.frame, self.frame.program.header

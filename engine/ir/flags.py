@@ -60,6 +60,7 @@ ACCESS = {
 VOLATILE = ACCESS["volatile"]
 ATOMIC = ACCESS["atomic"]
 ORDERED = VOLATILE | ATOMIC  # others can watch such an access while it happens
+WATCHED = ORDERED | ACCESS["coherent"]  # or see its effect without a barrier
 
 
 def flag_names(flags: int, table: dict[str, int]) -> str:

@@ -27,6 +27,8 @@ USED_BITS = "bits::used"  # see language/used_bits.py
 NO_OPERAND, AS_OPERAND = STAND_INS = "no_operand", "as_operand"
 EITHER, COUNTER, STEPPED = PHI_NOTES = "phi_either", "phi_counter", "phi_stepped"  # see rules/ops/phis.rules
 MERGING_IF, BARE_IF = MATCHED_IFS = "matched_if_value", "matched_if"  # see rules/ops/branches.rules
+GROUPS = {count: f"statements{count}" for count in (2, 3, 4)}  # see rules/ops/groups.rules
+GROUP_OPS, GIVES = frozenset(GROUPS.values()), "statement_result"
 COPIES = ("copy_deref", "copy_var")
 CASTS = ("deref_cast", "deref_at")
 STEPS = ("deref_struct", "deref_array", "deref_ptr_as_array", "deref_array_wildcard")  # they keep the modes

@@ -6,13 +6,16 @@ from nirsat.engine.language import vocabulary
 from nirsat.engine.language.declarations import Declarations
 from nirsat.engine.language.state import Clash, State
 from nirsat.engine.language.terms import Const, Node, Query, Static, Term, Var, before_steps
-from nirsat.engine.language.values import Handle, Value, describe, is_name
+from nirsat.engine.language.values import Bundle, Handle, Value, describe, is_name
 from nirsat.engine.support.errors import NirsatError, Place, unknown
 
 _FORMAT_ATTRIBUTES = ("name", "kind", "bits", "components", "step", "null")
 
 
 def attribute(subject: Value, name: str, state: State, declarations: Declarations, place: Place) -> Value:
+    is_statement = isinstance(subject, Node) and subject.turn and name not in ("bits", "components")
+    if isinstance(subject, Bundle) or (isinstance(subject, Node) and is_statement):
+        return _index(dict(subject.indices), name, declarations, place)
     if isinstance(subject, Var | Node | Const):
         if subject.shape is None:
             return _of_deref(subject, name, state, place)
@@ -37,6 +40,13 @@ def attribute(subject: Value, name: str, state: State, declarations: Declaration
         raise unknown(f"attribute of a {subject.sort}:", name, table, place)
     arguments = () if subject.sort == "shader" else (subject.static,)
     return typed(table[name].sort, Query(f"{subject.sort}.{name}", arguments))
+
+
+def _index(indices: dict[str, Static], name: str, declarations: Declarations, place: Place) -> Static:
+    """One that the operation lacks is 0, so that one rule serves a family of operations."""
+    if name not in indices and not any(name in op.indices for op in declarations.ops.values()):
+        raise unknown("index", name, indices, place)
+    return indices.get(name, 0)
 
 
 def typed(sort: str, static: Static) -> Value:

@@ -57,6 +57,11 @@ class Context:
         return " ".join(lines)
 
 
+def statements_of(pattern: Syntax) -> list[Syntax]:
+    parts = pattern.parts if pattern.kind == "block" else ()
+    return [part for part in parts if part.present and part.kind != "gap"]
+
+
 @lru_cache(maxsize=1)
 def _lines(text: str) -> list[str]:
     return text.split("\n")
@@ -92,6 +97,11 @@ class Rule:
     def subject(self) -> Syntax:
         """The pattern proper."""
         return self.pattern.parts[1].parts[0] if self.analysis else self.pattern
+
+    @cached_property
+    def is_group(self) -> bool:
+        """Whether its pattern has several statements."""
+        return len(statements_of(self.subject)) > 1
 
     @cached_property
     def mentions(self) -> frozenset[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from nirsat.engine.ir.ops import MATCHED_IFS, STAND_INS, widths_of
+from nirsat.engine.ir.ops import GIVES, GROUP_OPS, MATCHED_IFS, STAND_INS, widths_of
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.attributes import attribute, typed
 from nirsat.engine.language.builder import LANE_NAMES, Builder
@@ -104,7 +104,7 @@ class Expander:
         name = scope.context.text(node)
         passed = scope.names.get(name)  # a helper may be given an operation
         name = passed if isinstance(passed, str) else str(scope.context.family.get(name, name))
-        if name in (*STAND_INS, *MATCHED_IFS):
+        if name in (*STAND_INS, *MATCHED_IFS, *GROUP_OPS, GIVES):
             raise NirsatError(f"{name} is the engine's own, and no rule can name it", scope.place(node))
         return name
 
@@ -226,6 +226,11 @@ class Expander:
         scope.names[node.parts[0].text] = self.expand(node.parts[1], scope)
         return None
 
+    def _of_several(self, node: Syntax, scope: Scope) -> Value:
+        what = "'..'" if node.kind == "gap" else "a name is bound with 'let'; '=' alone"
+        message = f"{what} belongs in the outermost braces of a rule about several statements"
+        raise NirsatError(message, scope.place(node))
+
     def _conditional(self, node: Syntax, scope: Scope) -> Value:
         test_node, then, otherwise = node.parts
         test, place = self.expand(test_node, scope), scope.place(test_node)
@@ -279,6 +284,8 @@ _BY_KIND: dict[str, Callable[[Expander, Syntax, Scope], Value]] = {
     "retry": expand_retry,
     "block": Expander._block,
     "let": Expander._let,
+    "gap": Expander._of_several,
+    "assignment": Expander._of_several,
     "conditional": Expander._conditional,
     "bundle": Expander._bundle,
     "call": expand_call,

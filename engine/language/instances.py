@@ -14,9 +14,10 @@ from nirsat.engine.language.assumptions import require_floats
 from nirsat.engine.language.branches import statements_in_arms
 from nirsat.engine.language.declarations import Declarations, Rule
 from nirsat.engine.language.expressions import Expander
+from nirsat.engine.language.groups import group_replacement, members_of, read_pattern
 from nirsat.engine.language.implied import of_pattern, of_replacement
 from nirsat.engine.language.markers import mergeable
-from nirsat.engine.language.patterns import NESTABLE, PatternReader
+from nirsat.engine.language.patterns import NESTABLE
 from nirsat.engine.language.questions import Chooser, Fork, leaves
 from nirsat.engine.language.state import Answers, Clash, FailedGuard, Question, Settled, State
 from nirsat.engine.language.statics import arith, conjuncts, unknowns
@@ -88,7 +89,7 @@ def expand(
 def _instantiate(rule: Rule, declarations: Declarations, state: State) -> Instance:
     scope = Scope(rule.context)
     expander = Expander(declarations, state)
-    pattern = PatternReader(expander, scope).root(rule.subject)
+    pattern = read_pattern(rule, expander, scope)
     if isinstance(pattern, Var):
         raise NirsatError("a pattern must be an operation or a constant", scope.place(rule.subject))
     if asks_for_used := used_bits.asks_for_used(rule, declarations):
@@ -205,6 +206,8 @@ def _covers_every_use(rule: Rule, found: Static) -> bool:
 
 def replacement(rule: Rule, pattern: Term, expander: Expander, scope: Scope) -> Sequence | Term:
     """The right side of a rewrite, once it is known to fit what the pattern matches."""
+    if members := members_of(pattern):
+        return group_replacement(rule, members, expander, scope)
     state, place = expander.state, scope.place(rule.result)
     op = expander.declarations.ops[pattern.op] if isinstance(pattern, Node) else None
     if rule.once and (op is None or op.effect is Effect.PURE):

@@ -247,9 +247,8 @@ class Settled:
 
     def node(self, node: Node) -> Node:
         indices = tuple((name, self.static(value)) for name, value in node.indices)
-        return Node(
-            node.op, tuple(map(self.term, node.operands)), indices, node.shape and self.shape(node.shape)
-        )
+        operands, shape = tuple(map(self.term, node.operands)), node.shape and self.shape(node.shape)
+        return Node(node.op, operands, indices, shape, node.turn)
 
     def term(self, term: Term) -> Term:
         if id(term) not in self._terms:

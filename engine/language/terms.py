@@ -73,6 +73,7 @@ class Node:
     operands: tuple[Term, ...]
     indices: tuple[tuple[str, Static], ...]
     shape: Shape | None  # None: a deref, or no result
+    turn: int = 0  # among the statements of a pattern, from 1. Two of them may be spelt alike
     _hash: int = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -83,7 +84,7 @@ class Node:
         return self._hash
 
     def __reduce__(self) -> tuple[type[Node], tuple[object, ...]]:
-        return Node, (self.op, self.operands, self.indices, self.shape)
+        return Node, (self.op, self.operands, self.indices, self.shape, self.turn)
 
 
 Term: TypeAlias = Var | Const | Node

@@ -14,6 +14,8 @@ _FORMS = {
     "rest": "...",
     "named": "{0}={1}",
     "range": "{0}..{1}",
+    "gap": "..",
+    "assignment": "{0} = {1}",
     "let": "let {0} = {1}",
     "loop": "for {0} in {1}{2} {3}",
     "carried": " with {0} = {1}",

@@ -77,3 +77,4 @@ class PassRunner:
         followers = dict.fromkeys(rule for rule in tidy if rule not in rules)
         optimising = bool(set(rules).difference(self.schedule.lower, *self.schedule.early))
         self.rounds.run(name, [[*rules, *followers]], followers=followers, forced=True, optimising=optimising)
+        self.rounds.join(name, rules, forced=True)

@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import partial
 
 from nirsat.engine.egraph.saturate import Saturator
+from nirsat.engine.groups.finding import has_neighbours
+from nirsat.engine.groups.outlines import relation_of
 from nirsat.engine.ir.counting import count_branches
 from nirsat.engine.ir.flags import TEMP
 from nirsat.engine.ir.freedoms import RELAXED
@@ -23,7 +25,7 @@ from nirsat.engine.lower.pass_lists import sets_in
 from nirsat.engine.lower.relaxing import relax
 from nirsat.engine.lower.rounds import Lowering, Round, Rounds
 from nirsat.engine.lower.runaways import rule_names
-from nirsat.engine.lower.schedule import make_schedule
+from nirsat.engine.lower.schedule import make_schedule, takes_derefs
 from nirsat.engine.lower.used_bits import UsedBits
 from nirsat.engine.passes.copying import copy_program
 from nirsat.engine.passes.table import Passes
@@ -80,10 +82,9 @@ class Lowerer:
                 self.run_pass(lowering, name)
             return self.finish(lowering, source)
         program, rounds, schedule = lowering.program, self._rounds(lowering), self.schedule
-        stages = [*schedule.early, schedule.lower]
         if not self.options.optimise:
             self._relax(rounds, [rule for rule in schedule.relax if rule.kind == "lower"], [])
-            rounds.run("lower", stages)
+            self._legalise(rounds)
             self._refuse_if_illegal(lowering, source)
             return self._placed(lowering)
 
@@ -94,13 +95,15 @@ class Lowerer:
 
         sparing.repeat(program, *folding, *promoting)
         self._relax(rounds, schedule.relax, folding)
-        replace(rounds, extractor="tree").run("lower", stages)  # a quick choice, since another follows
+        self._legalise(replace(rounds, extractor="tree"))  # a quick choice, since another follows
         self._refuse_if_illegal(lowering, source)
         sparing.repeat(program, *folding, *_TIDYING)
         self._replace_branches(rounds, lambda: sparing.repeat(program, *folding, *_TIDYING))
         rounds.run("optimise", [schedule.optimise], optimising=True)
         self.used_bits.run(rounds, [rule for rule in schedule.optimise if rule in schedule.on_used_bits])
         self.passes.repeat(program, *folding, *_TIDYING)
+        if rounds.join("join", schedule.optimise, is_final=True):
+            self.passes.repeat(program, *folding, *_TIDYING)
         return self._placed(lowering)
 
     def _relax(self, rounds: Rounds, rules: Sequence[Rule], folding: Sequence[str]) -> None:
@@ -122,6 +125,23 @@ class Lowerer:
             if count_branches(program) >= before:
                 return
             tidy()
+
+    def _legalise(self, rounds: Rounds) -> None:
+        """A rule about several statements runs while the program has them: before, midway or after."""
+        schedule, program = self.schedule, rounds.lowering.program
+        early, rules = schedule.early, schedule.lower
+        rounds.join("lower", rules)
+        midway = [rule for rule in schedule.midway if self.options.optimise or rule in rules]
+        relations = {relation_of(rule, self.library) for rule in midway}
+        if None in relations or (relations and has_neighbours(program, self.library, relations)):
+            first = dict.fromkeys(x for x in rules if x in schedule.tidy or takes_derefs(x, self.library))
+            rounds.run("lower", [*early, [*first]])
+            self.passes.run(program, *["dead-code"] * self.options.optimise)
+            rounds.join("midway", midway)
+            early, rules = (), tuple(rule for rule in rules if not (rule.once and rule in first))
+        rounds.run("lower", [*early, rules])
+        if rounds.join("lower", rules):
+            rounds.run("lower", [[rule for rule in rules if not rule.once]])
 
     def _evaluate(self, instr: Instr, operands: Sequence[tuple[int, ...]]) -> tuple[int, ...] | None:
         from nirsat.engine.interpreter.constants import evaluate  # slow to import, and seldom needed

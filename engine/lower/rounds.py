@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 from nirsat.engine.egraph import exact
 from nirsat.engine.egraph.budget import Budget, Saturation
@@ -16,6 +17,7 @@ from nirsat.engine.egraph.rebuild import Rebuilder
 from nirsat.engine.egraph.saturate import Plan, Saturated, Saturator
 from nirsat.engine.egraph.sharing import share
 from nirsat.engine.egraph.snapshot import ENode, Snapshot
+from nirsat.engine.groups.joining import Joiner
 from nirsat.engine.ir.freedoms import STRICTEST
 from nirsat.engine.ir.ops import COPIES, NAMESPACE
 from nirsat.engine.ir.program import Instr, Program
@@ -46,6 +48,7 @@ class Round:
     choice: Choice
     made: Mapping[Instr, ENode]  # the instructions that came out of the graph
     kept: bool = True  # False: a rule ran away, so nothing was written back
+    refusals: Mapping[int, str] = field(default_factory=dict)  # by class, why a group of statements stays
 
 
 @dataclass
@@ -78,6 +81,7 @@ class Rounds:
     extractor: str
     node_budget: int | None
     yielding: Collection[Rule] = ()
+    most_joins: ClassVar[int] = 16  # rounds of the rules about several statements, one after another
 
     def run(
         self,
@@ -131,6 +135,44 @@ class Rounds:
     def rebuilder(self, handles: Handles, choice: Choice) -> Rebuilder:
         """A formula counts on each of its roundings, so no later rule may assume anything of it."""
         return Rebuilder(handles, choice, STRICTEST if self.lowering.may_relax else frozenset())
+
+    def join(self, name: str, rules: Iterable[Rule], *, forced: bool = False, is_final: bool = False) -> bool:
+        """Runs those of the rules that are about several statements. Gives whether any took effect."""
+        rules, lowering = tuple(rule for rule in rules if rule.is_group), self.lowering
+        program, has_changed = lowering.program, False
+        for body in program.bodies() if rules else ():
+            joiner = Joiner(program, body, rules, self.saturator, self.prices, forced, is_final)
+            for _ in range(self.most_joins):
+                if not (joined := joiner.round()):
+                    break
+                loaded, snapshot, outcome = joined.saturated
+                lowering.rounds.append((name, outcome))
+                if lowering.observe:
+                    lowering.observe(
+                        Round(
+                            name,
+                            outcome,
+                            loaded,
+                            snapshot,
+                            joined.choice,
+                            joined.made,
+                            refusals=joined.refusals,
+                        )
+                    )
+                if not joined.has_changed:
+                    break
+                has_changed = True
+                number_values(body, self.prices.ops, joined.replaced)
+            else:
+                self._warn_of_endless(name, outcome)
+        return has_changed
+
+    def _warn_of_endless(self, name: str, outcome: Saturation) -> None:
+        rules = [self.saturator.library.rules[name] for name in sorted(outcome.matches)]
+        if own := [rule for rule in rules if not rule.context.source.shipped]:
+            self.lowering.program.warnings.append(
+                f"{runaways.rule_names(own)} still changed the program in {name} after {self.most_joins} repeats"
+            )
 
     def _budget(self, instructions: int, optimising: bool) -> Budget:
         nodes = max(LEAST_NODE_BUDGET, NODES_PER_INSTRUCTION * instructions)

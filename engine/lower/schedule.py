@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from nirsat.engine.groups.outlines import statement_ops
+from nirsat.engine.ir.program import DEREF
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.declare import ruleset_of
 from nirsat.engine.language.library import Library, is_ruleset, shipped_sources
@@ -25,6 +27,8 @@ class Schedule:
     relax: tuple[Rule, ...] = ()  # those that assume something of floats. The other stages have none.
     branches: tuple[Rule, ...] = ()  # they optimise in a round of their own
     on_used_bits: frozenset[Rule] = frozenset()  # those of all sets that ask for `used`
+    midway: tuple[Rule, ...] = ()  # about several accesses that lowering makes, and then replaces
+    withheld: frozenset[Rule] = frozenset()  # shipped ones that might undo a user's lowering
 
     @cached_property
     def users_operations(self) -> frozenset[str]:
@@ -56,14 +60,21 @@ def make_schedule(
     dropped = {*target.without, *without}
     known = {*rulesets, *(rule.name for rules in rulesets.values() for rule in rules)}
     known |= {name for name, rule in library.rules.items() if not rule.context.source.shipped}  # facts too
-    for name in (*sorted(dropped), *target.early, *target.lower, *target.tidy, *target.optimise):
+    for name in (
+        *sorted(dropped),
+        *target.early,
+        *target.midway,
+        *target.lower,
+        *target.tidy,
+        *target.optimise,
+    ):
         if name not in known:
             raise unknown("rule or rule set", name, known)
     sets = {
         name: tuple(rule for rule in rules if not {name, rule.ruleset, rule.name} & dropped)
         for name, rules in rulesets.items()
     }
-    listed = {*target.early, *target.lower, *target.tidy, *target.optimise}
+    listed = {*target.early, *target.midway, *target.lower, *target.tidy, *target.optimise}
     common = {ruleset_of(source) for source in shipped_sources()}
     shipped = {ruleset_of(source) for source in library.sources if source.shipped}
 
@@ -103,6 +114,14 @@ def make_schedule(
     asking = frozenset(
         rule for rules in sets.values() for rule in rules if asks_for_used(rule, library.declarations)
     )
+    withheld = _might_undo(lower, (*optimise, *joined(target.midway)), library, is_forbidden)
+    optimise = tuple(rule for rule in optimise if rule not in withheld)
+    midway = tuple(
+        rule
+        for rule in dict.fromkeys((*joined(target.midway), *lower))
+        if rule.is_group and rule not in withheld and not takes_derefs(rule, library)
+        if any(map(is_forbidden, statement_ops(rule, library)))
+    )
     return Schedule(
         sets,
         early,
@@ -113,4 +132,22 @@ def make_schedule(
         relax=relax,
         branches=branches,
         on_used_bits=asking,
+        midway=midway,
+        withheld=withheld,
     )
+
+
+def _might_undo(
+    lower: Iterable[Rule], later: Iterable[Rule], library: Library, is_forbidden: Callable[[str], bool]
+) -> frozenset[Rule]:
+    """The shipped rules about several statements that would get accesses after a user's `lower` rule has had them."""
+    own = {name for rule in lower if not rule.context.source.shipped for name in statement_ops(rule, library)}
+    has_all = any(library.ops[name].deref_sources and library.ops[name].summary.touches for name in own)
+    left = {name for name in own if not is_forbidden(name)}
+    shipped = (rule for rule in later if rule.is_group and rule.context.source.shipped)
+    return frozenset(rule for rule in shipped if has_all or not left.isdisjoint(rule.mentions))
+
+
+def takes_derefs(rule: Rule, library: Library) -> bool:
+    ops = (library.ops[name] for name in rule.mentions if name in library.ops)
+    return any(op.deref_sources or op.kind is DEREF for op in ops)

@@ -87,6 +87,9 @@ def lowered_access(trace: Trace, call: Call, bits: Formula, count: Formula) -> A
     memory = memory_of(indices["memory"])
     is_buffer = one_of(memory, (flags.UBO, flags.SSBO))
     end = select(equal(memory, flags.GLOBAL), 1 << _address_bits(call), 1 << 32)
+    end -= (
+        trace.is_group
+    )  # no object holds the last byte of its memory, so no two accesses meet round the end
     end = select(is_buffer, _size_of(memory, call.value("buffer")[0]), end)
     lies_aligned = is_stated_aligned = negated(start & unit - 1)
     if "align_mul" in indices:
@@ -101,6 +104,11 @@ def lowered_access(trace: Trace, call: Call, bits: Formula, count: Formula) -> A
             ("align_offset", remainder),
         )
 
+    near, buffer = trace.neighbours, call.value("buffer")[0]
+    if near and trace.is_left:
+        near.note(start, memory, buffer, unit, trace.path)
+    first = near.moved.get(start, start) if near else start
+
     def locate(lane: Formula, enabled: Formula) -> Spot:
         address = start + lane * unit
         trace.given(implies(enabled, at_most(address + unit, end)))
@@ -114,13 +122,19 @@ def lowered_access(trace: Trace, call: Call, bits: Formula, count: Formula) -> A
                 ("range_base", low),
                 ("range", extent),
             )
-        return Spot(memory, call.value("buffer")[0], address)
+        return Spot(memory, buffer, first + lane * unit)
 
-    labels = _labels(trace, call, memory) | {
-        PADDED: truth(indices["padded"]),
-        BUFFER: call.value("buffer")[0],
-    }
-    return Access(bits, count, locate, labels, lies_aligned=lies_aligned, is_stated_aligned=is_stated_aligned)
+    labels = _labels(trace, call, memory) | {PADDED: truth(indices["padded"]), BUFFER: buffer}
+    is_in_step = bool(near and near.is_in_step and trace.is_left)
+    return Access(
+        bits,
+        count,
+        locate,
+        labels,
+        is_in_step,
+        lies_aligned=lies_aligned,
+        is_stated_aligned=is_stated_aligned,
+    )
 
 
 def _address_bits(call: Call) -> int:

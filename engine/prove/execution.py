@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 from nirsat.engine.egraph.schema import decode, encode
 from nirsat.engine.ir import flags
-from nirsat.engine.ir.ops import CASTS, MATCHED_IFS, ONE_WAY_DEREF, Effect
+from nirsat.engine.ir.ops import CASTS, GIVES, GROUP_OPS, MATCHED_IFS, ONE_WAY_DEREF, Effect
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.branches import as_branch
 from nirsat.engine.language.places import ARRAYED, COMPONENT, SLOT_NUMBER, SlotPlace
@@ -86,6 +86,7 @@ class World:
         self.tolerance = 0  # in ulps, if the rule is an approximation
         grain = Grain(case)
         self.left, self.right = Trace(case, grain, is_left=True), Trace(case, grain, is_left=False)
+        self.left.is_group = self.right.is_group = isinstance(pattern, Node) and pattern.op in GROUP_OPS
         self.right.model = None if UNPAIRED in case.choices else self.left
         self.formats = {
             key.modes: str(name) for key, name in case.choices.items() if isinstance(key, FormatOf)
@@ -247,6 +248,12 @@ class Frame:
         if node.op in MATCHED_IFS:
             return self._branch(as_branch(node))
         op = self.world.ops[node.op]
+        if op.name in GROUP_OPS:
+            for member in node.operands:
+                self.term(member)
+            return None
+        if op.name == GIVES:  # obligations.py compares its operand
+            return None
         if op.kind is Kind.DEREF and node in self._derefs:
             return self._derefs[node]
         operands = {}

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator
 from nirsat.engine.egraph.schema import encode
 from nirsat.engine.ir.ops import COUNTS, Effect
 from nirsat.engine.language.branches import statements_in_arms
+from nirsat.engine.language.groups import members_of
 from nirsat.engine.language.instances import Instance
 from nirsat.engine.language.statics import unknowns
 from nirsat.engine.language.terms import Arith, Const, Node, Query, Sym, Term, Var, nodes_in, subterms
@@ -18,7 +19,8 @@ from nirsat.engine.prove.derefs import Deref
 from nirsat.engine.prove.execution import Frame, World
 from nirsat.engine.prove.indices import any_index
 from nirsat.engine.prove.lookup import carried_operand, is_modelled
-from nirsat.engine.prove.memory import Trace
+from nirsat.engine.prove.memory import UNPAIRED, Trace
+from nirsat.engine.prove.neighbours import Neighbours
 from nirsat.engine.prove.theory import Theory
 from nirsat.engine.smt.formulas import Formula
 
@@ -107,11 +109,31 @@ def assume_match(theory: Theory, instance: Instance, choices: Choices, *, runs: 
     for asked in (part for guard, _ in instance.guards for part in unknowns(guard)):
         if isinstance(asked, Query) and asked.name == "is_uniform" and isinstance(asked.args[0], Var):
             frame.static(asked)  # before the pattern looks at other lanes
+    if instance.rule.is_group:
+        _use_equations(frame, instance)
     if runs:
         _run_nested_loads(frame, pattern)
         frame.term(pattern)
     world.case.assume(*(frame.static(guard) for guard, _ in instance.guards))
     return frame
+
+
+def _use_equations(frame: Frame, instance: Instance) -> None:
+    """With several statements, the solver is far quicker if it is not left to find what the guards fix."""
+    world, terms = frame.world, list(subterms(instance.pattern))
+    constants = {term.value for term in terms if isinstance(term, Const)}
+    indices = {value for node in nodes_in(instance.pattern) for _, value in node.indices}
+    indices -= {*constants, *instance.domains}
+    may_guess = UNPAIRED not in frame.case.choices and len(members_of(instance.pattern)) == 2
+    for guard, _ in instance.guards:
+        if not isinstance(guard, Arith) or guard.op != "==":
+            continue
+        subject, value = guard.args
+        is_size = all(part in instance.domains for part in unknowns(value))
+        if isinstance(subject, Sym) and subject in indices and (is_size or value in indices):
+            frame.symbols[subject] = frame.static(value)
+        elif may_guess and is_size and constants.intersection(unknowns(subject)):
+            world.left.neighbours = world.right.neighbours = Neighbours(frame.case, frame.static(value))
 
 
 def _run_nested_loads(frame: Frame, pattern: Term) -> None:
@@ -129,7 +151,7 @@ def _run_nested_loads(frame: Frame, pattern: Term) -> None:
         if isinstance(term, Node) and (term in loads or term.op in _KEEPS_ITS_OPERANDS):
             needed += term.operands
     for load in reversed(loads):
-        if load is not pattern:
+        if load is not pattern and not load.turn:
             frame.trace = (
                 world.left if load in needed else Trace(world.case, world.left.grain, True, has_run=False)
             )

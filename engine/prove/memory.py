@@ -14,6 +14,7 @@ from typing import NamedTuple
 from nirsat.engine.ir import flags
 from nirsat.engine.prove.attributes import unit_of
 from nirsat.engine.prove.case import Case, Open, Shown, Vector
+from nirsat.engine.prove.neighbours import Neighbours
 from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, Unknown, lift, total, unknown, wrap
 from nirsat.engine.smt.logic import equal, every, implies, negated, select, some, truth
 
@@ -101,15 +102,6 @@ class Cell(NamedTuple):
     before: Formula | None = None  # what an atomic found
 
 
-def last_written(spot: Spot, written: Sequence[Cell], time: Formula, value: Formula) -> Formula:
-    """What the last of these writes to the spot, between two events, leaves there. Without one, `value`."""
-    for cell in written:
-        assert cell.value is not None
-        is_last = every(cell.spot.present, cell.spot.is_at(spot), equal(cell.labels[ORDER], time))
-        value = select(is_last, cell.value, value)
-    return value
-
-
 def _without_sizes(reads: list[Cell]) -> list[Cell]:
     """Asking for a buffer's size must not put the other reads out of step."""
     return [cell for cell in reads if cell.spot.address is not lift(SIZE_ADDRESS)]
@@ -158,6 +150,8 @@ class Trace:
     grain: Grain
     is_left: bool
     has_run: bool = True  # of a left side: False if it may stand in a branch that was not taken
+    is_group: bool = False  # of a rule about several statements
+    neighbours: Neighbours | None = None
     path: Formula = TRUE  # the branches that lead here, and that the invocation has not ended
     ended: Formula = FALSE
     paths: list[Formula] = field(default_factory=list)  # of each access
@@ -259,7 +253,9 @@ class Trace:
 
     def content(self, spot: Spot, written: Sequence[Cell], time: Formula) -> Formula:
         """What a cell holds after these writes. Across an event, other invocations may have changed it."""
-        return last_written(spot, written, time, unknown(*self._memory(), *spot[:3], time))
+        return self.last_written(
+            spot, written, time, unknown(*self._memory(), *self._in_device(spot)[:3], time)
+        )
 
     def share_memory(self) -> None:
         """From now on, all invocations find the same at one address. The caller knows that of all that is read."""
@@ -267,6 +263,25 @@ class Trace:
 
     def _memory(self) -> Unknown:
         return Unknown("memory at {2}", 0, (1 << 8 * self.grain.cell.high) - 1)
+
+    def last_written(self, spot: Spot, written: Sequence[Cell], time: Formula, value: Formula) -> Formula:
+        """What the last of these writes to the spot, between two events, leaves there. Without one, `value`."""
+        for cell in written:
+            assert cell.value is not None
+            is_there = self._in_device(cell.spot).is_at(self._in_device(spot))
+            value = select(
+                every(cell.spot.present, is_there, equal(cell.labels[ORDER], time)), cell.value, value
+            )
+        return value
+
+    def _in_device(self, spot: Spot) -> Spot:
+        """Between statements it matters that two storage buffers, or one and a pointer, may share bytes."""
+        if not self.is_group or (is_buffer := equal(spot.memory, flags.SSBO)) is FALSE:
+            return spot
+        address = spot.address + select(
+            is_buffer, unknown("address of buffer {0}", 0, 1 << 48, spot.buffer), 0
+        )
+        return Spot(select(is_buffer, flags.GLOBAL, spot.memory), select(is_buffer, 0, spot.buffer), address)
 
     def _paired(self, spot: Spot, cells: Sequence[Cell], position: int) -> Spot:
         """Guesses that the nth cell is the model's nth, which is n comparisons and not n squared.

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from nirsat.engine.ir import flags
-from nirsat.engine.ir.ops import COUNTER, ONE_WAY_DEREF, STEPPED, Effect
+from nirsat.engine.ir.ops import COUNTER, GIVES, ONE_WAY_DEREF, STEPPED, Effect
 from nirsat.engine.language.declarations import GRANULE, TOLERANCE
+from nirsat.engine.language.groups import members_of
 from nirsat.engine.language.instances import Instance
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.syntax import literal
-from nirsat.engine.language.terms import Node, Sequence, Term, is_term
+from nirsat.engine.language.terms import Node, Sequence, Term, is_term, known
 from nirsat.engine.prove import analyses, refinement
 from nirsat.engine.prove.assuming import oblige_assuming
 from nirsat.engine.prove.case import (
@@ -93,6 +94,9 @@ def _oblige_replacement(
     elif isinstance(left, Vector) and isinstance(right, Vector):
         world.tolerance = _stated(library, instance, TOLERANCE)
         _same_value(world, left, right, instance.pattern)
+    for gives in (node for node in instance.built if node.op == GIVES):
+        member = members_of(instance.pattern)[known(dict(gives.indices)["turn"]) - 1]
+        _same_value(world, frame.value(member), frame.value(gives.operands[0]), member)
     compare_ordered(world.left, world.right, granule)
 
 

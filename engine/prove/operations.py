@@ -229,9 +229,9 @@ def _barrier(world: World, trace: Trace, call: Call) -> None:
     """One that waits for nobody and orders nothing is no event, and to order more is harmless."""
     outer, indices = trace.path, call.indices
     waits, orders = (differs(indices[f"{scope}_scope"], name("NONE")) for scope in ("execution", "memory"))
-    is_needed = trace.is_left or some(
-        *(event.happens for event in world.left.events if event.op == "barrier")
-    )
+    theirs = [event for event in world.left.events if event.op == "barrier"]
+    is_kept = trace.is_left or (trace.is_group and any(event.operands == indices for event in theirs))
+    is_needed = is_kept or some(*(event.happens for event in theirs))
     trace.path = every(outer, some(waits, every(orders, indices["mem_modes"], is_needed)))
     opaque.any_operation(trace, call)
     trace.path = outer

@@ -11,24 +11,61 @@ from itertools import combinations
 from nirsat.engine.ir import flags
 from nirsat.engine.prove.memory import ACCESS, ATOMIC_SIZE, HARMLESS, NEVER_CHANGES, Cell, Spot, Trace, where
 from nirsat.engine.smt.arithmetic import minimum
-from nirsat.engine.smt.formulas import FALSE, TRUE, Formula
+from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, total
 from nirsat.engine.smt.logic import at_most, differs, equal, every, implies, less, negated, select, some
 
 _HINT = "; the guard `access & (atomic | volatile) == 0` leaves such accesses alone"
+_GROUP_HINT = "; the guard `access & (atomic | coherent | volatile) == 0` leaves such accesses alone"
 _WORD = 4  # bytes that every device can move at once
 
 
 def compare_ordered(left: Trace, right: Trace, granule: int) -> None:
     reads, writes = (_plain(cells) for cells in (left.own_reads, left.writes))
-    for cell in reads:
+    is_watched = not left.is_group or any(_may_be_watched(left, cell) for cell in (*reads, *writes))
+    for cell in reads if is_watched else ():
         is_volatile = every(cell.spot.present, cell.labels[ACCESS] & flags.VOLATILE)
         is_kept = implies(is_volatile, cell.spot.is_among(right.reads))
         left.case.oblige("a volatile read is lost", is_kept, *where("left", cell.spot))
     _compare_sizes(left, reads, right.reads, granule)
     _compare_sizes(left, writes, right.writes, granule)
+    if not is_watched:
+        return
+    if left.is_group:
+        _compare_watched(left, right)
     if (reads or writes) and _course(left.own_reads, left.writes) != _course(right.reads, right.writes):
         _compare_numbers(left, right, granule)
         _compare_order(left, right, granule)
+
+
+def _compare_watched(left: Trace, right: Trace) -> None:
+    """Of several statements. Others may write between two accesses, or look, so one does not stand for both."""
+    sides = [(_plain(side.own_reads), _plain(side.writes)) for side in (left, right)]
+    for verb, ours, theirs in zip(("read", "write"), *sides, strict=True):
+        for cell in ours:
+            counts = [
+                total(every(_is_watched(x), x.spot.is_at(cell.spot)) for x in cells)
+                for cells in (ours, theirs)
+            ]
+            left.case.oblige(
+                f"the right side does not {verb} volatile, coherent or atomic memory as often{_GROUP_HINT}",
+                implies(_is_watched(cell), at_most(*counts)),
+                *where("left", cell.spot),
+            )
+    accesses = (_by_access([*reads, *writes]) for reads, writes in sides)
+    counts = [
+        total(some(*(_is_watched(x, flags.VOLATILE) for x in cells)) for cells in side) for side in accesses
+    ]
+    left.case.oblige(f"the right side joins volatile accesses{_GROUP_HINT}", at_most(*counts))
+
+
+def _may_be_watched(left: Trace, cell: Cell) -> bool:
+    """False if a guard says just that it is not."""
+    is_plain = equal(cell.labels[ACCESS] & flags.WATCHED, 0)
+    return is_plain is not TRUE and is_plain not in left.case.assumptions
+
+
+def _is_watched(cell: Cell, demands: int = flags.WATCHED) -> Formula:
+    return every(cell.spot.present, cell.labels[ACCESS] & demands)
 
 
 def _plain(cells: Sequence[Cell]) -> list[Cell]:

@@ -181,7 +181,7 @@ class _Prover:
         if not isinstance(instance.result, Sequence) or not isinstance(pattern, Node):
             return False
         takes_derefs = any(operand.shape is None for operand in pattern.operands)
-        if not takes_derefs or _LOOK_INTO_DEREFS & instance.makes:
+        if not takes_derefs or instance.rule.is_group or _LOOK_INTO_DEREFS & instance.makes:
             return False
         guards = tuple((_in_any_memory(guard), place) for guard, place in instance.guards)
         answers = {
@@ -230,7 +230,7 @@ class _Prover:
         one_by_one = ([obligation] for group in groups.values() for obligation in group)
         # Each place's sums are work enough, and so is each component that has a constant of its own.
         for group in one_by_one if world.guesses or world.has_components else groups.values():
-            if world.guesses:
+            if world.guesses or world.left.neighbours:
                 self.solver.expect_sums()
             if model := self._counterexample(world, every(*(obligation.condition for obligation in group))):
                 for count in case.open_counts:
@@ -246,7 +246,8 @@ class _Prover:
     def _counterexample(self, world: World, claim: Formula) -> Model | None:
         """Where the case took a short cut, a failure only means that it must be run again without it."""
         case, is_tentative = world.case, world.derefs_are_opaque and not world.splits_copies
-        is_rough = bool(case.open_shapes or world.right.guesses) or is_tentative
+        has_guessed = world.right.guesses or world.right.neighbours
+        is_rough = bool(case.open_shapes or has_guessed) or is_tentative
         answer: Answer = "unknown"
         is_hopeless = self.gave_up and any(part.op == "builtin" for part in below(claim))
         if not world.tolerance and not is_hopeless:
@@ -259,7 +260,7 @@ class _Prover:
             raise _NeedsMemory
         for shape in case.open_shapes:
             case.concrete(shape)
-        if world.right.guesses:
+        if has_guessed:
             raise Open(UNPAIRED, [1])
         return answer if isinstance(answer, Model) else self._sample(world, claim)
 

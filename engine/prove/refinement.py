@@ -25,7 +25,6 @@ from nirsat.engine.prove.memory import (
     Event,
     Spot,
     Trace,
-    last_written,
     where,
 )
 from nirsat.engine.prove.others import in_a_stranger, is_same_for_all
@@ -104,6 +103,14 @@ def _counterpart(title: str, cells: Sequence[Cell], position: int) -> list[tuple
 
 def _compare_reads(left: Trace, right: Trace, granule: int) -> None:
     case, touched, size = left.case, [*left.reads, *left.writes], left.grain.cell
+    for cell in (
+        left.own_reads if left.is_group else ()
+    ):  # such a load promises that no statement writes there
+        case.assume(
+            implies(
+                every(cell.spot.present, cell.labels[NEVER_CHANGES]), negated(cell.spot.is_among(left.writes))
+            )
+        )
     for k, cell in enumerate(right.reads):
         spot = cell.spot
         if spot.address is lift(SIZE_ADDRESS):
@@ -170,8 +177,8 @@ def _compare_writes(left: Trace, right: Trace, granule: int) -> None:
     for cell in right.writes:
         # The one lane that stands for any cannot be hidden by another, so it must be right by itself.
         is_generic = any(count.op != "const" for _, count in [*left.stores, *right.stores])
-        theirs = cell.value if is_generic else _final(cell, right.writes)
-        ours = _final(cell, left.writes)
+        theirs = cell.value if is_generic else _final(cell, right)
+        ours = _final(cell, left)
         assert theirs is not None
         case.oblige(
             "the two sides store different values",
@@ -182,9 +189,9 @@ def _compare_writes(left: Trace, right: Trace, granule: int) -> None:
         )
 
 
-def _final(at: Cell, cells: Sequence[Cell]) -> Formula:
+def _final(at: Cell, side: Trace) -> Formula:
     """What the last write to the cell leaves there before the next event. Without one, -1."""
-    return last_written(at.spot, cells, at.labels[ORDER], lift(-1))
+    return side.last_written(at.spot, side.writes, at.labels[ORDER], lift(-1))
 
 
 def _compare_atomics(left: Trace, right: Trace, granule: int) -> None:
@@ -195,6 +202,9 @@ def _compare_atomics(left: Trace, right: Trace, granule: int) -> None:
             whole = [c for c in right.writes if _holds_atomic(c, cell.labels[ATOMIC_SIZE], granule)]
             is_shared = every(cell.spot.present, differs(cell.spot.memory, flags.TEMP))
             is_one = every(equal(reads, 1), equal(writes, 1), cell.spot.is_among(whole))
+            if left.is_group:  # each stays one, and other accesses may go to the same bytes
+                ours = [c for c in left.writes if c.labels.get(ATOMIC_SIZE) is cell.labels[ATOMIC_SIZE]]
+                is_one = equal(cell.spot.count_among(ours), cell.spot.count_among(whole))
             failure = "the right side is not one atomic access, in memory that other invocations can see"
             left.case.oblige(failure, implies(is_shared, is_one), *where("left", cell.spot))
 
@@ -220,8 +230,12 @@ def _compare_labels(case: Case, left: Sequence[Cell], right: Sequence[Cell]) -> 
         for failure, holds, a, b in _label_checks(case, left[0], right[0]):
             case.oblige(failure, implies(meet, holds), ("left", a), ("right", b))
         return
+    # Two accesses that both sides have may meet, and need not be alike.
+    kept = {_access_of(cell) for cell in left} & {_access_of(cell) for cell in right}
     for ours in left:
         for theirs in right:
+            if len(pair := {_access_of(ours), _access_of(theirs)}) == 2 and pair <= kept:
+                continue
             key = ours.spot.memory, *ours.labels.items(), None, *theirs.labels.items()
             if key not in verdicts:
                 verdicts[key] = [
@@ -230,6 +244,10 @@ def _compare_labels(case: Case, left: Sequence[Cell], right: Sequence[Cell]) -> 
             for failure, holds, a, b in verdicts[key]:
                 meet = every(ours.spot.present, theirs.spot.present, ours.spot.is_at(theirs.spot))
                 case.oblige(failure, implies(meet, holds), ("left", a), ("right", b))
+
+
+def _access_of(cell: Cell) -> tuple[object, ...]:
+    return cell.spot, cell.labels.get(ACCESS), cell.labels.get(ORDER)
 
 
 def _label_checks(case: Case, ours: Cell, theirs: Cell) -> list[_Check]:

@@ -37,6 +37,7 @@ class Target:
     files: tuple[Path, ...] = field(default=(), repr=False, compare=False)  # all that it was read from
     early: tuple[str, ...] = ()
     lower: tuple[str, ...] = ()
+    midway: tuple[str, ...] = ()
     tidy: tuple[str, ...] = ()
     optimise: tuple[str, ...] = ()
     without: tuple[str, ...] = ()
@@ -171,6 +172,7 @@ def _overlaid(base: Target, table: dict[str, Any]) -> Target:
         address_bits=tuple(table.get("address_bits", base.address_bits)),
         early=(*base.early, *table.get("early", ())),
         lower=tuple(dict.fromkeys((*base.lower, *table.get("lower", ())))),
+        midway=(*base.midway, *table.get("midway", ())),
         tidy=(*base.tidy, *table.get("tidy", ())),
         optimise=(*base.optimise, *table.get("optimise", ())),
         without=(*base.without, *table.get("without", ())),

@@ -46,7 +46,7 @@ def test_an_instruction_keeps_its_rules_through_later_rounds(given):
 def test_stats_count_matches_and_new_nodes(given):
     given("rule r: imul(a, 6) => isub(ishl(a, 9), imul(a, 506))")
     result = CliRunner().invoke(commands, ["lower", "a.nir", "--rules", "mine.rules", "--stats", "--json"])
-    *_, last = json.loads(result.stdout)[0]["stats"]
+    [last] = [each for each in json.loads(result.stdout)[0]["stats"] if each["round"] == "optimise"]
     [mine] = [rule for rule in last["rules"] if rule["rule"] == "r"]
     assert (last["stopped"], mine["new_nodes"]) == ("saturated", 5)
     assert mine["matches"] >= 1

@@ -1,0 +1,129 @@
+"""One round of rules about several statements. egglog says what may replace each group; the groups that can
+be brought together, and that gain by it, are then replaced."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+
+from nirsat.engine.egraph.budget import Budget
+from nirsat.engine.egraph.contents import Contents
+from nirsat.engine.egraph.extract import Choice, cheapest_trees
+from nirsat.engine.egraph.handles import Handles
+from nirsat.engine.egraph.saturate import Plan, Saturated, Saturator
+from nirsat.engine.egraph.snapshot import ENode
+from nirsat.engine.groups.aliasing import Aliasing
+from nirsat.engine.groups.excerpt import Excerpt
+from nirsat.engine.groups.finding import Finder, Group, near_misses
+from nirsat.engine.groups.outlines import Outline, outlines_of, statement_ops
+from nirsat.engine.groups.replacing import Replacer
+from nirsat.engine.groups.rows import Meetings, rows_of
+from nirsat.engine.ir.ops import GIVES, GROUP_OPS
+from nirsat.engine.ir.program import Body, Instr, Program
+from nirsat.engine.language.declarations import Rule
+from nirsat.engine.passes.floating import pinned
+from nirsat.engine.target.legality import Prices
+
+_ONE_STEP = Budget(1 << 30, 1)  # no result is a group, so nothing matches later
+_UNLOWERED = 1000.0  # the cost of what later rounds have yet to make legal
+_DEAREST = 1e15
+
+
+@dataclass
+class Joined:
+    saturated: Saturated
+    choice: Choice
+    made: dict[Instr, ENode]
+    refusals: dict[int, str]  # by class, why a group stays as it is
+    replaced: dict[Instr, Instr]  # the results of statements that went, each with its new value
+    has_changed: bool
+
+
+@dataclass
+class Joiner:
+    """With `forced`, any rule takes effect whatever it costs. With `is_final`, no lowering follows."""
+
+    program: Program
+    body: Body
+    rules: tuple[Rule, ...]
+    saturator: Saturator
+    prices: Prices
+    forced: bool
+    is_final: bool
+    _idle: set[Hashable] = field(default_factory=set)  # the groups for which no rule had anything
+
+    def round(self) -> Joined | None:
+        """None if there is no group to try."""
+        if not (outlines := self._outlines()):
+            return None
+        aliasing, explains = Aliasing(self.program, self.saturator.library), self.saturator.thorough
+        finder, meetings = Finder(aliasing.spans), Meetings(self.body, aliasing)
+        groups = sorted(dict.fromkeys(self._groups(outlines, finder, meetings)), key=finder.urgency)
+        if not groups:
+            return None
+        excerpt = Excerpt(groups, finder, self.prices.ops, shows_all=explains)
+        plan = Plan((self.rules,), _ONE_STEP, self._is_binding)
+        saturated = self.saturator.saturate(Contents(self.program, [excerpt.block], self.prices.ops), plan)
+        if saturated is None:
+            return None
+        saturated.outcome.stopped = "saturated"
+        return self._replace(excerpt, saturated, meetings)
+
+    def _is_binding(self, rule: Rule, _: str) -> bool:
+        return self.forced or rule.kind == "lower"
+
+    def _outlines(self) -> list[Outline]:
+        library, present = self.saturator.library, {instr.op for instr in pinned(self.body)}
+        rules = (rule for rule in self.rules if statement_ops(rule, library) <= present)
+        return list(dict.fromkeys(outline for rule in rules for outline in outlines_of(rule, library)))
+
+    def _groups(self, outlines: list[Outline], finder: Finder, meetings: Meetings) -> Iterator[Group]:
+        """To explain a rule, also those that cannot work out."""
+        explains = self.saturator.thorough
+        for row in (row for row in rows_of(self.body) if len(row.slot_of) > 1):
+            for outline in outlines:
+                found = [*finder.groups(row, outline), *(near_misses(row, outline) if explains else ())]
+                for group in (group for group in found if _identity(group) not in self._idle):
+                    members, ends = group.members, (group.members[0], group.members[-1])
+                    if explains or not all(meetings.obstacle(row, members, outline.gaps, at) for at in ends):
+                        yield group
+
+    def _replace(self, excerpt: Excerpt, saturated: Saturated, meetings: Meetings) -> Joined:
+        loaded, snapshot, _ = saturated
+        wholes = (whole for whole in excerpt.groups if whole in loaded.statements)
+        groups = {snapshot.statements[loaded.numbers[whole]]: excerpt.groups[whole] for whole in wholes}
+        unchanged = {node.eclass: node for node in snapshot.nodes if node.op in GROUP_OPS}
+        at_hand = {*snapshot.values.values(), *snapshot.derefs.values()}
+
+        bound = {eclass for eclass, node in unchanged.items() if node.spent}
+        for node in unchanged.values():
+            node.spent = False  # or else it would lose even to what the target lacks
+
+        def cost(node: ENode, first_operand: ENode | None) -> float | None:
+            if node.op in GROUP_OPS:
+                prices = map(self.prices.of_instr, groups[node.eclass].members)
+                return (
+                    _DEAREST if node.eclass in bound else sum(_UNLOWERED if x is None else x for x in prices)
+                )
+            return 0 if node.op == GIVES or node.eclass in at_hand else self._price(node, first_operand)
+
+        choice = cheapest_trees(loaded, snapshot, cost)
+        replacer, refusals = Replacer(Handles(loaded, snapshot, ()), choice, excerpt, meetings), {}
+        for eclass, group in groups.items():
+            if choice.node[eclass] is unchanged[eclass]:
+                self._idle.add(_identity(group))
+                refusals[eclass] = "the result costs no less than the statements, or the target lacks it"
+            elif refusal := replacer.replace(group, eclass):
+                refusals[eclass], choice.node[eclass] = refusal, unchanged[eclass]
+        if has_changed := len(refusals) < len(groups):
+            for row in dict.fromkeys(group.row for group in groups.values()):
+                row.write_back()
+        return Joined(saturated, choice, replacer.made, refusals, replacer.replaced, has_changed)
+
+    def _price(self, node: ENode, first_operand: ENode | None) -> float | None:
+        price = self.prices.of_node(node, first_operand)
+        return _UNLOWERED if price is None and not self.is_final else price
+
+
+def _identity(group: Group) -> Hashable:
+    return group.outline, *((member, *member.srcs) for member in group.members)
