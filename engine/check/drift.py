@@ -192,8 +192,14 @@ def _at_corners(operands: Sequence[Drift], compute: Scalar) -> list[int]:
 
 def _rounded(op: str, free: Freedoms, operands: Sequence[Drift], result: Drift) -> Drift:
     """Adds what the operation's own rounding leaves open."""
-    if CONTRACT not in free or not all(math.isfinite(x.number) for x in operands):
+    if CONTRACT not in free or any(math.isnan(x.number) for x in operands):
         return result
+    if any(math.isinf(x.number) for x in operands):
+        if REASSOCIATE not in free or op not in _ARITHMETIC:
+            return result
+        if any(x.chain for x in operands):  # in another order, it may meet a zero or another infinity
+            raise Unbounded
+        return replace(result, chain=Chain(math.inf, 1, 0, math.inf))
     if op in _ARITHMETIC:
         return _chained(op, free, operands, result)
     if op in _FUNCTIONS and REASSOCIATE in free and math.isfinite(result.number):
@@ -223,7 +229,9 @@ def _chained(op: str, free: Freedoms, operands: Sequence[Drift], result: Drift) 
         chain = Chain(x.size * y.size, 1, x.grain * y.grain, x.gain * y.gain)
         exposed = chain.size
     tiny, digits = spacing(0, bits), FRACTION_BITS[bits] + 1
-    is_exact = not (x.size or y.size) or (chain.grain >= tiny and chain.size < chain.grain * 2.0**digits)
+    is_exact = not (x.size or y.size) or (
+        chain.grain >= tiny * chain.gain and chain.size < chain.grain * 2.0**digits
+    )
     if (reorders and any(each.chain for each in operands)) or (op == "fdiv" and RECIPROCAL in free):
         if math.isinf(decoder(bits)(encoder(bits)(chain.gain))):
             raise Unbounded

@@ -129,6 +129,11 @@ FUSION = "32 %8 = fmul %1, %2 {}\n32 %9 = fadd %8, %3 {}", "32 %9 = ffma %1, %2,
 ORDER = "32 %8 = fadd %1, %2 {}\n32 %9 = fadd %8, %3 {}", "32 %8 = fadd %2, %3\n32 %9 = fadd %1, %8"
 INVERSE = "32 %9 = fdiv %1, %2 {}", "32 %8 = frcp %2\n32 %9 = fmul %1, %8"
 DIFFERENCE = "32 %9 = fsub %1, %1 {}", "32 %9 = ixor %1, %1"
+TINY = "32 %7 = load_const (0x2)\n32 %6 = load_const (0x3c000000)\n"
+UNDERFLOW = (
+    TINY + "32 %8 = fmul %1, %7 {}\n32 %9 = fmul %8, %6 {}",
+    TINY + "32 %8 = fmul %7, %6\n32 %9 = fmul %1, %8",
+)
 PLUS_ZERO = "32 %8 = load_const (0x0)\n32 %9 = fadd %1, %8 {}", "32 %9 = mov %1"
 ALL = "// preserve:sz,inf,nan"
 
@@ -144,6 +149,7 @@ ALL = "// preserve:sz,inf,nan"
         (in_shader, DIFFERENCE, ("// preserve:nan",), "no"),
         (in_shader, PLUS_ZERO, ("// exact",), "yes"),
         (in_shader, PLUS_ZERO, ("// preserve:sz",), "no"),
+        (in_shader, UNDERFLOW, (ALL, ALL), "yes"),
         (in_kernel, FUSION, (ALL, ALL), "yes"),
         (in_kernel, ORDER, (ALL, ALL), "no"),
         (in_kernel, ORDER, ("", ""), "yes"),
