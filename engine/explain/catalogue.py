@@ -72,8 +72,10 @@ def _rules(lowerer: Lowerer) -> Iterator[Entry]:
 def _passes(lowerer: Lowerer) -> Iterator[Entry]:
     schedule = lowerer.schedule
     rounds = {
+        "first": set(schedule.first),
         "early": {rule for stage in schedule.early for rule in stage},
         "lower": set(schedule.lower),
+        "branches": set(schedule.branches),
         "optimise": set(schedule.optimise),
     }
     sources = {ruleset_of(source): source for source in lowerer.library.sources}

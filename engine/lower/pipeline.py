@@ -84,6 +84,7 @@ class Lowerer:
         program, rounds, schedule = lowering.program, self._rounds(lowering), self.schedule
         if not self.options.optimise:
             self._relax(rounds, [rule for rule in schedule.relax if rule.kind == "lower"], [])
+            self._run_first(rounds, [])
             self._legalise(rounds)
             self._refuse_if_illegal(lowering, source)
             return self._placed(lowering)
@@ -95,6 +96,7 @@ class Lowerer:
 
         sparing.repeat(program, *folding, *promoting)
         self._relax(rounds, schedule.relax, folding)
+        self._run_first(rounds, [*folding, *promoting])
         self._legalise(replace(rounds, extractor="tree"))  # a quick choice, since another follows
         self._refuse_if_illegal(lowering, source)
         sparing.repeat(program, *folding, *_TIDYING)
@@ -111,6 +113,12 @@ class Lowerer:
         if rounds.lowering.may_relax:
             relax(rounds, rules, replace(self.passes, spared=self.schedule.users_operations), folding)
         rounds.lowering.may_relax = False
+
+    def _run_first(self, rounds: Rounds, passes: Sequence[str]) -> None:
+        """The passes then get another go, since the rules may have made indices constant."""
+        if self.schedule.first:
+            rounds.run("first", [self.schedule.first], forced=True)
+            replace(self.passes, spared=self.schedule.users_operations).repeat(rounds.lowering.program, *passes)
 
     def _replace_branches(self, rounds: Rounds, tidy: Callable[[], object]) -> None:
         """From the inside out. The lowering rules follow, so that a result costs what the target makes of it."""

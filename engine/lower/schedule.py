@@ -25,6 +25,7 @@ class Schedule:
     optimise: tuple[Rule, ...]
     finishing: tuple[tuple[Rule, ...], ...]  # the stages that make any program legal, and do no more
     relax: tuple[Rule, ...] = ()  # those that assume something of floats. The other stages have none.
+    first: tuple[Rule, ...] = ()  # in a round before all others, whatever they cost
     branches: tuple[Rule, ...] = ()  # they optimise in a round of their own
     on_used_bits: frozenset[Rule] = frozenset()  # those of all sets that ask for `used`
     midway: tuple[Rule, ...] = ()  # about several accesses that lowering makes, and then replaces
@@ -60,21 +61,15 @@ def make_schedule(
     dropped = {*target.without, *without}
     known = {*rulesets, *(rule.name for rules in rulesets.values() for rule in rules)}
     known |= {name for name, rule in library.rules.items() if not rule.context.source.shipped}  # facts too
-    for name in (
-        *sorted(dropped),
-        *target.early,
-        *target.midway,
-        *target.lower,
-        *target.tidy,
-        *target.optimise,
-    ):
+    staged = (*target.first, *target.early, *target.midway, *target.lower, *target.tidy, *target.optimise)
+    for name in (*sorted(dropped), *staged):
         if name not in known:
             raise unknown("rule or rule set", name, known)
     sets = {
         name: tuple(rule for rule in rules if not {name, rule.ruleset, rule.name} & dropped)
         for name, rules in rulesets.items()
     }
-    listed = {*target.early, *target.midway, *target.lower, *target.tidy, *target.optimise}
+    listed = set(staged)
     common = {ruleset_of(source) for source in shipped_sources()}
     shipped = {ruleset_of(source) for source in library.sources if source.shipped}
 
@@ -130,6 +125,7 @@ def make_schedule(
         optimise,
         (*needed, lower),
         relax=relax,
+        first=tuple(joined(target.first)),
         branches=branches,
         on_used_bits=asking,
         midway=midway,

@@ -35,6 +35,7 @@ class Target:
     written: tuple[tuple[Source, dict[str, Any]], ...] = ()  # each target.toml of the user's
     with_set: tuple[tuple[str, Source], ...] = ()  # each NAME.toml, for when that optional set is on
     files: tuple[Path, ...] = field(default=(), repr=False, compare=False)  # all that it was read from
+    first: tuple[str, ...] = ()
     early: tuple[str, ...] = ()
     lower: tuple[str, ...] = ()
     midway: tuple[str, ...] = ()
@@ -170,6 +171,7 @@ def _overlaid(base: Target, table: dict[str, Any]) -> Target:
         ending=table.get("ending", base.ending),
         stages=tuple(table.get("stages", base.stages)),
         address_bits=tuple(table.get("address_bits", base.address_bits)),
+        first=(*base.first, *table.get("first", ())),
         early=(*base.early, *table.get("early", ())),
         lower=tuple(dict.fromkeys((*base.lower, *table.get("lower", ())))),
         midway=(*base.midway, *table.get("midway", ())),

@@ -22,7 +22,7 @@ _KEYS: dict[str, tuple[type, tuple[type, ...]]] = {
     "emitter": (str, ()),
     "ending": (str, ()),
     **dict.fromkeys(
-        ("rules", "early", "midway", "lower", "tidy", "optimise", "without", "legal", "illegal", "only"),
+        ("rules", "first", "early", "midway", "lower", "tidy", "optimise", "without", "legal", "illegal", "only"),
         (list, (str,)),
     ),
     "stages": (list, (str,)),
@@ -99,7 +99,7 @@ def check_names(source: Source, table: dict[str, Any], library: Library) -> None
         for index in ranges:
             require(f"index of {op}:", index, library.ops[op].indices, op)
     sets = set(map(ruleset_of, library.sources))
-    for key in ("early", "midway", "lower", "tidy", "optimise", "without"):
+    for key in ("first", "early", "midway", "lower", "tidy", "optimise", "without"):
         for name in table.get(key, ()):
             if key == "without":
                 require("rule or rule set", name, {*sets, *library.rules}, key)

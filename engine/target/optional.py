@@ -31,4 +31,4 @@ def entries_of(name: str) -> dict[str, Any]:
     """As in a target.toml. NAME.toml beside the set may add some, such as the operations that it removes."""
     path = path_of(optional_sets()[name]).with_suffix(".toml")
     table = read_table(read_source(path)) if path.is_file() else {}
-    return table | {"lower": [*table.get("lower", ()), name]}
+    return table if name in table.get("first", ()) else table | {"lower": [*table.get("lower", ()), name]}
