@@ -14,7 +14,7 @@ from nirsat.engine.interpreter import alu
 from nirsat.engine.interpreter.derefs import Deref
 from nirsat.engine.interpreter.machine import Site, Width
 from nirsat.engine.interpreter.tracing import Tracer
-from nirsat.engine.interpreter.values import NOTHING, Value, literal
+from nirsat.engine.interpreter.values import NOTHING, Value, literal, tuple_of
 from nirsat.engine.ir.program import Block, Index, Instr, Kind
 from nirsat.engine.language import terms
 from nirsat.engine.language.library import Library
@@ -149,7 +149,16 @@ class Code:
     def sequence(self, sequence: terms.Sequence, names: Mapping[str, Operand]) -> Operand:
         scope = dict(names)
         done: dict[int, Operand] = {}
-        for step in sequence.steps:
+        self._steps(sequence.steps, scope, done)
+        return self.term(sequence.result, scope, done) if sequence.result else NOTHING
+
+    def _steps(
+        self, steps: Sequence[terms.Step], scope: dict[str, Operand], done: dict[int, Operand]
+    ) -> None:
+        for step in steps:
+            if isinstance(step.action, terms.Loop):
+                self._loop(step.action, scope, done)
+                continue
             if isinstance(step.action, terms.Branch):
                 result: Operand = self.fresh(*terms.known_shape(step.result.shape if step.result else None))
                 condition = self.value(self.term(step.action.condition, scope, done)).lanes[0]
@@ -160,11 +169,30 @@ class Code:
                         if step.result:
                             self.line(f"{self.value(result).packed} = {self.value(given).packed}")
             else:
-                assert isinstance(step.action, terms.Node)  # a meaning has no loop
                 result = self._node(step.action, scope, done)
             if step.result:
                 scope[step.result.name] = result
-        return self.term(sequence.result, scope, done) if sequence.result else NOTHING
+
+    def _loop(self, loop: terms.Loop, scope: dict[str, Operand], done: dict[int, Operand]) -> None:
+        """A counted one, which has no setup."""
+
+        def lanes_of(values: Iterable[terms.Term], known: dict[int, Operand]) -> str:
+            return tuple_of(lane for x in values for lane in self.value(self.term(x, scope, known)).lanes)
+
+        site, starts = self.site, lanes_of((each.start for each in loop.carried), done)
+        scope |= {each.var.name: self.fresh(*terms.known_shape(each.var.shape)) for each in loop.carried}
+        carried, in_trip = lanes_of((each.var for each in loop.carried), done), dict(done)
+        self.line(f"{carried} = {starts}")
+        with self.under("while True"):
+            is_done = self.value(self.sequence(loop.head, scope)).lanes[0]
+            with self.under(f"if {self.condition(is_done, site)}"):
+                self.line("break")
+            self.pay_for_trip(len(terms.nodes_in(loop.tail)) + 1)
+            self._steps(loop.tail.steps, scope, in_trip)
+            self.line(f"{carried} = {lanes_of((each.following for each in loop.carried), in_trip)}")
+
+    def pay_for_trip(self, steps: int) -> None:
+        raise NirsatError("a loop cannot be used here: only arithmetic can")
 
     def term(self, term: terms.Term, scope: Mapping[str, Operand], done: dict[int, Operand]) -> Operand:
         """`done` has the nodes that already have code, by identity, since terms share their parts."""

@@ -175,6 +175,9 @@ class Compiler(Operations):
         self.line(f"if {machine}.polled > {POLLING_TURN}: {self._wait(target, 0, TURN)}")
         self.line("continue")
 
+    def pay_for_trip(self, steps: int) -> None:
+        self.line(f"{self.bind(self.machine.spend)}({steps})")
+
     def _stand_for(self, header: Block) -> Instr:
         """A loop without instructions is reported at the line before it."""
         instr = Instr(Kind.JUMP, "continue", [], line=self.instr.line)

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from collections.abc import Sequence as Many
 
-from nirsat.engine.ir.ops import Op
+from nirsat.engine.ir.ops import Effect, Op
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.builder import Shapes
 from nirsat.engine.language.calls import call_member
@@ -17,9 +17,9 @@ from nirsat.engine.language.expressions import Expander
 from nirsat.engine.language.questions import under_all_answers
 from nirsat.engine.language.state import Answers, Clash, Question, State, parameter_answers
 from nirsat.engine.language.statics import unknowns
-from nirsat.engine.language.terms import Sequence, Shape, Static, Sym, Term, Var, loops_in, nodes_in
+from nirsat.engine.language.terms import Loop, Sequence, Shape, Static, Sym, Term, Var, loops_in, nodes_in
 from nirsat.engine.language.values import Scope, Value, shape_of
-from nirsat.engine.support.errors import NirsatError
+from nirsat.engine.support.errors import NirsatError, Place
 
 
 def meaning_at(
@@ -91,9 +91,21 @@ def _expanded(
         raise NirsatError("an alu operation cannot branch or touch memory", place)
     if texture := next((node.op for node in nodes_in(sequence) if declarations.ops[node.op].optional), None):
         raise NirsatError(f"a meaning cannot use the texture operation {texture}", place)
-    if any(loops_in(sequence)):
-        raise NirsatError("a meaning cannot hold a loop of the program", place)
+    for loop in loops_in(sequence):
+        _require_plain_loop(loop, op, declarations, place)
     return state.settle().sequence(sequence)
+
+
+def _require_plain_loop(loop: Loop, op: Op, declarations: Declarations, place: Place) -> None:
+    if loop.form != "counted" or op.effect not in (Effect.READS, Effect.WRITES):
+        raise NirsatError(
+            "a meaning's loop must be a counted one, in an operation that keeps its place", place
+        )
+    for node in nodes_in(loop.tail):
+        if node.op != "barrier" and declarations.ops[node.op].summary.convergent:
+            raise NirsatError(
+                f"a meaning's loop cannot hold {node.op}, which depends on other invocations", place
+            )
 
 
 def member_of(

@@ -14,6 +14,7 @@ from nirsat.engine.language.declarations import Declarations
 from nirsat.engine.language.meanings import every_meaning
 from nirsat.engine.language.statics import evaluate, unknowns
 from nirsat.engine.language.terms import (
+    Loop,
     Node,
     Sequence,
     Static,
@@ -58,6 +59,8 @@ class _Operands:
         for step in sequence.steps:
             action = step.action
             sources: list[Term | None] = [action] if isinstance(action, Node) else [*action.inputs]
+            for each in action.carried if isinstance(action, Loop) else ():
+                self._behind[each.var.name] = set(self.own.values())
             for arm in () if isinstance(action, Node) else action.arms:
                 self._follow(arm)
                 sources.append(arm.result)

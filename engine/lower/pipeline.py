@@ -118,7 +118,9 @@ class Lowerer:
         """The passes then get another go, since the rules may have made indices constant."""
         if self.schedule.first:
             rounds.run("first", [self.schedule.first], forced=True)
-            replace(self.passes, spared=self.schedule.users_operations).repeat(rounds.lowering.program, *passes)
+            replace(self.passes, spared=self.schedule.users_operations).repeat(
+                rounds.lowering.program, *passes
+            )
 
     def _replace_branches(self, rounds: Rounds, tidy: Callable[[], object]) -> None:
         """From the inside out. The lowering rules follow, so that a result costs what the target makes of it."""

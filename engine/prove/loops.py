@@ -1,8 +1,8 @@
-"""The three loops of a result. No trip is left to induction: each form has an argument of its own."""
+"""The three loops of a result. Each form has an argument of its own."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Protocol
 
@@ -17,10 +17,13 @@ from nirsat.engine.smt.formulas import FALSE, Formula, lift, unknowns_in
 from nirsat.engine.smt.logic import at_most, differs, equal, every, implies, less, negated
 
 MOST_TRIPS = 16
-# This shows no fault of the rule, only a limit of the proof.
-TOO_MANY_TRIPS = f"its loop may make more than {MOST_TRIPS} trips, and the proof follows no more"
-_TRIPS = "the trips that a counted loop is followed for"  # a choice; 0: it makes more than any
 _FEW_TRIPS = 2  # tried first, for a counterexample that can be read
+_TRIPS = "how a counted loop is followed"  # a choice: a number of trips, or one of these
+_TOO_MANY, _IN_STEP = "past the most trips", "in step"
+_LIMITS: dict[int | str, str] = {
+    _TOO_MANY: f"its loop may make more than {MOST_TRIPS} trips, and the proof follows no more",
+    _IN_STEP: f"it holds for {_FEW_TRIPS} trips, but the loops of its two sides do not go in step",
+}
 
 
 class Running(Protocol):
@@ -108,30 +111,71 @@ def _oblige_harmless_guess(trace: Trace, guessing: Trace, swapped: list[Cell]) -
 
 
 def _counted(frame: Running, loop: Loop) -> None:
-    """Trip by trip, so the guards must bound their number."""
+    """A few trips come first. Then a left side's loop goes in step with the right side's, which else needs a bound."""
     case, trace = frame.case, frame.trace
     if _TRIPS not in case.choices:
-        raise Open(_TRIPS, (_FEW_TRIPS, 0, MOST_TRIPS))
-    trips, outer = int(case.choices[_TRIPS]), trace.path
-    values = {each.var.name: frame.value(each.start) for each in loop.carried}
-    counter, end = loop.carried[0], _end_of(frame, loop)
-    first = values[counter.var.name][0]
-    if not trips:
-        case.oblige(TOO_MANY_TRIPS, implies(outer, at_most(end, first + MOST_TRIPS)))
+        raise Open(_TRIPS, (_FEW_TRIPS, _IN_STEP) if trace.is_left else (_FEW_TRIPS, _TOO_MANY, MOST_TRIPS))
+    trips, first, end = case.choices[_TRIPS], frame.value(loop.carried[0].start)[0], _end_of(frame, loop)
+    if trips == _IN_STEP:
+        _any_trip(frame, loop, first, end)
+    elif trips == _TOO_MANY:
+        case.oblige("the loop may make more trips", implies(trace.path, at_most(end, first + MOST_TRIPS)))
         raise Concluded
-    case.assume_everywhere(implies(outer, at_most(end, first + trips)))
-    for number in range(trips):
-        goes_on = less(first + number, end)
-        trace.path = every(outer, goes_on, negated(trace.ended))
+    else:
+        case.assume_everywhere(implies(trace.path, at_most(end, first + int(trips))))
+        _unroll(frame, loop, (less(first + number, end) for number in range(int(trips))))
+
+
+def limit_of_loops(case: Case) -> str | None:
+    """Why a failure in this case would show no fault of the rule."""
+    return _LIMITS.get(case.choices.get(_TRIPS, 0))
+
+
+def _unroll(frame: Running, loop: Loop, trips: Iterable[Formula]) -> None:
+    """`trips` says of each whether it is made."""
+    trace, outer, counter = frame.trace, frame.trace.path, loop.carried[0]
+    values = {each.var.name: frame.value(each.start) for each in loop.carried}
+    for is_made in trips:
+        trace.path = every(outer, is_made, negated(trace.ended))
         if trace.path is FALSE:
             break
         trip = frame.inner(trace, values)
         trip.sequence(loop.tail)
         values = {
-            x.var.name: either(goes_on, trip.value(x.following), values[x.var.name]) for x in loop.carried
+            x.var.name: either(is_made, trip.value(x.following), values[x.var.name]) for x in loop.carried
         }
         values[counter.var.name] = trip.value(counter.following)  # nothing sees it after the last trip
     frame.names.update(values)
+
+
+def _any_trip(frame: Running, loop: Loop, first: Formula, end: Formula) -> None:
+    """By induction: two loops that start alike stay so, if one trip from any state does the same in both.
+
+    Events mark the trip off, so memory may hold anything before it and after the loop.
+    """
+    case, trace, outer = frame.case, frame.trace, frame.trace.path
+    starts = [frame.value(each.start) for each in loop.carried]
+
+    def mark(what: str, values: list[Vector], **bounds: Formula) -> Formula:
+        return trace.happen(
+            f"{what} {len(values)}", {**bounds, **{f"value {k}": x for k, x in enumerate(values)}}
+        )
+
+    def any_values(label: str, position: Formula) -> dict[str, Vector]:
+        pairs = enumerate(zip(loop.carried, starts, strict=True))
+        return {
+            x.var.name: case.any_vector(label, like.bits, like.count, position, k) for k, (x, like) in pairs
+        }
+
+    values = any_values("carried", position := mark("a loop with", starts, end=end))
+    counter = values[loop.carried[0].var.name][0]
+    trace.path = every(outer, at_most(first, counter), less(counter, end))
+    trip = frame.inner(trace, values)
+    trip.sequence(loop.tail)
+    mark("the end of a trip with", [trip.value(each.following) for each in loop.carried])
+    trace.path = every(outer, negated(trace.ended))
+    mark("the end of a loop with", [])
+    frame.names.update(any_values("left by a loop", position))
 
 
 def _end_of(frame: Running, loop: Loop) -> Formula:

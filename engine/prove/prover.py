@@ -24,7 +24,7 @@ from nirsat.engine.prove.case import Choices, FormatOf, Impossible, Obligation, 
 from nirsat.engine.prove.deciding import Decider
 from nirsat.engine.prove.execution import OPAQUE, World
 from nirsat.engine.prove.lengths import MAX_LENGTH, is_length, longer_lengths, may_be_longer
-from nirsat.engine.prove.loops import TOO_MANY_TRIPS
+from nirsat.engine.prove.loops import limit_of_loops
 from nirsat.engine.prove.matching import answered
 from nirsat.engine.prove.memory import UNPAIRED
 from nirsat.engine.prove.obligations import obligations
@@ -299,8 +299,8 @@ class _Prover:
         """A difference that may only come from an operation without a meaning refutes nothing."""
         if world.textures.doubt:
             raise Unsupported(world.textures.doubt)
-        if failed.failure == TOO_MANY_TRIPS:
-            raise Unsupported(failed.failure)
+        if limit := limit_of_loops(world.case):
+            raise Unsupported(limit)
         if names := self._to_blame(world, failed, model):
             raise Unsupported(
                 f"{' and '.join(names)} {'has' if len(names) == 1 else 'have'} no declared meaning"

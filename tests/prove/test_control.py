@@ -114,6 +114,11 @@ MISTAKES = [
     ("rule r: ineg(a) => for each j of a { ineg(j) }", "a pure value"),
     ("fact r: is_uniform(phi_either(a, b)) = is_uniform(a) & is_uniform(b)", "in different ways"),
     ("rule r: ballot(c) => for k in 0..load_subgroup_id() with x = 0 { demote(); }", "next trip"),
+    (
+        "intrinsic mine(n: 32) -> 1 reads = for k in 0..n with x = true { vote_any(x) }",
+        "cannot hold vote_any",
+    ),
+    ("intrinsic mine(n: 32) -> 32 reads = for each j of n { j }", "a counted one"),
     ("fact r: is_uniform(read_first_invocation(a)) = 1", "of a pure value"),
 ]
 
@@ -134,6 +139,32 @@ def test_wrong_rules_are_refuted(prove, rule, reason):
 @pytest.mark.parametrize("fact", WRONG_FACTS)
 def test_wrong_facts_are_refuted(prove, fact):
     assert prove(f"fact r: {fact}")[0].status == "refuted"
+
+
+FILL = """def filled(p, n, v) = for k in 0..n { store_scratch(v, iadd(p, imul(k, 4)), wrmask=1) }
+intrinsic fill(p: 32, n: 32, v: 32) = filled(p, n, v)
+rule r: fill(p, n, v) => """
+
+
+@pytest.mark.parametrize(
+    ("result", "status"),
+    [
+        ("for k in 0..n { store_scratch(v, iadd(ishl(k, 2), p), wrmask=1) }", "proved"),
+        ("filled(p, isub(umax(n, 1), 1), v)", "refuted"),
+        ("filled(p, umin(n, 100), v)", "unchecked"),
+        (
+            "for k in 0..n { store_scratch(bcsel(ieq(k, 100), 0, v), iadd(ishl(k, 2), p), wrmask=1) }",
+            "unchecked",
+        ),
+        (
+            "for k in 0..n with x = v { store_scratch(x, iadd(p, imul(k, 4)), wrmask=1); iadd(x, ushr(k, 3)) }",
+            "unchecked",
+        ),
+        ("{ for k in 0..2 { if ult(k, n) { store_scratch(v, iadd(p, 4 * k), wrmask=1) } } }", "unchecked"),
+    ],
+)
+def test_a_loop_is_proved_in_step_with_that_of_a_meaning(prove, result, status):
+    assert prove(FILL + result)[0].status == status
 
 
 def test_a_count_without_a_bound_is_not_proved(prove):

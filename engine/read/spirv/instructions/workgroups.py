@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.program import Instr, Variable
 from nirsat.engine.ir.refusal import unsupported
@@ -39,30 +37,13 @@ def broadcast(context: Context, value: Instr, source: Instr) -> Instr:
     return _published(context, cell)
 
 
-def _identity(op: str, bits: int) -> int | float:
-    top = 1 << bits - 1
-    integers = {"imul": 1, "iand": -1, "umin": -1, "imin": top - 1, "imax": top}
-    reals = {"fmul": 1.0, "fmin": math.inf, "fmax": -math.inf}
-    return reals[op] if op in reals else integers.get(op, 0)
-
-
 def combine(context: Context, scan: str, op: str, value: Instr) -> Instr:
-    """Invocations take turns at one shared cell, since the workgroup's size may not be known."""
     b, cell = context.builder, _shared_cell(context, value)
-    own = system_value(context, "LocalInvocationIndex", 32)
-    before = b.register(value.bits, value.components)
-    b.write(before, b.like(value, _identity(op, value.bits)))
-    with b.only_if(b.ieq(own, 0)):
-        memory.store_deref(context, cell, value)
-    with b.counting(b.constant(32, 1), invocation_count(context, 32)) as turn:
-        workgroup_barrier(context, flags.SHARED)
-        with b.only_if(b.ieq(own, turn)):
-            b.write(before, memory.load_deref(context, cell))
-            memory.store_deref(context, cell, b.alu(op, b.read(before), value))
+    before = b.intrinsic(f"workgroup_scan_{op}_deref", cell, value, shape=(value.bits, value.components))
     total = _published(context, cell)
     if scan == "reduce":
         return total
-    return b.read(before) if scan == "exclusive_scan" else b.alu(op, b.read(before), value)
+    return before if scan == "exclusive_scan" else b.alu(op, before, value)
 
 
 @HANDLERS("OpGroupAsyncCopy")
