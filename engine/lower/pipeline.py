@@ -143,12 +143,19 @@ class Lowerer:
         rounds.join("lower", rules)
         midway = [rule for rule in schedule.midway if self.options.optimise or rule in rules]
         relations = {relation_of(rule, self.library) for rule in midway}
-        if None in relations or (relations and has_neighbours(program, self.library, relations)):
+        if (
+            schedule.amid
+            or None in relations
+            or (relations and has_neighbours(program, self.library, relations))
+        ):
             first = dict.fromkeys(x for x in rules if x in schedule.tidy or takes_derefs(x, self.library))
             rounds.run("lower", [*early, [*first]])
             self.passes.run(program, *["dead-code"] * self.options.optimise)
             rounds.join("midway", midway)
-            early, rules = (), tuple(rule for rule in rules if not (rule.once and rule in first))
+            if schedule.amid:
+                rounds.run("midway", [schedule.amid], forced=True)
+            done = {*schedule.amid, *(rule for rule in first if rule.once)}
+            early, rules = (), tuple(rule for rule in rules if rule not in done)
         rounds.run("lower", [*early, rules])
         if rounds.join("lower", rules):
             rounds.run("lower", [[rule for rule in rules if not rule.once]])

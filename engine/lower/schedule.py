@@ -29,6 +29,7 @@ class Schedule:
     branches: tuple[Rule, ...] = ()  # they optimise in a round of their own
     on_used_bits: frozenset[Rule] = frozenset()  # those of all sets that ask for `used`
     midway: tuple[Rule, ...] = ()  # about several accesses that lowering makes, and then replaces
+    amid: tuple[Rule, ...] = ()  # as `midway`, but they lower one access
     withheld: frozenset[Rule] = frozenset()  # shipped ones that might undo a user's lowering
 
     @cached_property
@@ -117,6 +118,7 @@ def make_schedule(
         if rule.is_group and rule not in withheld and not takes_derefs(rule, library)
         if any(map(is_forbidden, statement_ops(rule, library)))
     )
+    amid = (rule for rule in joined(target.midway) if rule.kind == "lower" and not rule.is_group)
     return Schedule(
         sets,
         early,
@@ -129,6 +131,7 @@ def make_schedule(
         branches=branches,
         on_used_bits=asking,
         midway=midway,
+        amid=tuple(rule for rule in amid if any(map(is_forbidden, statement_ops(rule, library)))),
         withheld=withheld,
     )
 
