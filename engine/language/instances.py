@@ -93,6 +93,8 @@ def _instantiate(rule: Rule, declarations: Declarations, state: State) -> Instan
     if isinstance(pattern, Var):
         raise NirsatError("a pattern must be an operation or a constant", scope.place(rule.subject))
     if asks_for_used := used_bits.asks_for_used(rule, declarations):
+        if rule.assumes:
+            raise NirsatError("a rule that assumes something cannot ask which bits are used", rule.place)
         used_bits.allow_asking(rule, pattern, expander)
     matched_domains = dict(state.domains)
     if rule.widths:

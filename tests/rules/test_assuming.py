@@ -67,6 +67,8 @@ def test_an_assumption_reaches_no_further_than_it_says(rule_file, text, status):
         ("rule r: iadd(a, 0) => a assuming no_nan", "the pattern has none"),
         ("rule r: store_shared(fneg(a), p) => {} assuming no_nan", "only a rule about a value"),
         ("fact f: highest(fsat(a)) = 0x3f800000 assuming no_nan", "it can assume nothing"),
+        ("rule r: v @ fneg(a) => a where used(v) < 2 assuming no_nan", "cannot ask which bits are used"),
+        ("rule r: if flt(a, b) { a } else { b } => fmin(a, b) assuming no_nan", "only a rule about a value"),
         ("rule r: relaxed_float(a) => a", "keeps two values apart"),
     ],
 )
