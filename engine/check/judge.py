@@ -19,7 +19,7 @@ from nirsat.engine.interpreter.effects import Invention, Origin
 from nirsat.engine.interpreter.lookups import QUESTIONS, form_of
 from nirsat.engine.interpreter.open_results import may_be_open
 from nirsat.engine.interpreter.reliance import named
-from nirsat.engine.interpreter.subgroups import EXCHANGES
+from nirsat.engine.interpreter.subgroups import EXCHANGES, PARTIAL
 from nirsat.engine.ir.flags import TEMP
 from nirsat.engine.ir.interface import memory_size
 from nirsat.engine.ir.program import Kind, Program
@@ -49,7 +49,10 @@ class Finding:
 
 def has_undefined_values(program: Program) -> bool:
     return bool(memory_size(program, TEMP)) or any(
-        instr.kind is Kind.UNDEF or instr.op == "decl_reg" or instr.op in EXCHANGES or may_be_open(instr)
+        instr.kind is Kind.UNDEF
+        or instr.op == "decl_reg"
+        or instr.op in (*EXCHANGES, *PARTIAL)
+        or may_be_open(instr)
         for instr in program.instrs()
     )
 

@@ -59,6 +59,8 @@ _ON_BALLOTS: dict[str, Callable[[int, int], int]] = {
     "ballot_find_lsb": lambda ballot, lane: lanewise("find_lsb", 64)(ballot),
     "ballot_find_msb": lambda ballot, lane: lanewise("ufind_msb", 64)(ballot),
 }
+# These are undefined for a lane past the subgroup's end, or if no bit is set.
+PARTIAL = ("ballot_bitfield_extract", "ballot_find_lsb", "ballot_find_msb")
 
 
 def _combining(machine: Machine, site: Site) -> Collective:
@@ -131,6 +133,8 @@ def ballot_operation(machine: Machine, site: Site) -> Callable[..., Lanes] | Non
 
     def run(words: Lanes, lane: Lanes | None = None) -> Lanes:
         ballot = sum(word << k * bits for k, word in enumerate(words)) & mask(machine.grid.subgroup_size)
-        return (function(ballot, lane[0] if lane else lane_of(machine)),)
+        is_undefined = lane[0] >= machine.grid.subgroup_size if lane else site.op in PARTIAL and not ballot
+        result = function(ballot, lane[0] if lane else lane_of(machine))
+        return (result ^ machine.undefined * is_undefined & mask(site.bits),)
 
     return run

@@ -2,53 +2,69 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from fractions import Fraction
-from typing import TypeAlias
+from itertools import chain, product, starmap
+from typing import NamedTuple
 
 from nirsat.engine.ir.floats import decoder, encoder
-from nirsat.engine.prove.lookup import in_32_bits
+from nirsat.engine.prove.lookup import SIZE, in_32_bits
 from nirsat.engine.smt import alu
-from nirsat.engine.smt.formulas import Formula, lift
+from nirsat.engine.smt.formulas import Formula, lift, order
 from nirsat.engine.smt.logic import some
 
 _MOST_TERMS = 16
 _DEEPEST = 12  # operations
 _ABSOLUTE, _RELATIVE = 2.0**-10, 2.0**-20  # of a position in texels; devices filter in steps of 2^-8
 
-_Product: TypeAlias = tuple[Fraction, frozenset[tuple[Formula, int]]]  # a number, and powers of other floats
+
+class _Product(NamedTuple):
+    number: Fraction
+    above: tuple[Formula, ...] = ()  # the other factors, in a fixed order
+    below: tuple[Formula, ...] = ()  # the divisors
 
 
 def differ_by_rounding(a: Formula, b: Formula) -> bool:
-    """Whether both multiply out to the same sum of products, with no term cancelling another.
+    """Whether both multiply out to the same sum of products, in which nothing but a texture's size cancels.
 
     Unless something overflows or underflows, each operation then errs by at most an ulp of the terms' sizes.
     """
-    return Counter(_terms(a, _DEEPEST)) == Counter(_terms(b, _DEEPEST))
+    ours, theirs = (
+        Counter(x for x in _terms(side, _DEEPEST) if x != _Product(Fraction(0))) for side in (a, b)
+    )
+    return ours == theirs
 
 
 def _terms(value: Formula, depth: int) -> list[_Product]:
-    if value.op == "const" and math.isfinite(number := decoder(32)(value.low)):
-        return [(Fraction(number), frozenset())] if number else []
-    whole = [(Fraction(1), frozenset({(value, 1)}))]
+    if value.op == "const" and (
+        not (number := decoder(32)(value.low)) or _RELATIVE <= abs(number) <= 1 / _RELATIVE
+    ):
+        return [_Product(Fraction(number))]
+    whole = [_Product(Fraction(1), (value,))]
     op = value.detail.name if value.op == "builtin" and value.detail.bits == 32 and depth else ""
     if op not in ("fadd", "fmul", "ffma", "fdiv"):
         return whole
     first, second, *addend = (_terms(operand, depth - 1) for operand in value.args)
-    if op == "fadd":
-        terms = first + second
-    elif op == "fdiv":
-        terms = [_times(term, second[0], -1) for term in first] if len(second) == 1 else whole
-    else:
-        terms = [_times(x, y, 1) for x in first for y in second] + (addend[0] if addend else [])
+    if op == "fdiv":
+        if len(second) > 1 or not (divisor := second[0]).number:
+            return whole
+        second = [_Product(1 / divisor.number, divisor.below, divisor.above)]
+    terms = first + second if op == "fadd" else [*starmap(_times, product(first, second)), *chain(*addend)]
     return terms if len(terms) <= _MOST_TERMS else whole
 
 
-def _times(a: _Product, b: _Product, power: int) -> _Product:
-    powers = Counter(dict(a[1]))
-    powers.update({factor: power * own for factor, own in b[1]})
-    return a[0] * b[0] ** power, frozenset(item for item in powers.items() if item[1])
+def _times(a: _Product, b: _Product) -> _Product:
+    above, below = Counter(a.above + b.above), Counter(a.below + b.below)
+    sizes = Counter(filter(_is_size, (above & below).elements()))
+    return _Product(
+        a.number * b.number, *(tuple(sorted((x - sizes).elements(), key=order)) for x in (above, below))
+    )
+
+
+def _is_size(factor: Formula) -> bool:
+    """Any other factor might be 0 or infinite."""
+    is_converted = factor.op == "builtin" and factor.detail.name == "u2f32"
+    return is_converted and factor.args[0].op == "unknown" and factor.args[0].detail.name == SIZE
 
 
 def are_near(a: Formula, b: Formula) -> Formula:

@@ -48,3 +48,18 @@ def test_the_optional_set_lowers_down_to_ballots_and_shuffles():
     }
     assert used == {"@vulkan_resource_index", "@ballot", "@read_invocation", "@exclusive_scan"}
     assert nirsat.check(program, lowered, inputs=20)
+
+
+def test_check_leaves_open_what_the_prover_does():
+    def asking(question):
+        return nirsat.parse(compute(f"%1 = in[%zero]\n32x4 %2 = mov %1.xxxx\n{question}\nout[%id] = %3"))
+
+    for question in (
+        "32 %3 = @ballot_find_lsb (%2)",
+        "1 %4 = @ballot_bitfield_extract (%2, %1)\n32 %3 = b2i32 %4",
+    ):
+        assert nirsat.check(asking(question), rules="subgroups", inputs=20)
+    assert (
+        nirsat.check(asking("32 %3 = @ballot_find_lsb (%2)"), asking("32 %3 = @ballot_find_msb (%2)")).verdict
+        == "no"
+    )

@@ -72,6 +72,7 @@ WRONG = [
         f"txl(offset=o: 32, {PLAIN}) => txl(coord=fadd(c, fdiv(i2f32(o), {SIZE})), ...)",
         "the offset, which counts texels of each level",
     ),
+    (f"txl(lod=l, {PLAIN}) => txl(coord=fdiv(fmul(c, [l, l]), [l, l]), lod=l, ...)", "the position"),
     ("txb(bias=b, ...) => tex(...)", "the level"),
     (f"txb({PLAIN}) => txl(coord=c, lod={ASKED}, ...){HAS_QUADS}", "the level"),
     ("txd(min_lod=m, ...) => txd(...)", "the level"),
