@@ -195,7 +195,7 @@ def test_list():
     def listed(*arguments):
         return CliRunner().invoke(commands, ["list", *arguments]).stdout
 
-    assert "rule mul_pow2: imul(a, #c) =>" in listed("rules", "mul_pow2")
+    assert "rule mul_pow2: imul(a, #[c]) =>" in listed("rules", "mul_pow2")
     assert len([line for line in listed("formats").splitlines() if " tagged " in line]) == 2
     assert [
         line.split()[:2] for line in listed("passes", "offsets", "--without", "offsets").splitlines()
