@@ -13,7 +13,8 @@ from nirsat.engine.ir.program import Block, Body, If, Instr, Kind, Loop, Program
 from nirsat.engine.passes.effects import effect_of, summary_of
 from nirsat.engine.smt.logic import negated
 from nirsat.engine.whole.accesses import WATCHED
-from nirsat.engine.whole.operations import Operand, Operations
+from nirsat.engine.whole.call import Operand, as_value
+from nirsat.engine.whole.meanings import Meanings
 from nirsat.engine.whole.run import Run
 from nirsat.engine.whole.state import Way
 from nirsat.engine.whole.values import Lane, Value, any_value, value_of
@@ -21,7 +22,7 @@ from nirsat.engine.whole.values import Lane, Value, any_value, value_of
 
 class Flow:
     def __init__(self, run: Run) -> None:
-        self.run, self.operations = run, Operations(run)
+        self.run, self.meanings = run, Meanings(run)
         self.body = run.program.entry.body or []
         self.graph = FlowGraph(self.body)
         self.homes = {instr: block for block in blocks(self.body) for instr in block.instrs}
@@ -101,7 +102,7 @@ class Flow:
             return
         successors = self.graph.succs[block]
         if branch := self.graph.branch.get(block):
-            condition = run.decided(self.operations.used(self.results[branch.condition])[0])
+            condition = run.decided(run.used(as_value(run, self.results[branch.condition]))[0])
             outer, state = run.state()
             for test, arm in zip((condition, negated(condition)), successors, strict=True):
                 run.resume([(outer.then(test), state)])
@@ -123,7 +124,7 @@ class Flow:
         }
         for phi in target.instrs:
             if phi.kind is Kind.PHI and phi in self.needed:
-                values[phi] = self.operations.value(self._operand(phi.srcs[(phi.preds or []).index(block)]))
+                values[phi] = as_value(self.run, self._operand(phi.srcs[(phi.preds or []).index(block)]))
         self.arriving[target].append(self.run.state(values))
 
     def _operand(self, source: Instr) -> Operand:
@@ -145,7 +146,7 @@ class Flow:
             return value_of(instr.bits, instr.values)
         if instr.kind is Kind.UNDEF:
             return self._undefined(instr)
-        return self.operations.result_of(instr, list(map(self._operand, instr.srcs)))
+        return self.meanings.result_of(instr, list(map(self._operand, instr.srcs)))
 
     def _undefined(self, instr: Instr) -> Value:
         """Each of B's may be anything. A's may be whatever suits, which is the one of B's that stands in its place."""

@@ -191,6 +191,7 @@ class FollowingFlow(Induction):
                     break
             else:
                 run.loops, run.facts.horizon = saved[:2]
+                run.setbacks += failures[:1]
                 self._go_on(start[0], following, ends)
                 return True
         return False

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from nirsat.engine.smt.alu import COMMUTES
-from nirsat.engine.smt.formulas import FALSE, Formula, lift, order
-from nirsat.engine.smt.logic import differs, equal, every, negated
+from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, lift, order
+from nirsat.engine.smt.logic import differs, equal, every, less, negated
 from nirsat.engine.smt.rewriting import rebuilt
 from nirsat.engine.whole.facts import Facts, Need
 from nirsat.engine.whole.paths import Path
@@ -71,7 +71,10 @@ class Matcher:
         return is_same
 
     def _compare(self, a: Formula, b: Formula, path: Path, need: Need) -> bool:
-        if is_opaque(a) and is_opaque(b) and a.detail == b.detail and a.args:
+        if is_opaque(a) and is_opaque(b) and _function(a) == _function(b) and a.args:
+            is_signless = TRUE if a.detail == b.detail else less(a.args[0], 1 << a.detail.bits - 1)
+            if not self.facts.holds(is_signless, path, need):
+                return self._suspect(every(path.formula, negated(is_signless)), need)
             return self._same_arguments(a, b, path, need) or self._is_void(path, need)
         split = max((x for x in (a, b) if x.op == "if"), key=order, default=None)
         if split is not None and is_token(split):
@@ -129,8 +132,16 @@ class Matcher:
             if not is_opaque(part):
                 new[part] = rebuilt(part, [new.get(arg, arg) for arg in part.args])
             elif part.args:
-                alike = [other for other in theirs if other.op == part.op and other.detail == part.detail]
+                alike = [
+                    other for other in theirs if is_opaque(other) and _function(other) == _function(part)
+                ]
                 alike.sort(key=lambda other: -self.likeness(part, other))
                 equals = (x for x in alike[:_CANDIDATES] if self.same(part, x, path, min(need, Need.WISH)))
                 new[part] = next(equals, part)
         return new.get(a, a)
+
+
+def _function(opaque: Formula) -> object:
+    """The two conversions of an integer to a float are one function, where the integer is not negative."""
+    detail = opaque.detail
+    return detail._replace(name=detail.name.replace("i2f", "u2f")) if opaque.op == "builtin" else detail

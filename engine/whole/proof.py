@@ -80,7 +80,7 @@ def _prove(world: World, passes: int | None) -> int | None:
         if not result.doubts:
             raise
     if result.doubts:
-        raise first_of(result.doubts)
+        raise first_of([*result.setbacks[:1], *result.doubts, *result.setbacks[:1]])
     return passes if isinstance(flows[0], Unrolling) and flows[0].is_cut else None
 
 

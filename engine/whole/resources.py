@@ -15,13 +15,14 @@ from nirsat.engine.ir.textures import IMPLICIT, RESOURCES
 from nirsat.engine.ir.types import Opaque, Struct, Type, count_of, length_of
 from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, lift, unknown, wrap
 from nirsat.engine.smt.logic import every, less
-from nirsat.engine.whole.accesses import UNCHANGING, WATCHED
+from nirsat.engine.whole.accesses import WATCHED
+from nirsat.engine.whole.coverage import NON_UNIFORM, UNCHANGING
 from nirsat.engine.whole.events import ask, happen
 from nirsat.engine.whole.memory import Space
 from nirsat.engine.whole.run import Run
 from nirsat.engine.whole.values import Lanes, Value, any_value
 
-_KEPT_FLAGS = WATCHED | UNCHANGING | flags.ACCESS["non-uniform"]
+_KEPT_FLAGS = WATCHED | UNCHANGING | NON_UNIFORM
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +64,9 @@ def _texels(run: Run, dimension: Index | None) -> Lanes:
 
 
 def image(
-    run: Run,
-    op: Op,
-    operands: Sequence[Lanes],
-    indices: Mapping[str, Index],
-    declared: Variable | None,
-    like: Value,
-) -> Value:
-    """An image's variable has flags and a format that hold for every access to it."""
+    run: Run, op: Op, operands: Sequence[Lanes], indices: Mapping[str, Index], declared: Variable | None
+) -> Formula:
+    """Gives its mark. An image's variable has flags and a format that hold for every access to it."""
     stated = dict(indices)
     stated["access"] = (int(stated["access"]) | (declared.access if declared else 0)) & _KEPT_FLAGS
     if declared and stated["format"] == "none":
@@ -83,12 +79,9 @@ def image(
     ]
     name = f"image {action_of(op.name)} {sorted(stated.items())} {[len(lanes) for lanes in operands]}"
     if op.effect is Effect.WRITES or (op.effect is Effect.READS and int(stated["access"]) & WATCHED):
-        mark = happen(run, name, numbers, shares_memory=True)
-    elif op.effect is Effect.READS and not int(stated["access"]) & UNCHANGING:
-        mark = ask(run, name, [*numbers, *_texels(run, stated["image_dim"])])
-    else:
-        mark = ask(run, name, numbers)
-    return any_value("texel", like.bits, len(like.lanes), mark)
+        return happen(run, name, numbers, shares_memory=True)
+    may_change = op.effect is Effect.READS and not int(stated["access"]) & UNCHANGING
+    return ask(run, name, [*numbers, *_texels(run, stated["image_dim"]) * may_change])
 
 
 def texture(run: Run, instr: Instr, operands: Sequence[Lanes]) -> Value:

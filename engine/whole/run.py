@@ -32,6 +32,7 @@ class Run:
         self.paired: set[int] = set()  # A's events that B has had
         self.matched: set[int] = set()  # the clocks of A's accesses that stand for one of B's
         self.doubts: list[Unproved] = []
+        self.setbacks: list[Unproved] = []  # of guesses that were given up, and may be why a later step fails
         self.ends: list[Way] = []
 
     @property

@@ -19,7 +19,7 @@ from nirsat.engine.smt.arithmetic import minimum, signed
 from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, lift, unknown, wrap
 from nirsat.engine.smt.logic import every, less, select
 from nirsat.engine.whole import accesses
-from nirsat.engine.whole.accesses import Spot
+from nirsat.engine.whole.coverage import Spot
 from nirsat.engine.whole.run import Run
 from nirsat.engine.whole.values import Lanes, Value, any_value, value_of
 
@@ -64,13 +64,11 @@ def read(run: Run, memory: int, arrayed: Formula, cell: Formula, bits: int, coun
     return value_of(bits, [minimum(number, mask(bits)) for number in numbers])
 
 
-def write(
-    run: Run, memory: int, arrayed: Formula, cell: Formula, bits: int, numbers: Lanes, wrmask: int
-) -> None:
-    for k, number in enumerate(numbers):
+def write(run: Run, memory: int, arrayed: Formula, cell: Formula, value: Value, wrmask: int) -> None:
+    for k, number in enumerate(run.used(value)):
         if wrmask >> k & 1:
-            stored = select(number, mask(32), 0) if bits == 1 else number
-            accesses.store(run, _spot(memory, arrayed, cell, bits, k), 0, stored)
+            stored = select(number, mask(32), 0) if value.bits == 1 else number
+            accesses.store(run, _spot(memory, arrayed, cell, value.bits, k), 0, stored)
 
 
 def weights(place: str, mode: str, operands: Lanes) -> Value:
