@@ -82,6 +82,10 @@ class Solver:
         """The next queries are likely to need nothing but linear arithmetic."""
         self._last_way = _LINEAR
 
+    def expect_quotients(self, *, expected: bool) -> None:
+        """Whether the next query divides by constants, which is easy in integers and hard in bits."""
+        self._last_way = _Way(Integers, rough=False) if expected else None
+
     def solve(self, conditions: Sequence[Formula], *, quick: bool = False) -> Answer:
         whole = every(*conditions)
         if (key := (whole, quick, self.effort)) not in self._answers:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from nirsat.engine.smt.encodings import is_hard
 from nirsat.engine.smt.evaluation import Model
-from nirsat.engine.smt.formulas import FALSE, TRUE, Formula
+from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, below
 from nirsat.engine.smt.logic import conjuncts, every, implies, negated
 from nirsat.engine.smt.solver import Answer, Solver
 from nirsat.engine.whole.paths import Path
@@ -157,6 +157,7 @@ class Facts:
     def _solved(self, whole: Formula, is_guess: bool, *, quick: bool) -> Answer:
         self.spend(_STEPS_PER_QUERY)
         self.solver.effort = _EFFORT_PER_GUESS if is_guess else _EFFORT_PER_QUERY
+        self.solver.expect_quotients(expected=any(x.op in ("/", "%") and not _is_nonlinear(x) for x in below(whole)))
         return self.solver.solve([whole], quick=quick)
 
     def around(

@@ -40,12 +40,13 @@ class Matcher:
         if value.op == "const" or value in self._seen:
             return value
         column, leaves, _ = self.samples[value]
-        alike = self._alike[column if len(set(column)) >= _TELLING else (column, leaves)]
+        is_telling = len(set(column)) >= _TELLING
+        alike = self._alike[column if is_telling else (column, leaves)]
         candidates = [other for other in alike if self.is_at_hand(other)][:_CANDIDATES]
         if len(set(column)) == 1 and not is_opaque(value):
             candidates.insert(0, lift(column[0]))
         for other in candidates:
-            if self.same(value, other, path, Need.GUESS):
+            if self.same(value, other, path, Need.WISH if is_telling else Need.GUESS):
                 return other
         alike.append(value)
         self._seen.add(value)
