@@ -8,8 +8,6 @@ from dataclasses import replace
 from functools import partial
 
 from nirsat.engine.egraph.saturate import Saturator
-from nirsat.engine.groups.finding import has_neighbours
-from nirsat.engine.groups.outlines import relation_of
 from nirsat.engine.ir.counting import count_branches
 from nirsat.engine.ir.flags import TEMP
 from nirsat.engine.ir.freedoms import RELAXED
@@ -19,13 +17,14 @@ from nirsat.engine.ir.textures import name_indices
 from nirsat.engine.ir.validate import validate
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.lower.branches import offered_branches
+from nirsat.engine.lower.midway import is_worth_pausing
 from nirsat.engine.lower.options import Options, load_library
 from nirsat.engine.lower.ordered import PassRunner
 from nirsat.engine.lower.pass_lists import sets_in
 from nirsat.engine.lower.relaxing import relax
 from nirsat.engine.lower.rounds import Lowering, Round, Rounds
 from nirsat.engine.lower.runaways import rule_names
-from nirsat.engine.lower.schedule import make_schedule, takes_derefs
+from nirsat.engine.lower.schedule import make_schedule
 from nirsat.engine.lower.used_bits import UsedBits
 from nirsat.engine.passes.copying import copy_program
 from nirsat.engine.passes.table import Passes
@@ -142,14 +141,9 @@ class Lowerer:
         early, rules = schedule.early, schedule.lower
         rounds.join("lower", rules)
         midway = [rule for rule in schedule.midway if self.options.optimise or rule in rules]
-        relations = {relation_of(rule, self.library) for rule in midway}
-        if (
-            schedule.amid
-            or None in relations
-            or (relations and has_neighbours(program, self.library, relations))
-        ):
-            first = dict.fromkeys(x for x in rules if x in schedule.tidy or takes_derefs(x, self.library))
-            rounds.run("lower", [*early, [*first]])
+        first = schedule.on_derefs
+        if is_worth_pausing(rounds, midway, first):
+            rounds.run("lower", [*early, [*first, *(rule for rule in rules if rule in schedule.tidy)]])
             self.passes.run(program, *["dead-code"] * self.options.optimise)
             rounds.join("midway", midway)
             if schedule.amid:

@@ -30,6 +30,7 @@ class Schedule:
     on_used_bits: frozenset[Rule] = frozenset()  # those of all sets that ask for `used`
     midway: tuple[Rule, ...] = ()  # about several accesses that lowering makes, and then replaces
     amid: tuple[Rule, ...] = ()  # as `midway`, but they lower one access
+    on_derefs: tuple[Rule, ...] = ()  # those of `lower` that come before these
     withheld: frozenset[Rule] = frozenset()  # shipped ones that might undo a user's lowering
 
     @cached_property
@@ -115,7 +116,7 @@ def make_schedule(
     midway = tuple(
         rule
         for rule in dict.fromkeys((*joined(target.midway), *lower))
-        if rule.is_group and rule not in withheld and not takes_derefs(rule, library)
+        if rule.is_group and rule not in withheld and not _takes_derefs(rule, library)
         if any(map(is_forbidden, statement_ops(rule, library)))
     )
     amid = (rule for rule in joined(target.midway) if rule.kind == "lower" and not rule.is_group)
@@ -131,6 +132,7 @@ def make_schedule(
         branches=branches,
         on_used_bits=asking,
         midway=midway,
+        on_derefs=tuple(r for r in lower if midway and r not in tidy and _takes_derefs(r, library)),
         amid=tuple(rule for rule in amid if any(map(is_forbidden, statement_ops(rule, library)))),
         withheld=withheld,
     )
@@ -147,6 +149,6 @@ def _might_undo(
     return frozenset(rule for rule in shipped if has_all or not left.isdisjoint(rule.mentions))
 
 
-def takes_derefs(rule: Rule, library: Library) -> bool:
+def _takes_derefs(rule: Rule, library: Library) -> bool:
     ops = (library.ops[name] for name in rule.mentions if name in library.ops)
     return any(op.deref_sources or op.kind is DEREF for op in ops)

@@ -157,7 +157,9 @@ class Facts:
     def _solved(self, whole: Formula, is_guess: bool, *, quick: bool) -> Answer:
         self.spend(_STEPS_PER_QUERY)
         self.solver.effort = _EFFORT_PER_GUESS if is_guess else _EFFORT_PER_QUERY
-        self.solver.expect_quotients(expected=any(x.op in ("/", "%") and not _is_nonlinear(x) for x in below(whole)))
+        self.solver.expect_quotients(
+            expected=any(x.op in ("/", "%") and not _is_nonlinear(x) for x in below(whole))
+        )
         return self.solver.solve([whole], quick=quick)
 
     def around(
