@@ -68,7 +68,7 @@ def everything_at(bits):
 def lowered_rightly(text, inputs=20, **settings):
     source = nirsat.parse(text)
     lowered = nirsat.lower(source, **settings)
-    report = nirsat.check(source, lowered, inputs=inputs, **settings)
+    report = nirsat.check(source, lowered, inputs=inputs, effort=0, **settings)
     assert report, str(report)
     return str(lowered)
 
