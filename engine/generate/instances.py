@@ -45,6 +45,7 @@ class Instantiation:
         self.goal, self.unknowns = goal, unknowns
         self.chains = Chains(frame, goal, unknowns, modes, self._value)
         self.built = self.chains.built
+        self._residues: dict[Term, tuple[int, int]] = {}  # a power of two, and what an input is modulo that
         # `check` fills an operand that is called `address` with pointers, which suit only global memory.
         self._is_misnamed = any(
             x.name == "address" for node in goal.nodes for x in self.ops[node.op].operands
@@ -268,8 +269,17 @@ class Instantiation:
                 addends += term.operands
         known = [self._value(term).values[0] for term in addends if isinstance(term, Const)]
         known += [int(indices[name]) for name in _DISPLACEMENTS if name in indices]
+        if access.turn > 1 and "align_mul" in indices and (settled := self._residues.keys() & addends):
+            # An earlier statement has chosen the address, so this one promises what is true of that.
+            modulus, residue = self._residues[settled.pop()]
+            indices["align_mul"] = multiple = min(multiple, modulus)
+            indices["align_offset"] = (residue + sum(known)) % multiple
+            return
         # Half of the time it is no better aligned than it says.
         past = (wanted - sum(known)) % multiple + multiple * self.random.randrange(2)
+        self._residues |= {
+            term: (multiple, past) for term in addends if isinstance(term, Var) and access.turn
+        }
         for term in addends if multiple > 1 else ():
             if isinstance(term, Var) and term not in self.built:
                 frame, value = self.frame, self._value(term)
