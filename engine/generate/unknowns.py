@@ -17,6 +17,7 @@ from nirsat.engine.ir.ops import Op, OpTable
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.ir.slots import first_slot
 from nirsat.engine.ir.well_typed import ATOMIC_OPS, SWAP_OPS
+from nirsat.engine.language.groups import members_of
 from nirsat.engine.language.statics import arith, evaluate, unknowns
 from nirsat.engine.language.terms import Arith, Const, Node, Query, Static, Sym, Term, Var, subterms
 
@@ -119,6 +120,10 @@ class Unknowns:
             guard = patient.choice(broken)
             if not (parts := list(unknowns(guard))):
                 break
+            if members_of(
+                self.goal.pattern
+            ):  # a narrow address would meet a guard on a distance, and lead nowhere
+                parts = [part for part in parts if part not in self._usual] or parts
             unknown = patient.choice(parts)
             before = self.values[unknown]
             self.values[unknown] = self._draws[unknown](patient)
