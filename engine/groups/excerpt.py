@@ -20,7 +20,6 @@ class Excerpt:
         self.block = Block()
         self.groups: dict[Instr, Group] = {}  # by the statement that stands for each
         self.originals: dict[Group, dict[Instr, Instr]] = {}  # by their copies
-        self.leaves: dict[Instr, Instr] = {}  # for the values whose making is left out, their stand-ins
         for group in groups:
             self._add(group)
 
@@ -77,8 +76,9 @@ class Excerpt:
         return inside
 
     def _leaf(self, value: Instr) -> Instr:
-        if value not in self.leaves:
-            leaf = Instr(Kind.INTRINSIC, "a value", [], value.bits, value.components, line=value.line)
-            leaf.note = value.note
-            self.block.instrs.append(self.leaves.setdefault(value, leaf))
-        return self.leaves[value]
+        """Each group has its own. egglog would try all pairs of the statements that share one."""
+        leaf = Instr(
+            Kind.INTRINSIC, "a value", [], value.bits, value.components, line=value.line, note=value.note
+        )
+        self.block.instrs.append(leaf)
+        return leaf
