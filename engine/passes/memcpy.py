@@ -1,6 +1,6 @@
 """Spells `memcpy_deref` out as loads and stores through derefs, which the rules then lower.
 
-It is not a rule itself, because a rule can make neither a loop nor a type to cast to.
+It is not a rule itself, because a rule can make no type to cast to, and promotion must see the pieces.
 """
 
 from __future__ import annotations
@@ -9,8 +9,10 @@ import math
 
 from nirsat.engine.ir import derefs
 from nirsat.engine.ir.builder import Builder
+from nirsat.engine.ir.cfg import last_block
+from nirsat.engine.ir.loops import OpenLoop
 from nirsat.engine.ir.ops import OpTable
-from nirsat.engine.ir.program import CONST, JUMP, PHI, Block, Body, If, Instr, Loop
+from nirsat.engine.ir.program import CONST, Block, Body, Instr
 from nirsat.engine.ir.types import Vector, size_of
 from nirsat.engine.passes.floating import arms, pairs, pinned
 from nirsat.engine.passes.pointers import fold_pointer
@@ -62,15 +64,14 @@ def _copy(b: Builder, memcpy: Instr, body: Body) -> None:
         b.intrinsic("store_deref", to, value, wrmask=mask, access=memcpy.number("dst_access"))
 
     def loop(piece: Vector, offset: int, count: Instr) -> None:
-        entry, latch = b.block, Block()
-        index = Instr(PHI, "phi", [], bits, 1, line=b.line, preds=[entry, latch])
-        b.block = header = Block([index])
-        leave = If(b.uge(index, count), [Block([Instr(JUMP, "break", [])])], [Block()], line=b.line)
-        b.block = latch
+        body.append(b.block)
+        made = OpenLoop(b.line)
+        index, b.block = made.carry(b.constant(bits, 0)), last_block(made.body)
+        made.leave_if(b.uge(index, count))
+        b.block = last_block(made.body)
         move(piece, offset, index)
-        index.srcs = [b.constant(bits, 0), b.iadd(index, 1)]
-        body.extend([entry, Loop([header, leave, latch])])
-        b.block = Block()
+        made.close([b.iadd(index, 1)], body)
+        b.block = last_block([body.pop()])
 
     if size.kind is not CONST:
         loop(_BYTE, 0, b.resize(size, bits))

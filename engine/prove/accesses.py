@@ -279,7 +279,11 @@ def buffer_size(trace: Trace, call: Call, memory: int, index: Formula) -> Formul
     """It counts as a read, so that its access flags are kept."""
     spot = Spot(lift(memory), index, lift(SIZE_ADDRESS), trace.path)
     trace.reads.append(
-        Cell(spot, {**call.labels(), HARMLESS: TRUE}, Scalar(trace.next_turn(), TRUE, TRUE, TRUE))
+        Cell(
+            spot,
+            {**call.labels(), HARMLESS: TRUE, BUFFER: index},
+            Scalar(trace.next_turn(), TRUE, TRUE, TRUE),
+        )
     )
     return _size_of(lift(memory), index)
 
