@@ -3,7 +3,7 @@ be brought together, and that gain by it, are then replaced."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from nirsat.engine.egraph.budget import Budget
@@ -58,7 +58,7 @@ class Joiner:
             return None
         aliasing, explains = Aliasing(self.program, self.saturator.library), self.saturator.thorough
         finder, meetings = Finder(aliasing.spans), Meetings(self.body, aliasing)
-        groups = sorted(dict.fromkeys(self._groups(outlines, finder, meetings)), key=finder.urgency)
+        groups = sorted(_distinct(self._groups(outlines, finder, meetings)), key=finder.urgency)
         if not groups:
             return None
         excerpt = Excerpt(groups, finder, self.prices.ops, shows_all=explains)
@@ -123,6 +123,16 @@ class Joiner:
     def _price(self, node: ENode, first_operand: ENode | None) -> float | None:
         price = self.prices.of_node(node, first_operand)
         return _UNLOWERED if price is None and not self.is_final else price
+
+
+def _distinct(groups: Iterable[Group]) -> Iterable[Group]:
+    """Every rule sees every group, so of outlines that differ only in their relation one will do: a user's, if any."""
+    found: dict[Hashable, Group] = {}
+    for group in groups:
+        key = group.outline._replace(relation=None), group.members
+        if key not in found or not group.outline.relation:
+            found[key] = group
+    return found.values()
 
 
 def _identity(group: Group) -> Hashable:
