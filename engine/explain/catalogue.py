@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from nirsat.engine.explain.wording import counted, line_of
+from nirsat.engine.explain.wording import line_of
 from nirsat.engine.ir.ops import Effect, Op, Signature
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.declare import ruleset_of
 from nirsat.engine.lower.pipeline import Lowerer
+from nirsat.engine.support.counts import counted
 from nirsat.engine.support.errors import Place, Source, unknown
 from nirsat.engine.target.description import load_target, shipped_targets
 from nirsat.engine.target.optional import optional_sets

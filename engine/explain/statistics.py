@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from nirsat.engine.explain.graph import Graph
-from nirsat.engine.explain.wording import counted
+from nirsat.engine.support.counts import counted
 
 _STOPS = {
     "saturated": "saturated",

@@ -15,10 +15,11 @@ from nirsat.engine.explain.misses import Misses
 from nirsat.engine.explain.notation import Notation
 from nirsat.engine.explain.obstacles import absent, held_back, remarks
 from nirsat.engine.explain.recorder import Firing
-from nirsat.engine.explain.wording import counted, line_of, number_text
+from nirsat.engine.explain.wording import line_of, number_text
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.unparse import unparse
+from nirsat.engine.support.counts import counted
 from nirsat.engine.support.errors import unknown
 
 _NEAREST = 3  # misses that are shown

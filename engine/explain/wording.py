@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nirsat.engine.ir.flags import ACCESS, GENERIC, TEMP, flag_names, mode_names
+from nirsat.engine.ir.flags import ACCESS, flag_names, short_mode_names
 from nirsat.engine.ir.program import Index
 from nirsat.engine.support.errors import Place
 
@@ -14,17 +14,12 @@ def line_of(place: Place) -> str:
     return f"{place.source.name}:{place.line}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
-
-
 def number_text(value: Index, meaning: str = "") -> str:
     """`meaning` is the name of the index or attribute that has this value."""
     if isinstance(value, str):
         return f'"{value}"'
     if value and meaning.endswith(("modes", "memory", "memories", "may_reach", "points_to")):
-        names = "generic" if value == GENERIC else mode_names(value)
-        return names.replace(mode_names(TEMP), "temp")
+        return short_mode_names(value)
     if value and meaning.endswith("access"):
         return flag_names(value, ACCESS).replace("-", "_")
     return str(value) if abs(value) <= _LARGEST_DECIMAL else hex(value)

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
+from nirsat.engine.explore.words import option_words
 from nirsat.engine.ir.formats import parse_formats
-from nirsat.engine.ir.freedoms import EXACT
 from nirsat.engine.lower.options import Options
 from nirsat.engine.read.inputs import Input, Reading
 from nirsat.engine.support.errors import Source
@@ -60,28 +60,17 @@ class Setting:
 
     def command(self, order: Order | None, left_out: str) -> str:
         """The command line that lowers the program in the same way."""
-        options, reading, path = self.options, self.reading, self.subject.input.name
-        pairs = [
-            ("--passes", None if order is None else ",".join(order)),
-            ("-t", None if self.target.name == "nir" else self.target.name),
-            ("--format", ",".join(map("=".join, reading.formats.items())) or None),
-            ("--entry", reading.entry),
-            ("--layout", reading.layout),
-            ("--shader", reading.shader),
-            *(("--spec", f"{number}={value}") for number, value in reading.spec.items()),
-            *(("--rules", name) for name in options.sets),
-            *(("--rules", source.name) for source in self.rules),
-            *(("--set", f"{name}={value}") for name, value in options.settings.items()),
-            *(("--without", name or None) for name in (*options.without, left_out)),
-            ("--floats", None if options.floats == EXACT else options.floats),
-            ("--extract", None if options.extractor == "greedy" else options.extractor),
-            ("--budget", options.node_budget),
-        ]
-        words = [str(word) for pair in pairs if pair[1] is not None for word in pair]
-        path = f"./{path}" if path.startswith("-") else path
-        if not options.optimise:
-            words.append("-O0")
-        return shlex.join(["nirsat", "lower", path, *words])
+        without = (*self.options.without, *filter(None, [left_out]))
+        options = replace(self.options, target=self.target, rules=self.rules, passes=order, without=without)
+        path = self.subject.input.name
+        return shlex.join(
+            [
+                "nirsat",
+                "lower",
+                f"./{path}" if path.startswith("-") else path,
+                *option_words(options, self.reading),
+            ]
+        )
 
 
 @dataclass(frozen=True)

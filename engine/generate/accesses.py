@@ -158,7 +158,7 @@ class Accesses:
             asked = self.random.choice((SHARED, GLOBAL, TEMP, SHARED | GLOBAL))
             deref = self.widened(found.deref)
             self.observe(builder.intrinsic("deref_mode_is", deref, shape=(1, 1), mem_modes=asked))
-        elif builder.library.formats[builder.program.formats["ssbo"]].kind in ("indexed", "based", "bounded"):
+        elif builder.library.formats[builder.program.formats["ssbo"]].has_buffers:
             block = self.start(SSBO)
             if block and isinstance(block.type, Struct) and _is_unsized(block.type):
                 array = builder.step("deref_struct", block, field=len(block.type.fields) - 1)

@@ -27,7 +27,6 @@ from nirsat.engine.support.errors import NirsatError
 
 # Offsets are compared modulo 2^32. Bytes that are apart there are apart, whatever wraps and whatever is widened.
 OFFSET_BITS = 32
-_IN_GLOBAL_MEMORY = ("flat", "based", "bounded")  # kinds of format
 
 Relation: TypeAlias = Literal["overlap", "abut", "apart"]
 
@@ -83,7 +82,7 @@ class Spans:
     def _through(self, deref: Instr, span: Span, is_whole: bool) -> Span:
         """`is_whole`: the access takes just what the deref points to."""
         format_ = self.library.formats.get(format_name(self.program, span.modes) or "")
-        if format_ and format_.kind in _IN_GLOBAL_MEMORY:
+        if format_ and format_.is_global:
             span = span._replace(modes=span.modes | GLOBAL)
         chain = [deref]
         while chain[-1].srcs and is_inside(chain[-1]):

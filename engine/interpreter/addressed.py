@@ -293,7 +293,7 @@ class Addressed(Addressing):
         return mode_is
 
     def array_length(self, type_: Type) -> Callable[[Pointer], Lanes]:
-        if self.codec.kind not in ("indexed", "based", "bounded") or not stride_of(type_):
+        if not self.codec.format.has_buffers or not stride_of(type_):
             raise NirsatError(f"an array's length cannot be found in the format {self.codec.format.name}")
 
         def array_length(pointer: Pointer) -> Lanes:

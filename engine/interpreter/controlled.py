@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import ChainMap, defaultdict
+from collections import ChainMap
 from functools import cached_property
 
 from nirsat.engine.interpreter.code import Operand
@@ -39,13 +39,10 @@ class ControlledCompiler(Compiler):
     @cached_property
     def _outlasting(self) -> dict[Loop, dict[Instr, None]]:
         """The values that are used after their loop, and so depend on when it ends."""
-        graph, found = self.graph, defaultdict[Loop, dict[Instr, None]](dict)
-        for block in graph.blocks:
-            used = [source for instr in block.instrs for source in instr.srcs]
-            for source in used + ([graph.branch[block].condition] if block in graph.branch else []):
-                for loop in set(graph.loops[graph.blocks[self.homes[source]]]) - set(graph.loops[block]):
-                    found[loop][source] = None
-        return found
+        uses = [(x, block) for block in self.graph.blocks for instr in block.instrs for x in instr.srcs]
+        return self.graph.outlasting(
+            [*uses, *((x.condition, block) for block, x in self.graph.branch.items())]
+        )
 
     def _tell(self, method: object, *arguments: object) -> None:
         self.line(f"{self.bind(method)}({', '.join(map(self.bind, arguments))})")

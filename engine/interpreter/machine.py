@@ -26,7 +26,6 @@ from nirsat.engine.interpreter.memory import (
 from nirsat.engine.interpreter.samples import Samples
 from nirsat.engine.interpreter.texels import Image
 from nirsat.engine.ir.flags import (
-    ACCESS,
     ADDRESSED_MODES,
     ATOMIC,
     MODES,
@@ -39,6 +38,7 @@ from nirsat.engine.ir.flags import (
     UBO,
     UNIFORM,
     VOLATILE,
+    WATCHED,
 )
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Index, Instr
@@ -46,7 +46,6 @@ from nirsat.engine.support.errors import NirsatError, unknown
 
 Width: TypeAlias = tuple[int, int]  # bits and components
 
-_POLLING = ORDERED | ACCESS["coherent"]
 
 SYSTEM = MODES["system"]  # the memory of the hardware's own buffers, which are numbered
 RING = "ring "  # and its number
@@ -169,7 +168,7 @@ class Machine:
 
     def load(self, space: Space, address: int, size: int, manner: Manner, reader: Reader) -> bytearray:
         found, offset = space.find(address, size)
-        if manner.flags & _POLLING or self.notes_accesses:
+        if manner.flags & WATCHED or self.notes_accesses:
             self.note(manner, found, offset, size, reader.unit)
         return found.read(offset, size, reader)
 
@@ -197,7 +196,7 @@ class Machine:
             self.accesses.append(Access(manner, bool(data), of.name, offset, size, who))
         if not of.writable:
             return
-        if action == "load" and manner.flags & _POLLING:
+        if action == "load" and manner.flags & WATCHED:
             self.polled += size
         if flags := manner.flags & ORDERED:
             grain = unit if flags & ATOMIC else min(unit, manner.alignment)

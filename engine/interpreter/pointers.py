@@ -44,7 +44,7 @@ class Codec:
         self.width = (self.format.bits, self.format.components)
         self.step_mask = mask(self.format.step)
         self.null: Lanes = (self.format.null & mask(self.format.bits),) * self.format.components
-        self.in_global_memory = self.kind in ("flat", "based", "bounded")
+        self.in_global_memory = self.format.is_global
         self.wide = self.format.bits * self.format.components >= 64
         self._members: dict[tuple[str, int], Callable[..., Lanes]] = {}
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from itertools import zip_longest
 
 from nirsat.engine.ir.dominators import Dominators, Flow
@@ -81,9 +83,38 @@ class Edges(Flow):
 class FlowGraph(Edges, Dominators):
     """The edges of a body, with its dominators."""
 
+    def repeats(self, loop: Loop) -> bool:
+        """Whether any way leads back to its top."""
+        return sum(block in self.reachable for block in self.preds[first_block(loop.body)]) > 1
+
+    def uses(self) -> Iterator[tuple[Instr, Block]]:
+        """A phi uses a value at the end of the block that it comes from."""
+        for block in self.blocks:
+            yield from [(self.branch[block].condition, block)] if block in self.branch else ()
+            for instr in block.instrs:
+                yield from zip(instr.srcs, instr.preds or [block] * len(instr.srcs), strict=True)
+
+    def outlasting(self, uses: Iterable[tuple[Instr, Block]]) -> defaultdict[Loop, dict[Instr, None]]:
+        """For each loop, the values that it defines and that one of these uses after it."""
+        homes = {instr: block for block in self.blocks for instr in block.instrs}
+        found = defaultdict[Loop, dict[Instr, None]](dict)
+        for value, block in uses:
+            for loop in self.loops[homes[value]] if value in homes else ():
+                if loop not in self.loops[block]:
+                    found[loop][value] = None
+        return found
+
     def test_before(self, block: Block) -> tuple[Instr, bool] | None:
         """If the block starts an arm: the branch's condition, and whether it holds there."""
         parent = self.idom[block]
         if (branch := self.branch.get(parent)) and self.preds[block] == [parent]:
             return branch.condition, block is first_block(branch.then)
         return None
+
+
+def renew_phis(body: Body, source: Callable[[Instr, Block, Instr | None], Instr]) -> None:
+    """After edges have changed. `source` takes a phi, a block before it, and what came from there, if anything."""
+    for block, preds in Edges(body).preds.items():
+        for phi in block.phis:
+            old = dict(zip(phi.preds or (), phi.srcs, strict=True))
+            phi.srcs, phi.preds = [source(phi, pred, old.get(pred)) for pred in preds], list(preds)

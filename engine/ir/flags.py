@@ -72,5 +72,10 @@ def mode_names(modes: int) -> str:
     return flag_names(modes, MODES)
 
 
+def short_mode_names(modes: int) -> str:
+    """As rules write them."""
+    return "generic" if modes == GENERIC else mode_names(modes).replace(mode_names(TEMP), "temp")
+
+
 def descriptor_memory(desc_type: object) -> int:
     return UBO if "UBO" in str(desc_type) else SSBO

@@ -112,11 +112,9 @@ def _misfit(program: Program, deref: Instr, formats: Mapping[str, Format]) -> st
     chosen, keys = formats[name], format_keys(modes)
     shape = deref.bits, deref.components
     fitting = [format_ for format_ in formats.values() if (format_.bits, format_.components) == shape]
-    if len(keys) > 1 and (
-        chosen.kind not in ("tagged", "flat") or any(program.formats[k] != name for k in keys)
-    ):
+    if len(keys) > 1 and (not chosen.is_numeric or any(program.formats[k] != name for k in keys)):
         given = ",".join(f"{key}={program.formats[key]}" for key in keys)
-        options = ", ".join(format_.name for format_ in fitting if format_.kind in ("tagged", "flat"))
+        options = ", ".join(format_.name for format_ in fitting if format_.is_numeric)
         return (
             f"this pointer may be in any of {mode_names(modes)}, so those need one format "
             f"that can hold them all ({options or 'none has its shape'}), not {given}"

@@ -172,5 +172,19 @@ class Format:
     step: int  # the width of offset arithmetic
     null: int  # every component of the null pointer, unsigned
 
+    @property
+    def is_global(self) -> bool:
+        """Whether all its pointers are into global memory."""
+        return self.kind in ("flat", "based", "bounded")
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether a pointer is one address, so that it can be into any memory."""
+        return self.kind in ("flat", "tagged")
+
+    @property
+    def has_buffers(self) -> bool:
+        return self.kind in ("indexed", "based", "bounded")
+
 
 OpTable: TypeAlias = Mapping[str, Op]

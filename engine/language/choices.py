@@ -86,5 +86,5 @@ class EveryCase:
         if not modes & flags.ADDRESSED:
             return ["none"]
         formats = self.declarations.formats.values()
-        names = [f.name for f in formats if not is_generic(modes) or f.kind in ("flat", "tagged")]
+        names = [f.name for f in formats if not is_generic(modes) or f.is_numeric]
         return [*names, "none"] if modes == flags.UNIFORM else names

@@ -41,8 +41,6 @@ def allow_asking(rule: Rule, pattern: Term, expander: Expander) -> None:
         raise NirsatError(
             "only a rule about a pure value, or a fact about used, can ask for used", rule.place
         )
-    if rule.assumes:
-        raise NirsatError("a rule that assumes something cannot ask for used", rule.place)
     expander.state.restrict(
         pattern.shape.bits, widths_of("I"), "the width of a value whose bits are used", rule.place
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
-from nirsat.engine.ir.cfg import Edges, FlowGraph, first_block, jump_of, last_block, splice
+from nirsat.engine.ir.cfg import FlowGraph, first_block, jump_of, last_block, renew_phis, splice
 from nirsat.engine.ir.program import ALU, CONST, Block, Body, If, Instr, nodes, undefined
 from nirsat.engine.passes.floating import arms, pairs
 
@@ -34,13 +34,9 @@ def prune_branches(body: Body) -> dict[Instr, Instr] | bool:
         return False
     replaced: dict[Instr, Instr] = {}
     _inline(body, decided, live, replaced)
-    for block, preds in Edges(body).preds.items():
-        for phi in block.phis:
-            sources = dict(zip(phi.preds or (), phi.srcs, strict=True))
-            phi.srcs = [
-                sources[pred] if pred in live else undefined(phi.bits, phi.components) for pred in preds
-            ]
-            phi.preds = list(preds)
+    renew_phis(
+        body, lambda phi, pred, old: old if old and pred in live else undefined(phi.bits, phi.components)
+    )
     return replaced or True
 
 

@@ -218,7 +218,7 @@ def _end_of(case: Case, codec: Codec, spot: Spot) -> Formula:
         return attribute(case, _SIZES[codec.modes])
     if codec.format.kind == "indexed":
         return _size_of(spot.memory, spot.buffer)
-    if codec.has_buffers and codec.is_global:
+    if codec.format.has_buffers and codec.is_global:
         return lift(1 << 64)
     return lift(1 << spot.address.high.bit_length())
 
@@ -292,7 +292,7 @@ def array_length(trace: Trace, call: Call) -> Vector:
     deref = call.deref()
     codec, stride = deref.formats.codec(deref.modes), deref.of_type("stride")
     is_indexed = codec.format.kind == "indexed"
-    has_size = codec.has_buffers and (codec.modes == flags.SSBO or not is_indexed)
+    has_size = codec.format.has_buffers and (codec.modes == flags.SSBO or not is_indexed)
     trace.require("this format knows no buffer's size", every(has_size, stride))
     if not has_size:
         return vector_of(32, FALSE)

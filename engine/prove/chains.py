@@ -113,7 +113,7 @@ class CastDeref(Deref):
         if isinstance(self.source, Deref):
             return self.source.position
         codec = self.formats.known_codec(self.modes)
-        if codec and codec.has_buffers:
+        if codec and codec.format.has_buffers:
             self.case.assume(equal(super().position, position_of(self.source)))
         return position_of(self.source)
 

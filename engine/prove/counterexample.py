@@ -129,7 +129,7 @@ def _number(label: str, value: int) -> str:
         return f'"{name}"'
     word = _NUMBERED.sub("", label)
     if _OF_MODES.search(word):
-        return flags.mode_names(value).replace("shader_temp|function_temp", "temp") or "none"
+        return flags.short_mode_names(value) or "none"
     if word.endswith("access") and value >= 0:
         return flags.flag_names(value, flags.ACCESS) or ("none" if value == 0 else hex(value))
     return str(value) if abs(value) < 256 else hex(value)

@@ -102,7 +102,7 @@ class Deref:
     def position(self) -> Formula:
         """The bytes from its buffer's start."""
         codec = self.formats.known_codec(self.modes)
-        if codec and (codec.has_buffers or codec.format.kind == "offset"):
+        if codec and (codec.format.has_buffers or codec.format.kind == "offset"):
             return codec.get("offset", self.pointer)
         return self._any("offset of {}", 0, WORD)
 

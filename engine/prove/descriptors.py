@@ -50,6 +50,6 @@ def descriptor(case: Case, call: Call, codec: Codec | None) -> Vector:
         call.indices["desc_type"],
     )
     case.assume(equal(position_of(pointer), 0))
-    if codec and codec.has_buffers:
+    if codec and codec.format.has_buffers:
         case.assume(equal(codec.get("offset", pointer), 0))
     return pointer

@@ -49,11 +49,7 @@ class Codec:
     def is_global(self) -> bool:
         if self.format.kind == "tagged":
             return not self.modes & (TEMP | SHARED)
-        return self.format.kind in ("flat", "based", "bounded")
-
-    @property
-    def has_buffers(self) -> bool:
-        return self.format.kind in ("indexed", "based", "bounded")
+        return self.format.is_global
 
     def get(self, member: str, pointer: Vector, mode: int = 0) -> Formula:
         return self.case.joined(self.member(member, mode, {"p": pointer}))
@@ -121,7 +117,7 @@ class Codec:
             *tested, last = [memory for memory in MEMORIES if memory & self.modes]
             found = next((m for m in tested if self.case.decide(self.get("holds", pointer, m))), last)
             return Spot(lift(found), FALSE, self.get("address" if found == GLOBAL else "offset", pointer))
-        if kind in ("flat", "tagged"):
+        if self.format.is_numeric:
             return Spot(lift(GLOBAL), FALSE, self.get("address", pointer))
         offset = self.get("offset", pointer)
         if not self.is_global:

@@ -32,7 +32,6 @@ from nirsat.engine.smt.arithmetic import minimum
 from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, lift, total
 from nirsat.engine.smt.logic import at_most, differs, equal, every, implies, less, negated, select, some
 
-_READ_ONLY = flags.UBO | flags.CONSTANT | flags.PUSH_CONST | flags.UNIFORM | flags.SHADER_IN
 _MAY_CHANGE = "the right side's operation may be reordered, and this memory can change"
 _SCOPES = ("NONE", "INVOCATION", "SUBGROUP", "SHADER_CALL", "WORKGROUP", "QUEUE_FAMILY", "DEVICE")
 
@@ -47,7 +46,7 @@ _MAY_BE_DROPPED = _UNCHANGING | _access("restrict", "writeonly", "speculatable",
 
 
 def is_read_only(modes: Formula) -> Formula:
-    return negated(modes & ~_READ_ONLY)
+    return negated(modes & ~flags.READ_ONLY)
 
 
 def keeps_access(left: Formula, right: Formula, never_changes: Formula = FALSE) -> Formula:

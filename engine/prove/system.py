@@ -8,7 +8,8 @@ from functools import partial
 from nirsat.engine.ir.interface import MAX_EXTENT, MAX_SUBGROUP
 from nirsat.engine.prove.attributes import attribute
 from nirsat.engine.prove.case import WORD, Case, name
-from nirsat.engine.smt.formulas import FALSE, Formula, unknown
+from nirsat.engine.smt.formulas import Formula, unknown
+from nirsat.engine.smt.grid import DERIVED, flattened
 from nirsat.engine.smt.logic import at_most, equal, implies, is_power_of_two, less
 
 
@@ -43,11 +44,7 @@ def _local_index(case: Case) -> list[Formula]:
 def _relate(case: Case, used: str) -> None:
     """The index follows from the id. The product is hard, so it is stated only if a rule uses both."""
     if case.is_first("local", used) and not case.is_first("local"):
-        case.assume_everywhere(equal(_local_index(case)[0], _flattened(_local_id(case), _size(case))))
-
-
-def _flattened(position: list[Formula], size: list[Formula]) -> Formula:
-    return (position[2] * size[1] + position[1]) * size[0] + position[0]
+        case.assume_everywhere(equal(_local_index(case)[0], flattened(_local_id(case), _size(case))))
 
 
 def _groups(case: Case) -> list[Formula]:
@@ -63,14 +60,6 @@ def _group(case: Case) -> list[Formula]:
     return ids
 
 
-def _global_id(case: Case) -> list[Formula]:
-    return [g * size + k for g, size, k in zip(_group(case), _size(case), _local_id(case), strict=True)]
-
-
-def _global_size(case: Case) -> list[Formula]:
-    return [groups * size for groups, size in zip(_groups(case), _size(case), strict=True)]
-
-
 def subgroup_size(case: Case) -> Formula:
     size = case.number("load_subgroup_size()", 1, MAX_SUBGROUP)
     least, most = (attribute(case, f"shader.{end}_subgroup_size") for end in ("min", "max"))
@@ -84,13 +73,13 @@ def subgroup_lane(case: Case) -> Formula:
     return lane
 
 
-def _scalar(label: str) -> Formula:
-    return unknown(f"load_{label}()", 0, WORD)
-
-
 def _free(label: str, case: Case) -> list[Formula]:
     """Of a value that says nothing about any other, and may be any number."""
-    return [_scalar(label)]
+    return [unknown(f"load_{label}()", 0, WORD)]
+
+
+def _derived(op: str, case: Case) -> list[Formula]:
+    return DERIVED[op](lambda other: SYSTEM_VALUES[other](case))
 
 
 # The caller wraps each lane to the result's width.
@@ -100,18 +89,19 @@ SYSTEM_VALUES: dict[str, Callable[[Case], list[Formula]]] = {
     "load_local_invocation_index": _local_index,
     "load_num_workgroups": _groups,
     "load_workgroup_id": _group,
-    # A dispatch's offset is in load_base_global_invocation_id.
-    "load_base_workgroup_id": lambda case: [FALSE] * 3,
-    "load_global_invocation_id": _global_id,
-    "load_global_size": _global_size,
-    "load_global_invocation_index": lambda case: [_flattened(_global_id(case), _global_size(case))],
     "load_subgroup_size": lambda case: [subgroup_size(case)],
     "load_subgroup_invocation": lambda case: [subgroup_lane(case)],
     **{
         f"load_{label}": partial(_free, label)
-        for label in ("instance_id", "base_instance", "draw_id", "primitive_id", "front_face")
+        for label in (
+            "instance_id",
+            "base_instance",
+            "draw_id",
+            "primitive_id",
+            "front_face",
+            "first_vertex",
+            "vertex_id_zero_base",
+        )
     },
-    "load_first_vertex": lambda case: [_scalar("first_vertex")],
-    "load_vertex_id_zero_base": lambda case: [_scalar("vertex_id_zero_base")],
-    "load_vertex_id": lambda case: [_scalar("first_vertex") + _scalar("vertex_id_zero_base")],
+    **{op: partial(_derived, op) for op in DERIVED},
 }

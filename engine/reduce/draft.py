@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeAlias
 
-from nirsat.engine.ir.cfg import Edges, FlowGraph, first_block
+from nirsat.engine.ir.cfg import FlowGraph, first_block, renew_phis
 from nirsat.engine.ir.ops import WRITES, OpTable
 from nirsat.engine.ir.program import ALU, PHI, Block, Body, Instr, Program, constant
 from nirsat.engine.ir.validate import validate
@@ -44,7 +44,7 @@ class Draft:
     def mended(self) -> Program | None:
         """None if the changes cannot be made valid."""
         for body in self.program.bodies():
-            _complete_phis(body)
+            renew_phis(body, lambda phi, _, old: old or filled(phi, 0))
             if self.decides_branches and isinstance(gone := prune_branches(body), dict):
                 _substitute(body, gone)
             self._give_homes(body)
@@ -111,13 +111,6 @@ def move(value: Instr) -> Instr:
 
 def _is_move(instr: Instr) -> bool:
     return instr.kind is ALU and instr.op == "mov" and not instr.flags
-
-
-def _complete_phis(body: Body) -> None:
-    for block, preds in Edges(body).preds.items():
-        for phi in block.phis:
-            sources = dict(zip(phi.preds or (), phi.srcs, strict=True))
-            phi.srcs, phi.preds = [sources.get(pred) or filled(phi, 0) for pred in preds], list(preds)
 
 
 def _substitute(body: Body, replaced: Mapping[Instr, Instr]) -> None:

@@ -16,8 +16,6 @@ from nirsat.engine.whole.record import Input
 from nirsat.engine.whole.run import Run
 from nirsat.engine.whole.world import VISIBLE
 
-WATCHED = flags.ORDERED | flags.ACCESS["coherent"]  # others may come between two such accesses
-
 
 def load(run: Run, spot: Spot, access: int, lane: int) -> Formula:
     if _is_watched(spot, access):
@@ -55,11 +53,11 @@ def update(run: Run, spot: Spot, access: int, op: str, data: Sequence[Formula]) 
 
 
 def _is_watched(spot: Spot, access: int) -> bool:
-    return bool(access & WATCHED) and spot.memory in VISIBLE
+    return bool(access & flags.WATCHED) and spot.memory in VISIBLE
 
 
 def _watched(run: Run, action: str, spot: Spot, access: int, *data: Formula) -> Formula:
-    demands = access & (WATCHED | NON_UNIFORM * bool(spot.room))
+    demands = access & (flags.WATCHED | NON_UNIFORM * bool(spot.room))
     base, offset = spot.split
     name = f"{action} {spot.size} {spot.memory} {demands}"
     return happen(run, name, [spot.buffer, base.at(offset), *data], shares_memory=True)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property, reduce
+from functools import reduce
 
 from nirsat.engine.cases.grid import fixed_workgroup, nearest_subgroup_size
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.interface import MAX_SUBGROUP, WORKGROUP_STAGES, most_invocations
 from nirsat.engine.ir.program import Program
-from nirsat.engine.smt.formulas import FALSE, Formula, lift, unknown
+from nirsat.engine.smt.formulas import Formula, lift, unknown
+from nirsat.engine.smt.grid import DERIVED, flattened
 from nirsat.engine.smt.logic import at_most, every, is_power_of_two, less
 from nirsat.engine.whole.facts import Facts
 from nirsat.engine.whole.paths import Path
@@ -48,38 +49,22 @@ class Dispatch:
         if program.stage == "KERNEL":  # Vulkan can start a dispatch at any id
             known += map(less, self.group, self.groups)
         known += is_power_of_two(self.subgroup_size), less(self.lane, self.subgroup_size)
-        facts.add(every(*known, less(self._index, self.most)), Path())
-
-    @cached_property
-    def _index(self) -> Formula:
-        return _flattened(self.local, self.size)
+        index = flattened(self.local, self.size)
+        facts.add(every(*known, less(index, self.most)), Path())
+        self._values = {"load_subgroup_size": [self.subgroup_size], "load_subgroup_invocation": [self.lane]}
+        self._values |= {f"load_{name}": [self.chosen[name, 0]] for name in _VERTEX_IDS}
+        if self.has_grid:
+            self._values |= {
+                "load_workgroup_size": self.size,
+                "load_local_invocation_id": self.local,
+                "load_local_invocation_index": [index],
+                "load_workgroup_id": self.group,
+                "load_num_workgroups": self.groups,
+                "load_base_global_invocation_id": self.offset,
+            }
 
     def value(self, op: str) -> list[Formula] | None:
         """None for a system value that says nothing about any other."""
-        whole = [g * size + k for g, size, k in zip(self.group, self.size, self.local, strict=True)]
-        extent = [groups * size for groups, size in zip(self.groups, self.size, strict=True)]
-        own, first = (self.chosen[name, 0] for name in _VERTEX_IDS)
-        anywhere = {
-            "load_subgroup_size": [self.subgroup_size],
-            "load_subgroup_invocation": [self.lane],
-            "load_vertex_id_zero_base": [own],
-            "load_first_vertex": [first],
-            "load_vertex_id": [own + first],
-        }
-        on_grid = {
-            "load_workgroup_size": self.size,
-            "load_local_invocation_id": self.local,
-            "load_local_invocation_index": [self._index],
-            "load_workgroup_id": self.group,
-            "load_num_workgroups": self.groups,
-            "load_base_workgroup_id": [FALSE] * 3,
-            "load_base_global_invocation_id": self.offset,
-            "load_global_invocation_id": whole,
-            "load_global_size": extent,
-            "load_global_invocation_index": [_flattened(whole, extent)],
-        }
-        return anywhere.get(op) or (on_grid.get(op) if self.has_grid else None)
-
-
-def _flattened(position: list[Formula], size: list[Formula]) -> Formula:
-    return (position[2] * size[1] + position[1]) * size[0] + position[0]
+        if op in DERIVED and (self.has_grid or op == "load_vertex_id"):
+            return DERIVED[op](self._values.__getitem__)
+        return self._values.get(op)

@@ -8,11 +8,11 @@ from functools import cached_property
 
 from nirsat.engine.ir.cfg import FlowGraph, first_block
 from nirsat.engine.ir.closure import closure
+from nirsat.engine.ir.flags import WATCHED
 from nirsat.engine.ir.ops import Effect
 from nirsat.engine.ir.program import Block, Body, If, Instr, Kind, Loop, Program, blocks
 from nirsat.engine.passes.effects import effect_of, summary_of
 from nirsat.engine.smt.logic import negated
-from nirsat.engine.whole.accesses import WATCHED
 from nirsat.engine.whole.call import Operand, as_value
 from nirsat.engine.whole.meanings import Meanings
 from nirsat.engine.whole.run import Run
@@ -26,6 +26,7 @@ class Flow:
         self.body = run.program.entry.body or []
         self.graph = FlowGraph(self.body)
         self.homes = {instr: block for block in blocks(self.body) for instr in block.instrs}
+        self._outlasting = self.graph.outlasting(self.graph.uses())
         self.results: dict[Instr, Operand] = {}
         self.arriving: defaultdict[Block, list[Way]] = defaultdict(list)
 
@@ -45,13 +46,10 @@ class Flow:
             elif isinstance(node, If):
                 self.walk(node.then)
                 self.walk(node.otherwise)
-            elif not self._has_back_edge(node):
+            elif not self.graph.repeats(node):
                 self.walk(node.body + node.continuing)
             elif self.arriving[first_block(node.body)]:
                 self.loop(node, first_block(body[position + 1 :]))
-
-    def _has_back_edge(self, loop: Loop) -> bool:
-        return sum(block in self.graph.reachable for block in self.graph.preds[first_block(loop.body)]) > 1
 
     def one_pass(self, loop: Loop, start: list[Way]) -> list[Way]:
         """Gives the ways that lead to another."""
@@ -76,19 +74,6 @@ class Flow:
 
         conditions = [branch.condition for branch in self.graph.branch.values()]
         return closure([*conditions, *filter(matters, self.homes)], lambda instr: instr.srcs)
-
-    @cached_property
-    def _outlasting(self) -> Mapping[Loop, Mapping[Instr, None]]:
-        """The values that are used after their loop."""
-        uses = [(branch.condition, block) for block, branch in self.graph.branch.items()]
-        for instr, home in self.homes.items():
-            uses += zip(instr.srcs, instr.preds or [home] * len(instr.srcs), strict=True)
-        found = defaultdict[Loop, dict[Instr, None]](dict)
-        for value, block in uses:
-            for loop in self.graph.loops[self.homes[value]]:
-                if loop not in self.graph.loops[block]:
-                    found[loop][value] = None
-        return found
 
     def _block(self, block: Block) -> None:
         run = self.run

@@ -58,7 +58,7 @@ def lanes_of(vector: case.Vector) -> Lanes:
 
 def base_pointer(codec: Codec, offset: int = 0) -> Lanes:
     """To a byte of the mode's own memory."""
-    is_window = codec.format.kind in ("flat", "based", "bounded") or codec.modes == flags.GLOBAL
+    is_window = codec.format.is_global or codec.modes == flags.GLOBAL
     blocks = (
         unknown(f"start of {memory_of(codec.modes)}", 1, mask(codec.format.step - 10)) if is_window else FALSE
     )
@@ -78,7 +78,7 @@ def descriptor(run: Run, codec: Codec, resource: Sequence[Formula]) -> Lanes:
     base = unknown(f"descriptor {codec.modes} {len(resource)}", 0, mask(64), *resource)
     if codec.format.kind == "indexed":
         base = codec.get("index", codec.build(base, 0))
-    start = buffer_start(run, codec.modes, base) if codec.has_buffers else FALSE
+    start = buffer_start(run, codec.modes, base) if codec.format.has_buffers else FALSE
     return lanes_of(codec.build(base, start, buffer_size(codec.modes, base)))
 
 
@@ -112,7 +112,7 @@ def _is_multiple(address: Formula, of: int) -> Formula:
 
 def _address(pointer: Pointer, past: int) -> Formula:
     codec, bits = pointer.codec, pointer.bits_at(past)
-    if codec.format.kind in ("flat", "tagged"):
+    if codec.format.is_numeric:
         return codec.get("address", bits)
     return codec.get("offset", bits) + (codec.get("base", bits) if codec.is_global else 0)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from nirsat.engine.cases.samplers import Sampler
 from nirsat.engine.interpreter.images import action_of
 from nirsat.engine.ir import flags
+from nirsat.engine.ir.flags import WATCHED
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.ops import Effect, Op
 from nirsat.engine.ir.program import Index, Instr, Variable
@@ -15,7 +16,6 @@ from nirsat.engine.ir.textures import IMPLICIT, RESOURCES
 from nirsat.engine.ir.types import Opaque, Struct, Type, count_of, length_of
 from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, lift, unknown, wrap
 from nirsat.engine.smt.logic import every, less
-from nirsat.engine.whole.accesses import WATCHED
 from nirsat.engine.whole.coverage import NON_UNIFORM, UNCHANGING
 from nirsat.engine.whole.events import ask, happen
 from nirsat.engine.whole.memory import Space

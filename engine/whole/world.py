@@ -39,7 +39,7 @@ class World:
         self.matcher, self.record, self.loads = Matcher(facts), Record(), Loads()
         self.dispatch = Dispatch(a, facts)
         formats = (library.formats[a.formats[mode]] for mode in flags.ADDRESSED_MODES)
-        in_global = [each for each in formats if each.kind in ("flat", "tagged", "based", "bounded")]
+        in_global = [each for each in formats if each.is_global or each.is_numeric]
         self.address_bits = 32 if all(x.bits * x.components == 32 for x in in_global) else 64
         self.has_non_uniform = any(x.number("access") & flags.ACCESS["non-uniform"] for x in a.instrs())
         self.sizes = Declared(a, a).sizes

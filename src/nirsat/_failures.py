@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import shlex
 import signal
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Protocol, cast
 
 from nirsat._checking import compared
-from nirsat._setup import Settings, Setup, parameter_texts, several, steps_of
+from nirsat._setup import Settings, Setup, options_of, reading_of
 from nirsat._shader import parse
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report, Rigour
 from nirsat.engine.egraph.backend import is_panic
-from nirsat.engine.ir.freedoms import EXACT
+from nirsat.engine.explore.words import option_words
 from nirsat.engine.lower.rounds import Lowering
 from nirsat.engine.read.inputs import Input
 from nirsat.engine.support.commands import Command
@@ -93,7 +91,7 @@ class _Checked(ABC):
         return None
 
     def _failure(self, report: Report, inputs: int) -> Failure:
-        options = list(_options(self.form.settings))
+        options = list(option_words(options_of(self.form.settings), reading_of(self.form.settings)))
         options += ["--inputs", str(inputs)] * (inputs != DEFAULT_INPUTS)
         options += ["--seed", str(self.seed)] * bool(self.seed)
         reason = report.reason.partition("\n")[0]  # the rest quotes a line of the shader
@@ -206,26 +204,3 @@ def for_candidates(settings: Settings) -> Settings:
     return cast(
         Settings, {name: value for name, value in settings.items() if name not in ("entry", "spec", "shader")}
     )
-
-
-def _options(settings: Settings) -> Iterator[str]:
-    """As the command line takes them. Defaults are left out."""
-    formats, passes = settings.get("formats", ""), settings.get("passes")
-    target, extractor = os.fspath(settings.get("target", "nir")), settings.get("extract", "greedy")
-    floats = settings.get("floats", EXACT)
-    values = {
-        "-t": [target] * (target != "nir"),
-        "--rules": several(settings.get("rules", ())),
-        "--set": map("=".join, parameter_texts(settings.get("parameters", {})).items()),
-        "--without": several(settings.get("without", ())),
-        "--format": [formats] if isinstance(formats, str) else map("=".join, formats.items()),
-        "--layout": [settings.get("layout")],
-        "--floats": [floats] * (floats != EXACT),
-        "--extract": [extractor] * (extractor != "greedy"),
-        "--budget": [settings.get("budget")],
-    }
-    for flag, given in values.items():
-        for value in filter(None, given):
-            yield from (flag, str(value))
-    yield from [] if passes is None else ["--passes", ",".join(steps_of(passes))]
-    yield from [] if settings.get("optimise", True) else ["-O0"]

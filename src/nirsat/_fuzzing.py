@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from nirsat._proof_tasks import already_loaded, targets_of
+from nirsat._proof_tasks import already_loaded, sources_of, targets_of
 from nirsat._proving import matching_names
 from nirsat._setup import Settings, Setup, several
 from nirsat.engine.fuzz.report import Fuzzed
@@ -51,7 +51,7 @@ def rules_in(files: Sequence[str], only: Sequence[str], settings: Settings) -> t
     sets += tuple(name for name, source in optional_sets().items() if source in loaded.values())
     added += tuple(path for path, source in loaded.items() if source is None and path not in added)
     setup = Setup(**settings | {"rules": [*sets, *added]})
-    own = dict(zip(added, setup.library.sources[len(known) :], strict=True))
+    own = sources_of(added, setup.library)
     names = {(source or own[path]).name for path, source in loaded.items()}
     rules = [rule for rule in setup.library.rules.values() if rule.context.source.name in names]
     if only:

@@ -45,7 +45,7 @@ def chosen_tasks(
         loaded = {path: already_loaded(path, known) for path in [*added, *members]}
         new = [path for path, source in loaded.items() if source is None]
         library = load_library(target, new, parameters)
-        loaded |= dict(zip(new, library.sources[len(known) :], strict=True))
+        loaded |= sources_of(new, library)
         sources = [source for path in members or added if (source := loaded[path])]
         if not members:
             sources += [optional_sets()[each] for each in sets]
@@ -62,6 +62,11 @@ def targets_of(path: Path) -> list[str]:
         return [os.path.join(os.curdir, path.parent)]  # noqa: PTH118 (a bare name could be a shipped target's)
     own = f"targets/{folder.name}/{path.name}"
     return [name for name in shipped_targets() if any(s.name == own for s in load_target(name).sources)]
+
+
+def sources_of(added: Sequence[Path], library: Library) -> dict[Path, Source]:
+    """A library has the added files last, in their order."""
+    return dict(zip(added, library.sources[len(library.sources) - len(added) :], strict=True))
 
 
 def already_loaded(path: Path, sources: Iterable[Source]) -> Source | None:

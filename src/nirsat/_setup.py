@@ -51,7 +51,7 @@ class Setup:
         for name in settings.keys() - Settings.__annotations__.keys():
             raise TypeError(unknown("keyword", name, Settings.__annotations__).message)
         self.settings = settings
-        self.reading, self.options = reading_of(settings), _options_of(settings)
+        self.reading, self.options = reading_of(settings), options_of(settings)
         self.lowerer = _lowerer(self.options)
         self.library, self.target = self.lowerer.library, self.lowerer.target
 
@@ -113,7 +113,7 @@ def reading_of(settings: Settings) -> Reading:
     )
 
 
-def _options_of(settings: Settings) -> Options:
+def options_of(settings: Settings) -> Options:
     passes = settings.get("passes")
     sets, rule_files = split_rules(several(settings.get("rules", ())))
     options = Options(

@@ -25,18 +25,19 @@ _UNIFORM = {
 def fragile_loops(body: Body, graph: FlowGraph) -> dict[Loop, list[Instr]]:
     """Each, with the values that it defines and that are used after it."""
     homes = {instr: block for block in graph.blocks for instr in block.instrs}
-    escaping: dict[Loop, dict[Instr, None]] = {}
-    for value, block in _uses(graph):
-        for loop in graph.loops[homes[value]] if value in homes else ():
-            if loop not in graph.loops[block]:
-                escaping.setdefault(loop, {})[value] = None
+    escaping = graph.outlasting(_uses(graph))
     found = {}
     for loop, after in _loops(body):
         values = list(escaping.get(loop, ()))
         hands_on = values or any(instr.kind is Kind.PHI for instr in after.instrs)
-        repeats = sum(pred in graph.reachable for pred in graph.preds[first_block(loop.body)]) > 1
         loads = any(i.bits and i.kind in (Kind.INTRINSIC, Kind.TEX) for i in pinned(loop.body))
-        if hands_on and repeats and loads and not loop.continuing and not _is_uniform(loop, graph, homes):
+        if (
+            hands_on
+            and graph.repeats(loop)
+            and loads
+            and not loop.continuing
+            and not _is_uniform(loop, graph, homes)
+        ):
             found[loop] = values
     return found
 
@@ -54,10 +55,8 @@ def _loops(body: Body) -> Iterator[tuple[Loop, Block]]:
 
 def _uses(graph: FlowGraph) -> Iterator[tuple[Instr, Block]]:
     """A deref is encoded where it is used, so its indices are used there too."""
-    for block in graph.blocks:
-        pending = [(graph.branch[block].condition, block)] if block in graph.branch else []
-        for instr in block.instrs:
-            pending += zip(instr.srcs, instr.preds or [block] * len(instr.srcs), strict=True)
+    for use in graph.uses():
+        pending = [use]
         for value, where in pending:
             if value.kind is Kind.DEREF:
                 pending += [(src, where) for src in value.srcs]

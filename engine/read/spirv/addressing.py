@@ -15,8 +15,7 @@ POINTER_BITS = {"Logical": 32, "PhysicalStorageBuffer64": 32, "Physical32": 32, 
 GENERIC_MODES = ("global", "shared", "temp")
 
 # The kinds of format that can address each memory. An opaque one leaves that to a target's own rules.
-NUMERIC = ("flat", "tagged")
-ADDRESSES = (*NUMERIC, "opaque")
+ADDRESSES = ("flat", "tagged", "opaque")
 OWN_MEMORY = (*ADDRESSES, "offset", "based")
 BUFFERS = (*ADDRESSES, "based", "bounded", "indexed")
 KERNEL_KINDS = {"global": ADDRESSES, "constant": OWN_MEMORY, "shared": OWN_MEMORY, "temp": OWN_MEMORY}
@@ -75,10 +74,10 @@ def _requirements(
         return (format_.bits, format_.components) == (bits, 1)
 
     def is_device_address(format_: Format) -> bool:
-        return format_.bits * format_.components == 64 and format_.kind in NUMERIC
+        return format_.bits * format_.components == 64 and format_.is_numeric
 
     def is_generic(format_: Format) -> bool:
-        return is_one_number(format_) and format_.kind in NUMERIC
+        return is_one_number(format_) and format_.is_numeric
 
     for mode, kinds in (KERNEL_KINDS if is_kernel else SHADER_KINDS).items():
         if formats[mode].kind not in kinds:

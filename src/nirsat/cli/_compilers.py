@@ -23,6 +23,7 @@ from nirsat.engine.check.comparisons import Comparison, Step
 from nirsat.engine.check.junit import junit_xml
 from nirsat.engine.read.inputs import Input
 from nirsat.engine.support.commands import Command
+from nirsat.engine.support.counts import counted, tally
 from nirsat.engine.support.errors import NirsatError
 from nirsat.engine.support.files import name_of, real, write_whole
 from nirsat.engine.support.outputs import write_new
@@ -98,7 +99,7 @@ def _first_changes(steps: list[Step]) -> Iterator[str]:
         if step.verdict == "no" and step.shader not in named:
             named.add(step.shader)
             count = unjudged[step.shader]
-            doubt = f"; {_counted(count, 'step')} before it could not be judged" * bool(count)
+            doubt = f"; {counted(count, 'step')} before it could not be judged" * bool(count)
             yield f"the first pass that changes behaviour: {step.title}{doubt}"
 
 
@@ -147,20 +148,15 @@ class _Teller:
     def conclude(self, title: str, item: str, *findings: str) -> int:
         if self.outputs.junit:
             write_whole(self.outputs.junit, junit_xml(title, self.comparisons))
-        verdicts = Counter[str](comparison.verdict for comparison in self.comparisons)
+        verdicts = [comparison.verdict for comparison in self.comparisons]
         if self.outputs.as_json:
             print_json(self.data)
         else:
             unchanged = sum(comparison.unchanged for comparison in self.comparisons)
-            counts = [f"{verdicts[verdict]} {verdict}" for verdict in _STATUSES if verdicts[verdict]]
             proved = sum(bool(each.report and each.report.proved) for each in self.comparisons)
             asides = [
                 f"{count} {what}" for what, count in (("proved", proved), ("unchanged", unchanged)) if count
             ]
-            summary = f"{_counted(len(self.comparisons), item)}: {', '.join(counts)}"
+            summary = tally(item, verdicts, _STATUSES)
             click.echo("\n".join([*findings, summary + f" ({', '.join(asides)})" * bool(asides)]))
-        return next(status for verdict, status in _STATUSES.items() if verdicts[verdict])
-
-
-def _counted(count: int, item: str) -> str:
-    return f"{count} {item}{'s' * (count != 1)}"
+        return next(status for verdict, status in _STATUSES.items() if verdict in verdicts)

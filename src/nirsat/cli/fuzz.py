@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 import tempfile
-from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 from typing import Unpack, get_args
@@ -15,7 +14,8 @@ from nirsat._fuzzing import DEFAULT_PROGRAMS, fuzzed, in_order, rules_in
 from nirsat._setup import Settings, guard_outputs, several
 from nirsat.cli._console import NO, UNDECIDED, YES, print_json, warn, with_progress
 from nirsat.cli._options import FILE, floats_option, format_option, is_given, json_option, rule_options
-from nirsat.engine.fuzz.report import Fuzzed, Status
+from nirsat.engine.fuzz.report import Status
+from nirsat.engine.support.counts import tally
 from nirsat.engine.support.files import write_whole
 
 
@@ -61,13 +61,11 @@ def command(
     if as_json:
         print_json([*map(asdict, results)])
     elif results:
-        click.echo("\n".join([*map(str, results), _summary(results)]))
+        click.echo(
+            "\n".join(
+                [*map(str, results), tally("rule", [result.status for result in results], get_args(Status))]
+            )
+        )
     if save and failing:
         write_whole(save, failing.encode())
     sys.exit(NO if failing else YES if results and all(results) else UNDECIDED)
-
-
-def _summary(results: list[Fuzzed]) -> str:
-    counts = Counter(result.status for result in results)
-    parts = (f"{counts[status]} {status}" for status in get_args(Status) if counts[status])
-    return f"{len(results)} rule{'s' * (len(results) != 1)}: {', '.join(parts)}"

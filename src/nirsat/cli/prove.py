@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 from typing import get_args
@@ -14,6 +13,7 @@ from nirsat._proving import Request
 from nirsat.cli._console import BAD_INPUT, NO, UNDECIDED, YES, print_json, report, warn, with_progress
 from nirsat.cli._options import FILE, is_given, json_option, rule_options
 from nirsat.engine.prove.report import Proof, Status
+from nirsat.engine.support.counts import tally
 
 
 @click.command()
@@ -63,9 +63,9 @@ def command(
 
 
 def _summary(proofs: list[Proof]) -> str:
-    counts = Counter(proof.status for proof in proofs)
-    parts = [f"{counts[status]} {status}" for status in get_args(Status) if counts[status]]
-    summary = f"{len(proofs)} rule{'s' * (len(proofs) != 1)}: {', '.join(parts) or 'none proved'}"
+    summary = tally("rule", [proof.status for proof in proofs], get_args(Status)) + ": none proved" * (
+        not proofs
+    )
     fixed = sorted({f"{name}={value}" for proof in proofs for name, value in proof.parameters.items()})
     return f"{summary}\nfor {', '.join(fixed)}; --set chooses other values" if fixed else summary
 
