@@ -16,6 +16,7 @@ from nirsat.engine.whole.values import is_token
 
 _CANDIDATES = 2
 _TELLING = 5  # different numbers in a column, for it to be evidence by itself
+_WASTE = 0.2  # the share of the budget that wrong guesses may take
 _MAX_DEPTH = 120
 _MOST_OWN = 200
 _STEPS_PER_COMPARISON = 200
@@ -30,7 +31,7 @@ class Matcher:
         self.suspects: list[Formula] = []
         self._alike: defaultdict[Hashable, list[Formula]] = defaultdict(list)
         self._seen: set[Formula] = set()
-        self._depth = 0
+        self._depth = self._wasted = 0
 
     def is_at_hand(self, formula: Formula) -> bool:
         return not self.samples[formula].loops & self.ahead
@@ -45,9 +46,11 @@ class Matcher:
         candidates = [other for other in alike if self.is_at_hand(other)][:_CANDIDATES]
         if len(set(column)) == 1 and not is_opaque(value):
             candidates.insert(0, lift(column[0]))
-        for other in candidates:
+        for other in candidates if self._wasted < _WASTE * self.facts.allowed else ():
+            before = self.facts.steps
             if self.same(value, other, path, Need.WISH if is_telling else Need.GUESS):
                 return other
+            self._wasted += self.facts.steps - before
         alike.append(value)
         self._seen.add(value)
         return value

@@ -17,8 +17,8 @@ from nirsat.engine.whole.run import Run
 from nirsat.engine.whole.unrolling import Unrolling
 from nirsat.engine.whole.world import World
 
-STEPS = 30_000_000  # of z3's, for one attempt, with the work round it counted alike
-_STEPS_FOR_EXAMPLES = 3_000_000
+STEPS = 12_000_000  # of z3's, for one attempt, with the work round it counted alike
+_STEPS_FOR_EXAMPLES = 2_000_000
 PASSES = 2
 
 

@@ -16,7 +16,7 @@ def basis(a, b=None, **settings):
     setup, first, second = pair(*shaders, settings)
     second = second or setup.lowerer.lower(first).program
     obstacles = []
-    for attempt in attempts(first, second, setup.library, 0.2):
+    for attempt in attempts(first, second, setup.library, 0.5):
         if not attempt.obstacle:
             return attempt.passes or "proved"
         obstacles.append(attempt.obstacle)
