@@ -11,6 +11,7 @@ from itertools import islice
 from nirsat.engine.check.compare import Difference, differences
 from nirsat.engine.check.endless import never_ends, strays
 from nirsat.engine.check.pair import Pair
+from nirsat.engine.check.promises import false_promises
 from nirsat.engine.check.races import Races
 from nirsat.engine.check.wraps import Wraps
 from nirsat.engine.interpreter import Case, Interpreter, Outcome
@@ -197,6 +198,8 @@ class Judge:
         """The bytes and operands that A fills from undefined values. None if more than those depends on them."""
         # B waits for its subgroup where A does not, so a race may come out differently.
         if self.pair.by_turns and Races(self.pair.a, fixes_atomics=True).run(left.case, steps).stop:
+            return None
+        if false_promises(left.accesses):
             return None
         found: set[object] = set()
         for fill in [x for x in _FILLS if x != left.case.undefined] if self._may_be_arbitrary else ():

@@ -40,7 +40,7 @@ def may_pick_by_turns(a: Program, b: Program) -> bool:
 def broken_promises(a: Outcome, b: Outcome, by_turns: bool) -> Iterator[Difference]:
     if a.accesses or b.accesses:
         yield from _weaker(a.accesses, b.accesses)
-        yield from _changing(a.accesses, b.accesses)
+        yield from _changing(b.accesses)
         yield from _other_formats(a.accesses, b.accesses)
         yield from () if by_turns else _uniform(a, b.accesses)
 
@@ -66,15 +66,17 @@ def _weaker(a: list[Access], b: list[Access]) -> Iterator[Difference]:
             yield Difference(f"A {_verb(access)} {place} as {flag_names(known[0], ACCESS)}, and B does not")
 
 
-def _changing(a: list[Access], b: list[Access]) -> Iterator[Difference]:
-    def false_promises(accesses: list[Access]) -> dict[Byte, None]:
-        promised = [x for x in accesses if x.manner.flags & _UNCHANGING and not x.is_store]
-        objects = {access.object for access in promised}
-        written = {byte for x in accesses if x.is_store and x.object in objects for byte in bytes_of(x)}
-        return {byte: None for x in promised if written for byte in bytes_of(x) if byte in written}
+def false_promises(accesses: list[Access]) -> list[Byte]:
+    """The bytes that are read as `reorderable`, and yet written."""
+    promised = [x for x in accesses if x.manner.flags & _UNCHANGING and not x.is_store]
+    objects = {access.object for access in promised}
+    written = {byte for x in accesses if x.is_store and x.object in objects for byte in bytes_of(x)}
+    return [byte for x in promised if written for byte in bytes_of(x) if byte in written]
 
-    if (broken := false_promises(b)) and not false_promises(a):
-        place = place_in_words(next(iter(broken)))
+
+def _changing(b: list[Access]) -> Iterator[Difference]:
+    if broken := false_promises(b):
+        place = place_in_words(broken[0])
         yield Difference(
             f"B reads {place} as reorderable, which promises that it never changes, but it is written"
         )

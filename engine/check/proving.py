@@ -10,6 +10,7 @@ from nirsat.engine.cases.grid import Triple
 from nirsat.engine.check.contents import PALETTES, Cell, Style
 from nirsat.engine.check.dials import Dial, Dials, Who
 from nirsat.engine.check.expressions import Expressions
+from nirsat.engine.check.headers import moves_parameters
 from nirsat.engine.check.inputs import Inputs, Subject, Trial
 from nirsat.engine.check.lazy import Key
 from nirsat.engine.check.report import Report
@@ -28,6 +29,9 @@ def prove(a: Inputs, b: Subject, effort: float, report: Report, differs: Callabl
     interpreter = a.interpreter
     if interpreter.placed is not None:
         report.unproved = "the prover has no model of stages that meet in memory"
+        return
+    if moves_parameters(interpreter.program, b.interpreter.program):
+        report.unproved = "B's parameters lie at other offsets than A's"
         return
     for attempt in attempts(interpreter.program, b.interpreter.program, interpreter.library, effort):
         if not attempt.obstacle:

@@ -11,7 +11,7 @@ from nirsat.engine.cases.limits import DEFAULT_STEPS, SLOWDOWN
 from nirsat.engine.check.blame import blame
 from nirsat.engine.check.coverage import Coverage, has_effects
 from nirsat.engine.check.expectations import with_expectations
-from nirsat.engine.check.headers import other_declaration, require_alike
+from nirsat.engine.check.headers import moves_parameters, other_declaration, require_alike
 from nirsat.engine.check.inputs import Inputs, Subject, Trial
 from nirsat.engine.check.judge import Finding, Grade, Judge, has_undefined_values
 from nirsat.engine.check.lenient import LenientJudge
@@ -52,7 +52,7 @@ class _Check:
         self.judge, self.search, self.seed = LenientJudge(self.pair), Search(self.a, seed), seed
         self.exact_judge = Judge(self.pair) if floats == EXACT else None
         self.coverage = {"A": Coverage(self.a), "B": Coverage(self.b)}
-        self.report = Report()
+        self.report, self.moves_parameters = Report(), moves_parameters(a, b)
         self.compared = not has_effects(a, library.ops)
         self.stops: Counter[str] = Counter()
         self.found: tuple[Finding, Trial] | None = None  # the most telling so far
@@ -126,7 +126,9 @@ class _Check:
             left.instructions, right.instructions // SLOWDOWN * 8 * (right.steps > SLOWDOWN * left.steps)
         )
         # Only the written case decides, since it leaves out the parts of buffers that A does not use.
-        is_suspect = contents.has_strayed() or any(self.pair.differences(left, right))
+        is_suspect = (
+            self.moves_parameters or contents.has_strayed() or any(self.pair.differences(left, right))
+        )
         finding = self.judge.finding(trial.case(), _steps_for(trial)) if is_suspect else None
         if finding and Grade.ARBITRARY < finding.grade < Grade.PLAIN:
             self._compare_bits(trial)
@@ -140,9 +142,7 @@ class _Check:
             is_new = self.coverage["A"].gains_by(left) or self.coverage["B"].gains_by(right)
             is_arbitrary = is_new and self.judge.is_arbitrary(trial.case, _steps_for(trial))
         if is_arbitrary:
-            self.stops[
-                "what it does depends on an undefined value, or it wraps where it promises not to"
-            ] += 1
+            self.stops["what it does depends on an undefined value, or it breaks a promise such as nsw"] += 1
             return
         report.defined += 1
         self.a.is_taming = self.unbounded > report.defined

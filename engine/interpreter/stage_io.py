@@ -45,10 +45,18 @@ def _where(arrayed: int, cell: int) -> int:
     return arrayed * VERTEX + cell * CELL
 
 
+def upper_half(instr: Instr) -> int:
+    """The bytes from the start of each cell to the instruction's lanes."""
+    return 2 * ("high_16bits" in str(instr.indices.get("io_flags", "")))
+
+
 def _reader(machine: Machine, mode: int, width: Width, site: Site) -> Callable[[int, int], Lanes]:
     bits, components = width
     unit, limit = scalar_size(bits), mask(bits)
-    lanes = [(lane * max(unit, CELL), Reader(site.instr, unit, lane)) for lane in range(components)]
+    lanes = [
+        (lane * max(unit, CELL) + upper_half(site.instr), Reader(site.instr, unit, lane))
+        for lane in range(components)
+    ]
 
     def read(arrayed: int, cell: int) -> Lanes:
         slots, start = machine.slots[mode], _where(arrayed, cell)
@@ -58,7 +66,9 @@ def _reader(machine: Machine, mode: int, width: Width, site: Site) -> Callable[[
     return read
 
 
-def _writer(machine: Machine, mode: int, width: Width, wrmask: int) -> Callable[[int, int, Lanes], None]:
+def _writer(
+    machine: Machine, mode: int, width: Width, wrmask: int, past: int = 0
+) -> Callable[[int, int, Lanes], None]:
     bits, components = width
     unit, scale = scalar_size(bits), mask(32) if bits == 1 else 1
     enabled = [lane for lane in range(components) if wrmask >> lane & 1]
@@ -67,7 +77,7 @@ def _writer(machine: Machine, mode: int, width: Width, wrmask: int) -> Callable[
         slots, start = machine.slots[mode], _where(arrayed, cell)
         for lane in enabled:
             data = (lanes[lane] * scale).to_bytes(unit, "little")
-            machine.write(slots, start + lane * max(unit, CELL), data)
+            machine.write(slots, start + lane * max(unit, CELL) + past, data)
 
     return write
 
@@ -207,7 +217,10 @@ def slot_operation(machine: Machine, site: Site) -> Callable[..., Lanes | None] 
         read, cell = _reader(machine, site.number("memory"), width, site), _cell(site)
         return lambda arrayed, offset: read(arrayed[0], cell(offset))
     if site.op == "write_slot":
-        write, cell = _writer(machine, SHADER_OUT, site.width(0), site.number("wrmask")), _cell(site)
+        write, cell = (
+            _writer(machine, SHADER_OUT, site.width(0), site.number("wrmask"), upper_half(site.instr)),
+            _cell(site),
+        )
         return lambda value, arrayed, offset: write(arrayed[0], cell(offset), value)
     if site.op == "load_interpolated_input":
         read, cell = _reader(machine, SHADER_IN, width, site), _cell(site)

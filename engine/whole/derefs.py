@@ -6,18 +6,19 @@ from dataclasses import replace
 
 from nirsat.engine.interpreter.derefs import indexed
 from nirsat.engine.ir.derefs import type_of
-from nirsat.engine.ir.flags import IMAGE
+from nirsat.engine.ir.flags import IMAGE, TEMP
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Instr
 from nirsat.engine.ir.types import Matrix, Opaque, Struct, Vector, length_of, without_arrays
 from nirsat.engine.smt.formulas import Formula, lift
+from nirsat.engine.smt.logic import every, negated, some
 from nirsat.engine.whole import pointers, resources, slots
 from nirsat.engine.whole.call import Call, CodecOf, Deref, Operand, as_value
 from nirsat.engine.whole.pointers import Pointer
 from nirsat.engine.whole.resources import Resource
 from nirsat.engine.whole.run import Run
 from nirsat.engine.whole.slots import Slot
-from nirsat.engine.whole.values import NOTHING, Value, value_of
+from nirsat.engine.whole.values import NOTHING, Lane, Value, value_of
 
 _MOST_COPIED = 1024  # bytes of one memcpy
 _STEPS_PER_PART = 1_000  # of a copy
@@ -44,9 +45,10 @@ def cast(run: Run, codec_of: CodecOf, instr: Instr, source: Operand) -> Deref:
         pointer = replace(source, codec=codec, type=type_, stride=stride)
     else:
         is_aligned = isinstance(source, Pointer) and source.states_alignment
-        pointer = Pointer(
-            codec, type_, run.used(as_value(run, source)), stride=stride, states_alignment=is_aligned
-        )
+        bits = as_value(run, source)
+        wrapped = some(*(lane.has_wrapped for lane in bits.lanes))
+        pointer = Pointer(codec, type_, bits.numbers, stride=stride, states_alignment=is_aligned)
+        pointer = replace(pointer, is_sound=negated(wrapped), has_wrapped=wrapped)
     if isinstance(source, Value) and isinstance(type_, Vector | Matrix | Struct):
         multiple = multiple or type_.alignment
     return pointers.with_alignment(pointer, multiple, instr.number("align_offset")) if multiple else pointer
@@ -57,10 +59,10 @@ def on_deref(call: Call, deref: Deref) -> Operand:
     match call.op, deref, rest:
         case "deref_struct", _, _:
             return _field(deref, call.number("field"))
-        case "deref_array", _, [Value(bits)]:
-            return _element(run, deref, call.scalar(1), bits, bool(call.number("in_bounds")))
-        case "deref_ptr_as_array", Pointer(), [Value(bits)]:
-            return pointers.neighbour(deref, call.scalar(1), bits)
+        case "deref_array", _, [Value(bits, (index,))]:
+            return _by(index, _element(run, deref, index.number, bits, bool(call.number("in_bounds"))))
+        case "deref_ptr_as_array", Pointer(), [Value(bits, (index,))]:
+            return _by(index, pointers.neighbour(deref, index.number, bits))
         case "load_deref", _, _:
             return _load(run, deref, call.bits, call.components, access)
         case "store_deref", Pointer() | Slot(), [Value() as value]:
@@ -89,6 +91,13 @@ def on_deref(call: Call, deref: Deref) -> Operand:
         ):  # only an input has anything to interpolate
             return _load(run, deref, call.bits, call.components, 0)
     raise run.unmodelled(call.op)
+
+
+def _by(index: Lane, deref: Deref) -> Deref:
+    """An index that broke its promise not to wrap does no harm until the deref is used."""
+    if isinstance(deref, Pointer):
+        deref = replace(deref, has_wrapped=some(deref.has_wrapped, index.has_wrapped))
+    return replace(deref, is_sound=every(deref.is_sound, negated(index.has_wrapped)))
 
 
 def _field(parent: Deref, position: int) -> Deref:
@@ -120,7 +129,10 @@ def _load(run: Run, deref: Deref, bits: int, count: int, access: int) -> Value:
 
 def _store(run: Run, deref: Deref, value: Value, wrmask: int, access: int) -> Value:
     if isinstance(deref, Pointer):
-        return pointers.store(run, deref, value.bits, run.used(value), wrmask, access)
+        is_hidden = run.is_source and deref.modes & TEMP  # A need never look at it again
+        return pointers.store(
+            run, deref, value.bits, run.used(value, 0 if is_hidden else wrmask), wrmask, access
+        )
     assert isinstance(deref, Slot)
     run.require(deref.is_sound, "index out of bounds")
     slots.write(run, deref.variable.mode, deref.arrayed, deref.cell, value, wrmask)

@@ -221,14 +221,11 @@ class FollowingFlow(Induction):
         """The likeliest first. A lowering keeps each phi's line."""
         matcher, is_lowering = self.run.matcher, self.run.program.source is self.run.world.a.source
 
-        def rank(other: Cargo) -> tuple[bool, int]:
-            is_twin = isinstance(other, PhiLane) and (other.phi.line, other.lane) == (
-                ours.phi.line,
-                ours.lane,
-            )
-            return not (is_lowering and is_twin), -matcher.likeness(
-                lane.number, theirs.carried[other].first.number
-            )
+        def rank(other: Cargo) -> tuple[bool, int, bool]:
+            phi = other if isinstance(other, PhiLane) else None
+            is_twin = is_lowering and phi and (phi.phi.line, phi.lane) == (ours.phi.line, ours.lane)
+            start = matcher.likeness(lane.number, theirs.carried[other].first.number)
+            return not is_twin, -start, not phi or _steps_of(phi.phi) != _steps_of(ours.phi)
 
         fitting: list[Cargo] = [x for x in theirs.carried if not isinstance(x, Space) and x.bits == ours.bits]
         fitting.sort(key=rank)
@@ -256,22 +253,21 @@ class FollowingFlow(Induction):
             first, {x: theirs.carried[y].any if y else self._fresh(x) for x, y in guesses.items()}
         )
         repeats, last = self._joined(self.one_pass(loop, [(entry, state)]))
-        require_all_had(run, (k for k, event in enumerate(run.record.events) if theirs in event.loops))
         run.matcher.suspects.clear()
+        if run.is_live:
+            pairs = ((cargo, other) for cargo, other in guesses.items() if other)
+            ends = (((x, y), self._lane(last, x), theirs.carried[y].following) for x, y in pairs)
+            if broken := {pair for pair, ours, other in ends if not self._refines(ours, other, repeats)}:
+                wrong |= broken
+                raise run.unproved("carry other values than A into its loop's next pass")
+            if left_out(state, last, guesses):
+                raise run.unproved("store in its loop to a memory that A's leaves alone")
+        require_all_had(run, (k for k, event in enumerate(run.record.events) if theirs in event.loops))
         if not is_same_path(run, theirs.repeats, Need.MUST):
-            raise run.unproved(
-                "leave its loop on another pass than A", differs(repeats.formula, theirs.repeats.formula)
-            )
-        if not run.is_live:
-            return
-        if left_out(state, last, guesses):
-            raise run.unproved("store in its loop to a memory that A's leaves alone")
-        pairs = ((cargo, other) for cargo, other in guesses.items() if other)
-        broken = {
-            (x, y)
-            for x, y in pairs
-            if not self._refines(self._lane(last, x), theirs.carried[y].following, repeats)
-        }
-        if broken:
-            wrong |= broken
-            raise run.unproved("carry other values than A into its loop's next pass")
+            suspect = differs(repeats.formula, theirs.repeats.formula)
+            raise run.unproved("leave its loop on another pass than A", suspect)
+
+
+def _steps_of(phi: Instr) -> set[object]:
+    """What a counter is told by: the operations that give the phi its values, with their constants."""
+    return {(source.op, *(x.values for x in source.srcs if x.kind is Kind.CONST)) for source in phi.srcs}

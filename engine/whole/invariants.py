@@ -38,18 +38,27 @@ def add_invariants(run: Run, loop: SourceLoop) -> None:
             bounds = sorted({*_bounds(counter, step, tests), mask(cargo.bits - 1)})
             claims = (partial(at_most, b=bound) for bound in bounds if first.low <= bound < number.high)
             any(_try(run, loop, carried, claim) for claim in claims)
+            for _, limit in _limits(counter, tests):
+                if limit.op != "const" and not run.matcher.samples[limit].loops & loop.bit:
+                    _try(run, loop, carried, partial(at_most, b=limit))
 
 
 def _same_top(below: int, a: Formula, b: Formula) -> Formula:
     return equal(a >> below, b >> below)
 
 
-def _bounds(counter: Formula, step: Formula, tests: list[Formula]) -> Iterator[int]:
+def _limits(counter: Formula, tests: list[Formula]) -> Iterator[tuple[Formula, Formula]]:
+    """Each test of the counter, with what it is held against."""
     for test in tests:
         for side, limit in (test.args, test.args[::-1]):
             if counter in top_of(side, _PARTS) and counter not in top_of(limit, _PARTS):
-                near = (-step.high, 0) if test.op == "==" else (0, step.high - 1, 2 * step.high)
-                yield from (abs(limit.high) + distance for distance in near)
+                yield test, limit
+
+
+def _bounds(counter: Formula, step: Formula, tests: list[Formula]) -> Iterator[int]:
+    for test, limit in _limits(counter, tests):
+        near = (-step.high, 0) if test.op == "==" else (0, step.high - 1, 2 * step.high)
+        yield from (abs(limit.high) + distance for distance in near)
 
 
 def _try(run: Run, loop: SourceLoop, carried: Carried, claim: Callable[[Formula], Formula]) -> bool:

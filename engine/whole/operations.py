@@ -123,7 +123,8 @@ def _read(call: Call) -> Value:
 
 
 def _write(call: Call) -> Value:
-    numbers = call.lanes(0)
+    is_hidden = call.run.is_source and call.number("memory") & flags.TEMP
+    numbers = call.run.used(call.value(0), 0 if is_hidden else call.number("wrmask"))
     written = [number for k, number in enumerate(numbers) if call.number("wrmask") >> k & 1]
     for spot, number in zip(_spots(call, 1, call.value(0).bits, len(numbers)), written, strict=True):
         accesses.store(call.run, spot, call.number("access"), number)

@@ -19,7 +19,7 @@ from nirsat.engine.smt.logic import at_most, equal, every, less, negated, select
 from nirsat.engine.whole import accesses
 from nirsat.engine.whole.coverage import UNCHANGING, Spot
 from nirsat.engine.whole.run import Run
-from nirsat.engine.whole.values import NOTHING, Lanes, Value, any_value, value_of
+from nirsat.engine.whole.values import NOTHING, Lane, Lanes, Value, any_value, value_of
 
 ANYWHERE = lift(-1)  # the buffer of an address in global memory
 _WORD = mask(32)
@@ -39,6 +39,7 @@ class Pointer:
     states_alignment: bool = False
     is_sound: Formula = TRUE
     is_a_value: Formula = TRUE
+    has_wrapped: Formula = FALSE
 
     @property
     def modes(self) -> int:
@@ -92,7 +93,9 @@ def of_variable(run: Run, codec: Codec, variable: Variable) -> Pointer:
 
 def as_value(run: Run, pointer: Pointer) -> Value:
     run.require(every(pointer.is_a_value, _keeps_its_tag(pointer)), "use a pointer that has left its memory")
-    return value_of(pointer.codec.format.bits, lanes_of(pointer.bits_at()))
+    return Value(
+        pointer.codec.format.bits, tuple(Lane(x, pointer.has_wrapped) for x in lanes_of(pointer.bits_at()))
+    )
 
 
 def _keeps_its_tag(pointer: Pointer) -> Formula:

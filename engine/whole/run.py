@@ -73,10 +73,10 @@ class Run:
     def unmodelled(self, what: str) -> Unmodelled:
         return Unmodelled(f"the prover has no model of {what}, at {self.place}")
 
-    def used(self, value: Value) -> Lanes:
-        """For anything but arithmetic, which alone may take a result that broke its promise."""
-        for lane in value.lanes:
-            if lane.has_wrapped is not FALSE:
+    def used(self, value: Value, lanes: int = -1) -> Lanes:
+        """For a branch, an access or an event, none of which may take a result that broke its promise."""
+        for k, lane in enumerate(value.lanes):
+            if lanes >> k & 1 and lane.has_wrapped is not FALSE:
                 self.require(negated(lane.has_wrapped), "wrap where it promises not to")
         return tuple(map(self.path.narrowed, value.numbers))
 

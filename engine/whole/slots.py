@@ -10,6 +10,7 @@ from nirsat.engine.interpreter.stage_io import (
     cells_per_element,
     is_interpolated,
     plain_place,
+    upper_half,
 )
 from nirsat.engine.ir.flags import UNIFORM
 from nirsat.engine.ir.integers import mask
@@ -54,21 +55,21 @@ def element(run: Run, slot: Slot, type_: Type, index: Formula, bits: int) -> Slo
     return replace(inner, cell=slot.cell + signed(index, bits) * cells_per_element(slot.variable, slot.type))
 
 
-def _spot(memory: int, arrayed: Formula, cell: Formula, bits: int, lane: int) -> Spot:
+def _spot(run: Run, memory: int, arrayed: Formula, cell: Formula, bits: int, lane: int) -> Spot:
     unit = scalar_size(bits)
-    return Spot(memory, arrayed, cell * CELL + lane * max(unit, CELL), unit)
+    return Spot(memory, arrayed, cell * CELL + lane * max(unit, CELL) + upper_half(run.instr), unit)
 
 
 def read(run: Run, memory: int, arrayed: Formula, cell: Formula, bits: int, count: int) -> Value:
-    numbers = (accesses.load(run, _spot(memory, arrayed, cell, bits, k), 0, k) for k in range(count))
+    numbers = (accesses.load(run, _spot(run, memory, arrayed, cell, bits, k), 0, k) for k in range(count))
     return value_of(bits, [minimum(number, mask(bits)) for number in numbers])
 
 
 def write(run: Run, memory: int, arrayed: Formula, cell: Formula, value: Value, wrmask: int) -> None:
-    for k, number in enumerate(run.used(value)):
+    for k, number in enumerate(run.used(value, wrmask)):
         if wrmask >> k & 1:
             stored = select(number, mask(32), 0) if value.bits == 1 else number
-            accesses.store(run, _spot(memory, arrayed, cell, value.bits, k), 0, stored)
+            accesses.store(run, _spot(run, memory, arrayed, cell, value.bits, k), 0, stored)
 
 
 def weights(place: str, mode: str, operands: Lanes) -> Value:

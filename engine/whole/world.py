@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Mapping
 
 from nirsat.engine.interpreter.interface import Declared
@@ -43,6 +44,8 @@ class World:
         self.address_bits = 32 if all(x.bits * x.components == 32 for x in in_global) else 64
         self.has_non_uniform = any(x.number("access") & flags.ACCESS["non-uniform"] for x in a.instrs())
         self.sizes = Declared(a, a).sizes
+        own = {memory: memory_size(b, memory) for memory in (flags.SHARED, flags.TEMP, flags.TASK_PAYLOAD)}
+        self.undeclared = {memory: range(size, self.sizes[memory]) for memory, size in own.items() if size}
         _require_same_start(a, b)
         self.minds_wraps = any(map(promises, b.instrs()))  # if not, A's promises are of no use either
         self.variables = {memory: _separate(a, memory, library.ops) for memory in (flags.TEMP, flags.SHARED)}
@@ -61,6 +64,12 @@ class World:
 
 def _require_same_start(a: Program, b: Program) -> None:
     """A lowered dump may leave out the constant data, and then has A's."""
+    outputs = (
+        {x.location: x.initializer for x in variables_in(each, flags.SHADER_OUT) if x.initializer}
+        for each in (a, b)
+    )
+    if operator.ne(*outputs):
+        raise Unmodelled("the two programs initialise their outputs differently")
     ours, theirs = Declared(a, a).initial, Declared(b, b).initial
     for memory, data in theirs.items():
         is_inherited = not data and memory & (flags.CONSTANT | flags.GLOBAL)

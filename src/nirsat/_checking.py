@@ -10,6 +10,7 @@ from nirsat._layout_trials import under_open_layouts
 from nirsat._setup import Settings, Setup, reading_of
 from nirsat._shader import Shader, ShaderLike, input_of, prepare, settings_for
 from nirsat._warnings import issue_warnings
+from nirsat.engine.check.headers import number_alike, require_alike
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report, Requirement, Rigour
 from nirsat.engine.ir.freedoms import EXACT
 from nirsat.engine.ir.open_layouts import OpenLayouts
@@ -116,10 +117,11 @@ def pair(
             settings = settings | {"formats": own.formats | dict(setup.reading.formats)}
     setup, first = prepare(a, settings)
     if own:
-        from nirsat.engine.check.headers import require_alike
-
         require_alike(first, own)  # before A's formats fail to fit it
     reading = replace(reading, formats=first.formats, spec=reading.spec if given.is_spirv else {})
     if own and reading.entry == setup.reading.entry:  # it picks A; B's one function may have any name
         reading = replace(reading, entry=None)
-    return setup, first, read_program(given, setup.library, setup.target, reading)
+    second = read_program(given, setup.library, setup.target, reading)
+    if given.is_spirv and first.source.text is None:
+        number_alike(first, second)
+    return setup, first, second

@@ -36,6 +36,8 @@ EQUAL = [
     ("uint p = x, r = y; v[p] = 1; v[r] = 2; v[p] = 3;", "uint p = x, r = y; v[r] = 2; v[p] = 3;"),
     ("if (x > y) o = x; else o = y;", "if (!(x > y)) o = y; else o = x;"),
     ("uint m; if (x > 3) m = x; else m = 3; o = m;", "o = max(x, 3u);"),
+    (LOOP.format("s += v[k];"), LOOP.format("s += v[k];").replace("k < x", "k != x")),
+    (LOOP.format("s += v[k];"), "uint k = 0, s = 0; for (; k < x; k++) s += v[k]; o = s;"),
     (LOOP.format("s += v[k] * 2;"), LOOP.format("s += v[k] << 1;")),
     ("o = 0; for (uint k = 0; k < 3; k++) o += v[k];", "o = 0; o += v[0]; o += v[1]; o += v[2];"),
     (
@@ -145,6 +147,30 @@ def test_a_promise_not_to_wrap_may_be_counted_on():
     a, b = (compute(body.format(test)) for test in ("ilt %1, %2", "ieq %1, %1"))
     assert basis(a, b) == "proved"
     assert is_unproved(basis(a.replace(".nsw", ""), b))
+
+
+def test_a_wrapped_index_that_is_not_used_is_no_broken_promise():
+    guarded = """
+        %1 = in[%zero]
+        32 %2 = iadd.nuw %1, %one
+        32x2 %3 = deref_array &(*%out)[%2] (ssbo uint)
+        32 %5 = inot %zero
+        1 %4 = {}
+        if %4 {{
+        @store_deref (%3, %one) (wrmask=x, access=none)
+        }} else {{
+        }}
+    """
+    a, b = (compute(guarded.format(test)) for test in ("ult %1, %5", "ieq %1, %1"))
+    assert basis(a, a) == "proved"
+    assert is_unproved(basis(a, b))
+
+
+def test_b_must_declare_the_shared_memory_that_it_uses():
+    store = (
+        "32 %1 = load_const (0x40)\n@store_shared (%id, %1) (base=0, wrmask=x, align_mul=4, align_offset=0)"
+    )
+    assert "past the memory" in basis(compute(store, "shared_size: 128"), compute(store, "shared_size: 4"))
 
 
 def test_two_undefined_values_of_b_need_not_be_equal():
