@@ -103,7 +103,7 @@ def test_locals_and_registers_become_values(seed, registers):
 )
 def test_a_local_stays_in_memory_if_it_is_also_reached(between, result):
     text = declaring(program(ACCESSED.format(between=between)), LOCAL.replace("own", "own (offset=0)"))
-    lowered = str(nirsat.lower(nirsat.parse(text)))
+    lowered = str(nirsat.lower(nirsat.parse(text), without=["forward"]))
     assert "load_scratch" in lowered
     assert outputs(lowered, [5]) == outputs(text, [5]) == [result]
 
@@ -133,7 +133,7 @@ def test_an_example_sees_the_locals_and_constants_of_its_file(tmp_path):
     rules.write_text(
         'rule known: iabs(#a) => max(signed(a), -signed(a))\nexample known: "a.nir" => "load_scratch"\n'
     )
-    (tested,) = nirsat.run_examples(rules=[rules])
+    (tested,) = nirsat.run_examples(rules=[rules], without=["forward"])
     assert tested, str(tested)
 
 
