@@ -190,6 +190,8 @@ class Recorder(Tracer):
 
     def _moved(self, spot: Spot, site: Site, arguments: tuple[Any, ...], result: Any) -> Any:
         transfers = list(self.transfers)
+        if transfers[-1].object is self.machine.results:
+            del transfers[:-1]  # a lookup invents its size and its level before its result
         read: list[_Byte | None] = []
         stored: list[_Byte | None] = []
         if site.op in PLAIN_STORES:

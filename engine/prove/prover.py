@@ -147,8 +147,11 @@ class _Prover:
         in_any_memory: dict[object, bool] = {}
         for instance in self._instances(theory):
             try:
-                if not self._holds_in_any_memory(theory, instance, in_any_memory):
-                    self._explore(theory, instance, {PLACED: 1} if leaves_slots(instance, library) else {})
+                holds = self._holds_in_any_memory(theory, instance, in_any_memory)
+                asks_modes = any(_in_any_memory(guard) != guard for guard, _ in instance.guards)
+                if not holds or (asks_modes and not self.can_apply):
+                    given: Choices = {PLACED: 1} if leaves_slots(instance, library) else {}
+                    self._explore(theory, instance, given, only_for_witness=holds)
             except Unsupported as gap:
                 self.unchecked = self.unchecked or str(gap)
             except RecursionError:
@@ -198,9 +201,11 @@ class _Prover:
             finally:
                 self._wants_witness = True
             known[key] = holds
-        return holds and (self.can_apply or guards == instance.guards)
+        return holds
 
-    def _explore(self, theory: Theory, instance: Instance, given: Choices) -> None:
+    def _explore(
+        self, theory: Theory, instance: Instance, given: Choices, *, only_for_witness: bool = False
+    ) -> None:
         def run(choices: Choices) -> None:
             if OPAQUE in choices and any(isinstance(key, FormatOf) for key in choices):
                 raise _NeedsMemory
@@ -211,10 +216,17 @@ class _Prover:
                 raise Unsupported(
                     "its cases take the solver too many steps in all; a higher --effort allows more"
                 )
-            self._settle(obligations(theory, instance, choices))
+            world = obligations(theory, instance, choices)
+            if only_for_witness:
+                self.cases += 1
+                self._look_for_witness(world)
+            else:
+                self._settle(world)
 
         with suppress(Impossible):
-            list(each_case({**answered(theory, instance), **given}, run))
+            for _ in each_case({**answered(theory, instance), **given}, run):
+                if only_for_witness and self.can_apply:
+                    return
 
     def _settle(self, world: World) -> None:
         """Decides the obligations of one case, those with the same failure together."""
@@ -238,8 +250,11 @@ class _Prover:
                 self._report(world, next(o for o in group if not model(o.condition)), model)
         if world.textures.caveats and not self.tested and self.decider.witness(case) != "impossible":
             self.tested = ", and ".join(world.textures.caveats)
+        self._look_for_witness(world)
+
+    def _look_for_witness(self, world: World) -> None:
         if not self.can_apply and self._wants_witness:
-            witness = self.decider.witness(case)
+            witness = self.decider.witness(world.case)
             self.can_apply |= isinstance(witness, Model)
             self.may_apply |= witness != "impossible"
 

@@ -44,7 +44,12 @@ def built_in(call: Call) -> Operand:
         return _HANDLERS[call.op](call)
     if call.op in BASE_POINTERS and (codec := call.codec_of(BASE_POINTERS[call.op], None)):
         return value_of(call.bits, pointers.base_pointer(codec))
-    if call.op.startswith("load_barycentric_") and op and "interp_mode" in op.indices:
+    if (
+        call.op.startswith("load_barycentric_")
+        and call.components == 2
+        and op
+        and "interp_mode" in op.indices
+    ):
         place = call.op.removeprefix("load_barycentric_")
         return slots.weights(place, str(call.indices["interp_mode"]), call.lanes_from(0))
     if first is None and (numbers := run.world.dispatch.value(call.op)):

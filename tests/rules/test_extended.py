@@ -107,7 +107,7 @@ def test_a_formula_has_the_flags_of_its_operation(written, rules):
 
 def test_check_sees_the_operations_inside(written, shader):
     other = written("b.nir", SHADER.format("32 %9 = mov %1"))
-    assert "only A ran fexp2, flog2, fmul" in str(nirsat.check(shader, other))
+    assert "--floats relaxed says yes" in str(nirsat.check(shader, other))
 
 
 @needs_clang
