@@ -11,7 +11,7 @@ from nirsat.engine.ir.flags import ORDERED
 from nirsat.engine.ir.ops import AS_OPERAND, COUNTS, Op
 from nirsat.engine.prove import accesses, descriptors, opaque, placed, slots
 from nirsat.engine.prove.call import Call
-from nirsat.engine.prove.case import WORD, Case, Vector, name, vector_of
+from nirsat.engine.prove.case import WORD, Case, Unsupported, Vector, name, vector_of
 from nirsat.engine.prove.chains import STARTS
 from nirsat.engine.prove.copies import assume_alike, parts_of
 from nirsat.engine.prove.derefs import Deref, Formats
@@ -58,6 +58,7 @@ _OUTLINED = (
     "print_formatted",
     "set_vertex_and_primitive_count",
 )
+_WITH_HELPERS = ("ddx", "ddy", "quad_")  # a helper invocation must take part in these
 _THROUGH_DEREFS = {"load_deref", "store_deref", "deref_atomic", "deref_atomic_swap", *_INTERPOLATIONS}
 
 
@@ -75,6 +76,8 @@ def run_builtin(world: World, trace: Trace, call: Call) -> Vector | None:
     if op in _HANDLERS:
         return _HANDLERS[op](world, trace, call)
     if op in COLLECTIVES:
+        if not op.startswith(_WITH_HELPERS) and any(event.op == "demote" for event in trace.events):
+            raise Unsupported(f"the device chooses whether a demoted invocation takes part in {op}")
         return COLLECTIVES[op](world.subgroup, trace, call)
     if op in LANEWISE:
         return _lanewise(trace.case, call)

@@ -26,6 +26,7 @@ def rule(pattern, result, guards=""):
         rule("let x = shared_atomic(p, a): 32x1; let y = shared_atomic(q, b): 32x1", "x; y"),
         rule("terminate_if(a); terminate_if(b)", "terminate_if(ior(a, b))"),
         rule("demote(); demote()", "demote()"),
+        rule("let a = ddx(v); t @ demote_if(c); let b = ddx(v)", "a; t; b = a"),
         rule(
             "let x = load_scratch(p): 32x1; store_scratch(iadd(x, 0), p, wrmask=1)",
             "x; store_scratch(x, p, wrmask=1)",
@@ -124,6 +125,18 @@ def test_refuted(prove, text, reason):
     (proof,) = prove(text)
     assert proof.status == "refuted"
     assert reason in proof.reason
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        rule("let a = elect(); t @ demote_if(c); let b = elect()", "a; t; b = a"),
+        rule("let a = vote_any(v); t @ demote_if(c)", "t; a = vote_any(v)"),
+    ],
+)
+def test_a_demoted_invocation_may_leave_its_subgroup(prove, text):
+    (proof,) = prove(text)
+    assert (proof.status, "demoted" in proof.reason) == ("unchecked", True)
 
 
 @pytest.mark.parametrize(
