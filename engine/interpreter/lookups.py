@@ -116,11 +116,13 @@ class Lookup:
         return (self._integers(given, "offset") + [0] * 4)[: self.axes + 1]
 
     def _size(self, given: Operands) -> Lanes:
-        """Of the first level. A program that divides by it needs one that a texture can have."""
+        """Of the first level, and never negative. A program that divides by it needs one that a texture can have."""
         asked = {"texture": given["texture"], "sampler": (0,), "lod": (0,)}
         indices = {"dest_type": "int32", "sampler_dim": self.dimension}
         sizes = self._sizes.result(_call_of("txs", indices, asked, self.machine.seed))
-        return tuple(1 + (size - 1) % LARGEST for size in sizes) if self.machine.samples.rounds else sizes
+        if self.machine.samples.rounds:
+            return tuple(1 + (size - 1) % LARGEST for size in sizes)
+        return tuple(size & mask(31) for size in sizes)
 
     def _size_of_level(self, given: Operands) -> Lanes:
         level, axes = sum(self._integers(given, "lod")) & 31, self.axes - (self.dimension == "Cube")

@@ -74,3 +74,25 @@ def test_a_lowering_gets_its_verdict(setup, name):
     report = check_refinement(source, lowering.program, setup.library, inputs=20)
     assert (report.verdict, words in str(report)) == (verdict, True), report
     assert bool(report.notes) == (verdict == "yes" and name != "divided")
+
+
+SIZE = """
+shader: MESA_SHADER_COMPUTE
+workgroup_size: 1, 1, 1
+decl_var uniform INTERP_MODE_NONE none sampler2D photo (~0, 0, 0)
+impl main {
+    32 %zero = load_const (0x0)
+    32 %photo = deref_var &photo (uniform sampler2D)
+    32x2 %size = (int32)txs %photo (texture_deref), %zero (lod), 2D
+    32x2 %kept = OPERATION %size
+    @store_ssbo (%kept, %zero, %zero) (wrmask=xy, align_mul=4)
+}
+"""
+
+
+@pytest.mark.parametrize(("operation", "verdict"), [("iabs", "yes"), ("ineg", "no")])
+def test_a_size_is_never_negative(setup, operation, verdict):
+    a, b = (
+        setup.read(Input("a.nir", SIZE.replace("OPERATION", each).encode())) for each in ("mov", operation)
+    )
+    assert check_refinement(a, b, setup.library, inputs=20).verdict == verdict
