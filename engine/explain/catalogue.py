@@ -47,11 +47,12 @@ def _indent(line: str) -> int:
 
 
 def _written(place: Place) -> str:
-    """A declaration goes on while a brace is open, or its lines are indented or start a guard."""
+    """A declaration goes on while a bracket is open, or its lines are indented or start a guard."""
     first, *rest = (place.source.text or "").split("\n")[place.line - 1 :]
     lines = [first.rstrip()]
     for line in rest:
-        is_open = sum(part.count("{") - part.count("}") for part in lines) > 0
+        code = "".join(part.split("//")[0] for part in lines)
+        is_open = sum(map(code.count, "{(")) > sum(map(code.count, "})"))
         is_deeper = line.strip() and _indent(line) > _indent(first)
         if not (is_open or is_deeper or line.lstrip().startswith("where")):
             break

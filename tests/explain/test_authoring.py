@@ -202,6 +202,7 @@ def test_list():
     ] == [["offsets", "off"]]
     assert {"nir", "flat", "vulkan", "ptx"} <= {entry.name for entry in nirsat.catalogue("targets")}
     assert nirsat.catalogue("ops", "ishl")[0].summary == "(I, 32) -> I"
+    assert "\n) -> IxN [dest_type" in nirsat.catalogue("ops", "txs")[0].text
 
 
 def test_a_list_of_patterns_may_have_exceptions(given):
