@@ -27,7 +27,7 @@ def test_the_lengths_of_rule_files():
     actual, rows = re.subn(r"\| (`[^|]*\.rules`) \| \d+ \|", measured, text)
     if os.environ.get("NIRSAT_BLESS"):
         page.write_text(actual, encoding="utf-8")
-    assert rows == 20
+    assert rows == 21
     assert actual == page.read_text(encoding="utf-8")
 
 
