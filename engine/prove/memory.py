@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nirsat.engine.ir import flags
-from nirsat.engine.prove.attributes import unit_of
-from nirsat.engine.prove.case import Case, Open, Shown, Vector
+from nirsat.engine.prove.attributes import attribute, unit_of
+from nirsat.engine.prove.case import Case, Open, Shown, Vector, name
 from nirsat.engine.prove.neighbours import Neighbours
 from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, Unknown, lift, total, unknown, wrap
 from nirsat.engine.smt.logic import equal, every, implies, negated, select, some, truth
@@ -269,10 +269,17 @@ class Trace:
         for cell in written:
             assert cell.value is not None
             is_there = self._in_device(cell.spot).is_at(self._in_device(spot))
-            value = select(
-                every(cell.spot.present, is_there, equal(cell.labels[ORDER], time)), cell.value, value
-            )
+            is_made = every(cell.spot.present, negated(self._is_dropped(cell.spot)))
+            value = select(every(is_made, is_there, equal(cell.labels[ORDER], time)), cell.value, value)
         return value
+
+    def _is_dropped(self, spot: Spot) -> Formula:
+        """A helper invocation's store to a buffer does not happen, and derivatives can show what it loads."""
+        is_buffer = some(equal(spot.memory, flags.SSBO), equal(spot.memory, flags.GLOBAL))
+        if not self.is_group or is_buffer is FALSE:
+            return FALSE
+        is_fragment = equal(attribute(self.case, "shader.stage"), name("FRAGMENT"))
+        return every(is_buffer, is_fragment, unknown("is a helper invocation", 0, 1))
 
     def _in_device(self, spot: Spot) -> Spot:
         """Between statements it matters that two storage buffers, or one and a pointer, may share bytes."""

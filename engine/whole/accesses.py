@@ -15,6 +15,7 @@ from nirsat.engine.whole.facts import Need
 from nirsat.engine.whole.memory import stored
 from nirsat.engine.whole.record import Input
 from nirsat.engine.whole.run import Run
+from nirsat.engine.whole.values import choice
 from nirsat.engine.whole.world import VISIBLE
 
 
@@ -25,6 +26,11 @@ def load(run: Run, spot: Spot, access: int, lane: int) -> Formula:
         place = _place(run, spot, access, None)
         content = (run.world.initial if place.is_unchanging else run.memory)[place.space]
         value = run.path.narrowed(run.world.loads.load(content, place.base, place.offset, spot.size))
+        if run.world.a.stage == "FRAGMENT" and spot.memory in VISIBLE:  # a helper's stores do not happen
+            unwritten = run.world.loads.load(
+                run.world.initial[place.space], place.base, place.offset, spot.size
+            )
+            value = choice(unknown("is a helper", 0, 1), unwritten, value)
     return _as_input(run, spot, lane, value)
 
 

@@ -10,6 +10,7 @@ IN_BUFFER = "load_ssbo(#b, o, access=0, offset_shift=0): 32x1"
 PAIR = "let x = load_shared(p, base=0, access=0); ..; let y = load_shared(iadd(p, #d), access=0)"
 AS_ONE = "let both = load_shared(p{}): 32x2; x = both.x; y = both.y"
 STORED = "store_global(v: 32x1, p: 64, wrmask=1, access={0}); ..; load_global(p, access={0}): v"
+NO_HELPERS = 'shader.stage != "FRAGMENT"'
 
 
 def rule(pattern, result, guards=""):
@@ -19,7 +20,7 @@ def rule(pattern, result, guards=""):
 @pytest.mark.parametrize(
     "text",
     [
-        rule(STORED.format(0), "store_global(v: 32x1, p: 64, wrmask=1, access=0); ..; v"),
+        rule(STORED.format(0), "store_global(v: 32x1, p: 64, wrmask=1, access=0); ..; v", NO_HELPERS),
         rule(PAIR, AS_ONE.format(""), "d == 4, y.base == 0"),
         rule(f"{STORE}; t @ store_global(w: 32x1, q: 64, access=0); {LOAD}", "s; t; y = v"),
         rule(f"{STORE}; b @ barrier(); t @ store_shared(w: 32x1, q)", "s; b; t"),
@@ -84,8 +85,14 @@ def test_proved(prove, text):
             ),
             "does not write volatile",
         ),
-        (rule("s @ " + STORED.format("coherent"), "s; v"), "does not read volatile, coherent or atomic"),
-        (rule("s @ " + STORED.format("atomic"), "s; v"), "does not read volatile, coherent or atomic"),
+        (
+            rule("s @ " + STORED.format("coherent"), "s; v", NO_HELPERS),
+            "does not read volatile, coherent or atomic",
+        ),
+        (
+            rule("s @ " + STORED.format("atomic"), "s; v", NO_HELPERS),
+            "does not read volatile, coherent or atomic",
+        ),
         (
             rule(
                 PAIR.replace("ss=0", "ss=volatile"), AS_ONE.format(", access=volatile"), "d == 4, y.base == 0"
@@ -137,6 +144,11 @@ def test_refuted(prove, text, reason):
 def test_a_demoted_invocation_may_leave_its_subgroup(prove, text):
     (proof,) = prove(text)
     assert (proof.status, "demoted" in proof.reason) == ("unchecked", True)
+
+
+def test_a_helper_invocation_does_not_find_what_it_stored(prove):
+    (proof,) = prove(rule(STORED.format(0), "store_global(v: 32x1, p: 64, wrmask=1, access=0); ..; v"))
+    assert (proof.status, "FRAGMENT" in str(proof)) == ("refuted", True)
 
 
 @pytest.mark.parametrize(

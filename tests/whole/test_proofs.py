@@ -117,6 +117,14 @@ def test_a_derivative_is_not_moved_into_a_branch(tmp_path):
     assert is_unproved(basis(compiled(tmp_path, before, "frag"), compiled(tmp_path, inside, "frag")))
 
 
+@needs_glslang
+def test_a_helper_invocation_does_not_find_what_it_stored(tmp_path):
+    text = "uint p = x, q = y; v[p] = q; f = dFdx(float({}));"
+    loaded, forwarded = (compiled(tmp_path, text.format(value), "frag") for value in ("v[p]", "q"))
+    assert is_unproved(basis(loaded, forwarded))
+    assert basis(loaded) == "proved"
+
+
 COPY = compute("%1 = in[%id]\n32 %2 = isub %1, %id\nout[%id] = %2", size=4)
 
 
