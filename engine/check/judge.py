@@ -23,7 +23,7 @@ from nirsat.engine.interpreter.reliance import named
 from nirsat.engine.interpreter.subgroups import EXCHANGES, PARTIAL
 from nirsat.engine.ir.flags import TEMP
 from nirsat.engine.ir.interface import memory_size
-from nirsat.engine.ir.program import Kind, Program
+from nirsat.engine.ir.program import Kind
 
 _PATIENT_STEPS = 8_000_000  # for a B that may be merely slow
 _FILLS = (0, 0xFF, 0x55)
@@ -48,12 +48,13 @@ class Finding:
     endless_after: int | None = None
 
 
-def has_undefined_values(program: Program) -> bool:
+def has_undefined_values(interpreter: Interpreter) -> bool:
+    program = interpreter.program
     return bool(memory_size(program, TEMP)) or any(
         instr.kind is Kind.UNDEF
         or instr.op == "decl_reg"
         or instr.op in (*EXCHANGES, *PARTIAL)
-        or may_be_open(instr)
+        or may_be_open(instr, interpreter.library.ops)
         for instr in program.instrs()
     )
 
@@ -107,7 +108,7 @@ class Judge:
         self.sides[0].forms.update(QUESTIONS if self.sides[0].forms else ())
         self.work = 0  # instructions executed
         self.is_patient = True
-        self._may_be_arbitrary = has_undefined_values(pair.a.program)
+        self._may_be_arbitrary = has_undefined_values(pair.a)
 
     def finding(self, case: Case, steps: int) -> Finding | None:
         """The most telling difference. None if there is none, or if A is not defined on the case."""

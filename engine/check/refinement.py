@@ -86,7 +86,7 @@ class _Check:
 
     def _sharpen(self, inputs: int) -> None:
         scenes = self.a.scenes
-        scenes.serve(self.b.roles.instrs, fills=has_undefined_values(self.b.interpreter.program))
+        scenes.serve(self.b.roles.instrs, fills=has_undefined_values(self.b.interpreter))
         sharpening = Sharpening(self.a, self.b, self.search.defined, self.seed, self.search.steps)
         if self.search.matched:
             sharpening.build_on(*self.search.matched)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 
-from nirsat.engine.ir.ops import MARKERS, MATCHED_IFS, PHI_NOTES, STAND_INS, Op
+from nirsat.engine.ir.ops import MARKERS, MATCHED_IFS, OPEN_UNLESS, PHI_NOTES, STAND_INS, Op
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language.library import Library
 from nirsat.engine.target.description import load_target
 
-_OF_THE_ENGINE = (*MARKERS, *PHI_NOTES, *STAND_INS, "lane")
+_OF_THE_ENGINE = (*MARKERS, *PHI_NOTES, *STAND_INS, OPEN_UNLESS, "lane")
 
 
 @functools.cache

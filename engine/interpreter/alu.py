@@ -15,7 +15,7 @@ from typing import TypeAlias
 from nirsat.engine.interpreter import floats, special
 from nirsat.engine.ir.floats import decoder, encoder, from_integer, rounded
 from nirsat.engine.ir.integers import mask, signed
-from nirsat.engine.ir.ops import COUNTS
+from nirsat.engine.ir.ops import COUNTS, OPEN_UNLESS
 
 Lanes: TypeAlias = tuple[int, ...]
 Scalar: TypeAlias = Callable[..., int]
@@ -82,6 +82,7 @@ _WORD = mask(32)
 
 _INTEGER: dict[str, Lanewise] = {
     "bcsel": _any_width(lambda c, a, b: a if c else b),
+    OPEN_UNLESS: _any_width(lambda holds, a: a),
     "iadd": _masked(lambda w, m: lambda a, b: a + b & m),
     "isub": _masked(lambda w, m: lambda a, b: a - b & m),
     "imul": _masked(lambda w, m: lambda a, b: a * b & m),

@@ -15,6 +15,7 @@ from nirsat.engine.interpreter.derefs import Deref
 from nirsat.engine.interpreter.machine import Site, Width
 from nirsat.engine.interpreter.tracing import Tracer
 from nirsat.engine.interpreter.values import NOTHING, Value, literal, tuple_of
+from nirsat.engine.ir.ops import PARTIAL_OPS
 from nirsat.engine.ir.program import Block, Index, Instr, Kind
 from nirsat.engine.language import terms
 from nirsat.engine.language.library import Library
@@ -144,7 +145,12 @@ class Code:
         for lane, *arguments in zip(result.lanes, *(value.lanes for value in values), strict=True):
             called = self.tracer.arithmetic(site, function) if self.tracer else function
             self.line(f"{lane} = {self.bind(called)}({', '.join(arguments)})")
+        if site.op in PARTIAL_OPS:
+            self.leave_open(Instr(Kind.ALU, site.op, [], site.bits, site.components), values, result)
         return result
+
+    def leave_open(self, instr: Instr, operands: list[Value], result: Value) -> None:
+        """Follows an instruction whose result may be any value. Here it stays the usual one."""
 
     def sequence(self, sequence: terms.Sequence, names: Mapping[str, Operand]) -> Operand:
         scope = dict(names)
@@ -222,10 +228,9 @@ class Code:
 
 
 def function_of(
-    library: Library, widths: Iterable[Width], compute: Callable[[Code, list[Value]], Operand]
+    code: Code, widths: Iterable[Width], compute: Callable[[Code, list[Value]], Operand]
 ) -> Callable[..., alu.Lanes]:
     """Pure arithmetic as a function from tuples of lanes to a tuple of lanes."""
-    code = Code(library)
     arguments = {code.local(): width for width in widths}
     operands = [code.assign(*width, name) for name, width in arguments.items()]
     code.line(f"return {code.value(compute(code, operands)).packed}")

@@ -14,7 +14,7 @@ from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.code import Operand
 from nirsat.engine.interpreter.machine import Machine, Site
 from nirsat.engine.interpreter.memory import OutOfFuel
-from nirsat.engine.interpreter.open_results import is_open, may_be_open, promises
+from nirsat.engine.interpreter.open_results import is_open, promises
 from nirsat.engine.interpreter.operations import Operations
 from nirsat.engine.interpreter.pointers import Codecs
 from nirsat.engine.interpreter.subgroups import COLLECTIVES, Active, Collective
@@ -223,11 +223,11 @@ class Compiler(Operations):
             )
         width = instr.bits, instr.components
         result = self.apply(instr.op, operands, width, instr.indices)
-        if may_be_open(instr):
-            self._leave_open(instr, [self.value(operand) for operand in operands], self.value(result))
+        if promises(instr):
+            self.leave_open(instr, [self.value(operand) for operand in operands], self.value(result))
         return self.apply("fsat", [result], width, {}) if "sat" in instr.flags else result
 
-    def _leave_open(self, instr: Instr, operands: list[Value], result: Value) -> None:
+    def leave_open(self, instr: Instr, operands: list[Value], result: Value) -> None:
         def apply(op: str, first: Value, *rest: Value | int) -> Value:
             others = [
                 x if isinstance(x, Value) else literal(first.bits, [x] * instr.components) for x in rest

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 
 from nirsat.engine.interpreter.alu import Lanes
-from nirsat.engine.interpreter.code import function_of
+from nirsat.engine.interpreter.code import Code, function_of
 from nirsat.engine.ir.flags import (
     ADDRESSED_MODES,
     CONSTANT,
@@ -85,7 +85,7 @@ class Codec:
                 parameters = {"base": (64, 1), "offset": (self.format.step, 1), "size": (32, 1)}
             term = self.library.format_member(self.format.name, member, mode)
             self._members[member, mode] = function_of(
-                self.library,
+                Code(self.library),
                 parameters.values(),
                 lambda code, given: code.term(term, dict(zip(parameters, given, strict=True)), {}),
             )

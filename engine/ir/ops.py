@@ -23,6 +23,9 @@ UP_TO_NAN, ONE_WAY, ONE_WAY_DEREF, RELAXED_FLOAT = MARKERS = (
     "relaxed_float",
 )
 USED_BITS = "bits::used"  # see language/used_bits.py
+OPEN_UNLESS = "open::unless"
+FIELD_OPS = ("ubitfield_extract", "ibitfield_extract", "bitfield_insert")
+PARTIAL_OPS = (OPEN_UNLESS, *FIELD_OPS)  # the built-in ones whose result may be any value
 # A texture operation's node has values for all its operands: the first for one that is absent, the second for a deref.
 NO_OPERAND, AS_OPERAND = STAND_INS = "no_operand", "as_operand"
 EITHER, COUNTER, STEPPED = PHI_NOTES = "phi_either", "phi_counter", "phi_stepped"  # see rules/ops/phis.rules

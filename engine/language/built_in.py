@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from nirsat.engine.ir import flags
-from nirsat.engine.ir.ops import MATCHED_IFS, Effect, Op
+from nirsat.engine.ir.ops import MATCHED_IFS, PARTIAL_OPS, Effect, Op
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.ir.summary import ANYTHING, TEXTURE, Summary, Touch
 
@@ -70,7 +70,8 @@ _SUMMARIES = {
     "shader_clock": Summary(acts=True, changes=True, varies=True),
     "set_vertex_and_primitive_count": _ACTS,
     **_each(
-        "emit_vertex end_primitive", Summary((Touch(flags.SHADER_OUT, reads=True, writes=True),), acts=True)
+        "emit_vertex end_primitive emit_vertex_with_counter end_primitive_with_counter",
+        Summary((Touch(flags.SHADER_OUT, reads=True, writes=True),), acts=True),
     ),
     **_each(
         "launch_mesh_workgroups launch_mesh_workgroups_with_payload_deref",
@@ -90,7 +91,7 @@ _SUMMARIES = {
         load_barycentric_at_offset""",
         _OWN,
     ),
-    **_each("ubitfield_extract ibitfield_extract bitfield_insert", Summary(is_partial=True)),
+    **dict.fromkeys(PARTIAL_OPS, Summary(is_partial=True)),
 }
 
 

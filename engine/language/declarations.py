@@ -189,7 +189,7 @@ class Declarations:
         if own := self.own_helper(name, context):
             return own
         if name in context.imports:
-            return next((h for h in found if _is_named(h.context.source, context.imports[name])), None)
+            return next((h for h in found if is_named(h.context.source, context.imports[name])), None)
         return None if context.source.shipped or name in self.ops else found[0]
 
     def own_helper(self, name: str, context: Context) -> Helper | None:
@@ -206,7 +206,7 @@ class Declarations:
         return reached
 
 
-def _is_named(source: Source, path: str) -> bool:
+def is_named(source: Source, path: str) -> bool:
     """By the end of its path, without `.rules`."""
     wanted = PurePath(path).parts
     return not wanted or PurePath(source.name.removesuffix(".rules")).parts[-len(wanted) :] == wanted

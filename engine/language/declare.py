@@ -20,6 +20,7 @@ from nirsat.engine.language.declarations import (
     Parameter,
     Placement,
     Rule,
+    is_named,
 )
 from nirsat.engine.language.syntax import Syntax, literal, parse_rules
 from nirsat.engine.language.vocabulary import ANALYSES
@@ -27,7 +28,7 @@ from nirsat.engine.support.errors import NirsatError, Source, unknown
 
 MAX_DECLARATIONS = 20_000
 _COMPLETE = ("may_reach", "out_of_range", "io_component")  # to find nothing says something too
-_YIELDING = ("rules/ops/rare.rules", "rules/ops/textures.rules")  # these give way to a user's declarations
+_YIELDING = ("rules/ops/rare", "rules/ops/textures")  # these files give way to a user's declarations
 
 _TAKEN_OVER = ("is_uniform", "use_count")  # analyses whose names a file may give to something of its own
 
@@ -117,6 +118,19 @@ class _Reader:
             raise unknown("operand or index", wanted.text, known, context.place(wanted))
         for name in members:
             self.items(items.parts, replace(context, family={**context.family, variable.text: name}))
+
+    def family_from(self, item: Syntax, context: Context) -> None:
+        variable, paths, items = item.parts
+        by_file: dict[Source, list[str]] = {}
+        for op in self.into.ops.values():
+            by_file.setdefault(op.place.source, []).append(op.name)
+        for path in paths.parts:
+            files = [source for source in by_file if is_named(source, str(literal(path)))]
+            if not files:
+                known = (source.name.removesuffix(".rules") for source in by_file)
+                raise unknown("file of operations", str(literal(path)), known, context.place(path))
+            for name in (name for source in files for name in by_file[source]):
+                self.items(items.parts, replace(context, family={**context.family, variable.text: name}))
 
     def rule(self, item: Syntax, context: Context) -> None:
         _, kind, once, *rest = item.parts
@@ -302,7 +316,7 @@ class _Reader:
         name, rules = context.text(node), self.into.rules
         if (
             (op := self.into.ops.get(name))
-            and op.place.source.name in _YIELDING
+            and op.place.source.name.startswith(_YIELDING)
             and not context.source.shipped
         ):
             del self.into.ops[name]

@@ -8,7 +8,7 @@ from typing import Protocol, TypeAlias
 from nirsat.engine.interpreter.alu import LANEWISE
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.flags import ORDERED
-from nirsat.engine.ir.ops import AS_OPERAND, COUNTS, Op
+from nirsat.engine.ir.ops import AS_OPERAND, COUNTS, OPEN_UNLESS, Op
 from nirsat.engine.prove import accesses, descriptors, opaque, placed, slots
 from nirsat.engine.prove.call import Call
 from nirsat.engine.prove.case import WORD, Case, Unsupported, Vector, name, vector_of
@@ -104,9 +104,17 @@ def _lanewise(case: Case, call: Call) -> Vector:
         return [operand[k] for operand in operands]
 
     result = Vector(*call.result, lambda k: alu.lane(op, bits, result_bits, *lanes(k)))
-    if op in alu.DOMAINS:
-        return where_defined(op, result, lambda k: alu.DOMAINS[op](bits, *lanes(k)), lanes)
-    return result
+    if op not in alu.DOMAINS:
+        return result
+    # What a meaning leaves open may depend on all that its operation takes.
+    user = call.caller if op == OPEN_UNLESS and call.caller else call
+
+    def key(k: Formula) -> list[Formula]:
+        if user.op.lanewise:
+            return [operand[k] for operand in user.vectors()]
+        return [k, *(lane for operand in user.vectors() for lane in case.all_lanes(operand))]
+
+    return where_defined(user.op.name, result, lambda k: alu.DOMAINS[op](bits, *lanes(k)), key)
 
 
 def _through_deref(world: World, trace: Trace, call: Call, bits: Formula, count: Formula) -> Access:
@@ -295,4 +303,5 @@ _HANDLERS: dict[str, Handler] = {
     "launch_mesh_workgroups_with_payload_deref": _launch,
     **dict.fromkeys(("terminate", "terminate_if", "demote", "demote_if"), _discard),
     **dict.fromkeys(("launch_mesh_workgroups", "emit_vertex", "end_primitive"), _event),
+    **dict.fromkeys(("emit_vertex_with_counter", "end_primitive_with_counter"), _event),
 }

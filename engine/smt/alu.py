@@ -10,7 +10,7 @@ from functools import partial, reduce
 from typing import TypeAlias
 
 from nirsat.engine.ir.floats import FRACTION_BITS, QUIET_NAN, encoder
-from nirsat.engine.ir.ops import COUNTS
+from nirsat.engine.ir.ops import COUNTS, FIELD_OPS, OPEN_UNLESS
 from nirsat.engine.smt.arithmetic import (
     bit_length,
     builtin,
@@ -78,9 +78,8 @@ def _field_fits(w: int, *operands: Formula) -> Formula:
 
 
 # Where the operations that are not defined everywhere are.
-DOMAINS: dict[str, Entry] = dict.fromkeys(
-    ("ubitfield_extract", "ibitfield_extract", "bitfield_insert"), _field_fits
-)
+DOMAINS: dict[str, Entry] = dict.fromkeys(FIELD_OPS, _field_fits)
+DOMAINS[OPEN_UNLESS] = lambda w, holds, a: holds
 
 
 def _piece(size: int, is_signed: bool, w: int, value: Formula, position: Formula) -> Formula:
@@ -91,6 +90,7 @@ def _piece(size: int, is_signed: bool, w: int, value: Formula, position: Formula
 
 _INTEGER: dict[str, Entry] = {
     "bcsel": lambda w, c, a, b: select(c, a, b),
+    OPEN_UNLESS: lambda w, holds, a: a,
     "iadd": lambda w, a, b: a + b,
     "isub": lambda w, a, b: a - b,
     "imul": lambda w, a, b: a * b,

@@ -9,6 +9,7 @@ from nirsat.engine.interpreter.code import meaning_of
 from nirsat.engine.interpreter.machine import Width
 from nirsat.engine.ir.formats import format_name
 from nirsat.engine.ir.integers import mask
+from nirsat.engine.ir.ops import OPEN_UNLESS
 from nirsat.engine.ir.program import Index, Instr, Kind
 from nirsat.engine.ir.types import Type
 from nirsat.engine.language import terms
@@ -20,7 +21,7 @@ from nirsat.engine.whole.call import Call, Operand, as_value
 from nirsat.engine.whole.operations import built_in
 from nirsat.engine.whole.pointers import lanes_of
 from nirsat.engine.whole.run import Run
-from nirsat.engine.whole.values import NOTHING, Value, as_promised, computed, value_of
+from nirsat.engine.whole.values import NOTHING, Value, any_value, as_promised, computed, value_of
 
 _STEPS_PER_LANE = 150
 
@@ -94,8 +95,18 @@ class Meanings:
         if id(term) not in done:
             operands = [self._term(operand, scope, done) for operand in term.operands]
             indices = {name: static for name, static in term.indices if isinstance(static, int | str)}
-            done[id(term)] = self._apply(term.op, operands, (bits, count), indices)
+            if term.op == OPEN_UNLESS:
+                done[id(term)] = self._open_unless(operands, scope)
+            else:
+                done[id(term)] = self._apply(term.op, operands, (bits, count), indices)
         return done[id(term)]
+
+    def _open_unless(self, operands: Sequence[Operand], scope: Mapping[str, Operand]) -> Value:
+        """What a meaning leaves open may depend on all that its operation takes."""
+        holds, usual = (as_value(self.run, operand) for operand in operands)
+        taken = [number for x in scope.values() if isinstance(x, Value) for number in x.numbers]
+        anything = any_value(f"what {self.run.instr.op} leaves open", usual.bits, len(usual.lanes), *taken)
+        return computed("bcsel", usual.bits, len(usual.lanes), [holds, usual, anything]) or NOTHING
 
     def _static(self, static: terms.Static, scope: Mapping[str, Operand]) -> int:
         found: object = static

@@ -96,7 +96,7 @@ def _lane(op: str, bits: int, result_bits: int, operands: Sequence[Lane]) -> Lan
     is_sum = op in ("ior", "ixor") and bits > 1 and (_lies_below(*numbers) or _lies_below(*numbers[::-1]))
     number = alu.lane("iadd" if is_sum else op, bits, result_bits, *numbers)
     if op in alu.DOMAINS:
-        anything = unknown(f"{op} outside its word", 0, mask(result_bits), *numbers)
+        anything = unknown(f"{op} outside its domain", 0, mask(result_bits), *numbers)
         number = select(alu.DOMAINS[op](bits, *numbers), number, anything)
     wrapped = [operand.has_wrapped for operand in operands if operand.has_wrapped is not FALSE]
     return Lane(number, some(*wrapped) if wrapped else FALSE)

@@ -26,6 +26,8 @@ _MODE_SETS = ("mem_modes", "modes", "memory")
 _IO_SEMANTICS = ("slots", "dual_src", "gs_streams", "io_flags")  # printed with the location
 _SEPARATOR = re.compile(r"[()]|,(?=\s|\w+=)")
 _IO = re.compile(r"io\s+location\s*=\s*(\w+)(?:\s+slots\s*=\s*(\w+))?((?:\s.*)?)")
+_FLOAT_CONTROLS = "fp_math_ctrl"  # an index whose words Mesa prints without its name
+_FLOAT_CONTROL = re.compile(r"fp-fast-math|exact|no-(contract|reassoc|transform)|preserve:[a-z,]+")
 _STREAMS = re.compile(r"gs_streams\(([^()]*)\)")
 _FEEDBACK = re.compile(r"(xfb2?)\((.*)\)")
 _OPTION = re.compile(
@@ -64,6 +66,8 @@ def read_indices(text: str, op: Op | None) -> Mapping[str, Index]:
             indices |= _read_io_semantics(*io.groups("1"))
         elif feedback := _FEEDBACK.fullmatch(item):
             indices[feedback[1]] = feedback[2]
+        elif _FLOAT_CONTROLS in declared and _FLOAT_CONTROL.fullmatch(item):
+            indices[_FLOAT_CONTROLS] = f"{indices[_FLOAT_CONTROLS]}, {item}".removeprefix(", ")
         else:
             key, _, value = map(str.strip, item.partition("="))
             indices[key] = _read_index(key, value, declared.get(key))
@@ -99,6 +103,8 @@ def _indices_text(name: str, op: Op | None, lanes: int, stage: str, *stated: tup
             items.append(f"{key}({value})")
         elif has_io and key in _IO_SEMANTICS:
             continue
+        elif key == _FLOAT_CONTROLS and value:
+            items.append(str(value))
         elif value != "":
             items.append(f"{key}={_index_text(key, value, lanes)}")
         elif declared.get(key) != "":
