@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from typing import NamedTuple
 
 from nirsat.engine.interpreter.alu import Lanes, lanewise

@@ -205,6 +205,9 @@ class Case:
         if condition.op == "const":
             return condition is TRUE
         if _Whether(condition) not in self.choices:
+            for holds, claim in ((True, condition), (False, negated(condition))):
+                if all(part in self.assumptions for part in conjuncts(claim)):
+                    return holds
             raise Open(_Whether(condition), (1, 0))
         holds = bool(self.choices[_Whether(condition)])
         self.assume(condition if holds else negated(condition))

@@ -112,10 +112,20 @@ def assume_match(theory: Theory, instance: Instance, choices: Choices, *, runs: 
     if instance.rule.is_group:
         _use_equations(frame, instance)
     if runs:
+        _assume_of_indices(frame, instance)
         _run_nested_loads(frame, pattern)
         frame.term(pattern)
     world.case.assume(*(frame.static(guard) for guard, _ in instance.guards))
     return frame
+
+
+def _assume_of_indices(frame: Frame, instance: Instance) -> None:
+    """A pure root's meaning then goes only the way that the guards on its indices allow."""
+    root = instance.pattern
+    if isinstance(root, Node) and frame.world.ops[root.op].effect is Effect.PURE:
+        indices = {value for _, value in root.indices if isinstance(value, Sym)}
+        guards = (guard for guard, _ in instance.guards if indices and indices.issuperset(unknowns(guard)))
+        frame.case.assume(*map(frame.static, guards))
 
 
 def _use_equations(frame: Frame, instance: Instance) -> None:
