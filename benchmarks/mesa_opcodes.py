@@ -1,6 +1,6 @@
 """Compares the meaning of each ALU opcode with Mesa's constant folder, built from the source tree TREE.
 
-Exits with 1 if a difference has no reason in mesa_differences.py, or if an opcode of no vendor has no meaning.
+Exits with 1 if a difference has no reason in folder_differences.py, or if an opcode of no vendor has no meaning.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from pathlib import Path
 from random import Random
 
 import click
-from mesa_differences import Sample, reason_for
+from folder_differences import Sample, reason_for
 from mesa_folder import MesaFolder, Opcode, Type
 
 from nirsat.engine.interpreter.constants import folder_of

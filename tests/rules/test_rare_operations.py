@@ -123,7 +123,11 @@ def test_proofs_leave_a_result_open(tmp_path, rule, status):
 
 @pytest.mark.parametrize(
     ("operation", "stays"),
-    [("udiv_aligned_4 %eight", False), ("udiv_aligned_4 %odd", True), ("ubitfield_extract %eight, %odd, %z", False)],
+    [
+        ("udiv_aligned_4 %eight", False),
+        ("udiv_aligned_4 %odd", True),
+        ("ubitfield_extract %eight, %odd, %z", False),
+    ],
 )
 def test_only_a_defined_result_is_folded(operation, stays):
     program = shader(f"32 %eight = load_const (0x8)\n32 %odd = load_const (0x41)\n32 %x = {operation}")
