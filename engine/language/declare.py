@@ -5,7 +5,7 @@ from __future__ import annotations
 import fnmatch
 import re
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import PurePath
 from typing import Literal, cast
 
@@ -55,6 +55,7 @@ MEMBER_PARAMETERS = {
 }
 
 
+@lru_cache(maxsize=1)  # each rule of a file asks
 def ruleset_of(source: Source) -> str:
     return PurePath(source.name).stem
 
@@ -398,6 +399,13 @@ def _number(node: Syntax, context: Context) -> int:
 
 def _signature(node: Syntax, context: Context, default_count: int | str) -> Signature:
     text = context.text(node)
+    if signature := _signature_in(text, default_count):
+        return signature
+    raise NirsatError(f"'{text}' is not a shape; write one like 32, 32x2, IxN or deref", context.place(node))
+
+
+@lru_cache(maxsize=256)
+def _signature_in(text: str, default_count: int | str) -> Signature | None:
     if text == "deref":
         return Signature("D", "D", is_deref=True)
     match = re.fullmatch(r"(f?)([0-9]{1,2}|[A-Z])(?:x([0-9]{1,2}|[A-Z]))?", text)
@@ -407,4 +415,4 @@ def _signature(node: Syntax, context: Context, default_count: int | str) -> Sign
         )
         if (isinstance(bits, str) or bits in WIDTHS) and (isinstance(count, str) or count in COUNTS):
             return Signature(bits, count, is_float=bool(match[1]) or bits in ("F", "G"))
-    raise NirsatError(f"'{text}' is not a shape; write one like 32, 32x2, IxN or deref", context.place(node))
+    return None
