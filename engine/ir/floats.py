@@ -12,6 +12,9 @@ FRACTION_BITS = {16: 10, 32: 23, 64: 52}
 SMALLEST_EXPONENT = {16: -14, 32: -126, 64: -1022}
 QUIET_NAN = {16: 0x7E00, 32: 0x7FC00000, 64: 0x7FF8 << 48}
 
+# The bits of the analysis `ruled_out`. Each float is just one of the first six, and may be one of the last two.
+KINDS = ("nan", "negative", "zero", "below_one", "one", "above_one", "infinite", "fractional")
+
 
 @cache
 def decoder(bits: int) -> Callable[[int], float]:

@@ -14,6 +14,7 @@ from nirsat.engine.language.state import Clash, State
 from nirsat.engine.language.statics import arith
 from nirsat.engine.language.syntax import Syntax
 from nirsat.engine.language.terms import Const, Node, Query, Shape, Static, Term, is_term
+from nirsat.engine.language.unsized import UNSIZED, sized
 from nirsat.engine.language.values import (
     Bundle,
     Handle,
@@ -70,6 +71,9 @@ def expand_call(expander: Expanding, node: Syntax, scope: Scope) -> Value:
     if name in declarations.ops and not (name in FUNCTIONS and scope.context.source.shipped):
         op = declarations.ops[name]
         return (_call_texture if op.optional else _call_op)(expander, op, arguments, scope, place)
+    if name in UNSIZED and len(arguments) != FUNCTIONS.get(name):
+        op = declarations.ops[sized(name, expander.state, place)]
+        return _call_op(expander, op, arguments, scope, place)
     if name in FUNCTIONS or name in vocabulary.ANALYSES:
         return _call_function(expander, name, _positional(expander, arguments, scope), place)
     known = [*declarations.ops, *declarations.helpers, *FUNCTIONS, *vocabulary.ANALYSES]

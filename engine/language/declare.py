@@ -30,7 +30,8 @@ MAX_DECLARATIONS = 20_000
 _COMPLETE = ("may_reach", "out_of_range", "io_component")  # to find nothing says something too
 _YIELDING = ("rules/ops/rare", "rules/ops/textures")  # these files give way to a user's declarations
 
-_TAKEN_OVER = ("is_uniform", "use_count")  # analyses whose names a file may give to something of its own
+# The analyses whose names a file may give to something of its own.
+_TAKEN_OVER = ("is_uniform", "use_count", "ruled_out")
 
 # What NIR text and the graph have beside the operations of the table.
 _RESERVED: tuple[str, ...] = ("load_const", "undefined", "phi", "swizzle")

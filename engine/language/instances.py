@@ -4,13 +4,13 @@ and what the prover proves."""
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from nirsat.engine.ir.ops import ONE_WAY, ONE_WAY_DEREF, PHI_NOTES, RELAXED_FLOAT, USED_BITS, Effect
 from nirsat.engine.ir.program import Kind
 from nirsat.engine.language import used_bits
-from nirsat.engine.language.assumptions import require_floats
+from nirsat.engine.language.assumptions import assumed_of, require_floats
 from nirsat.engine.language.branches import statements_in_arms
 from nirsat.engine.language.declarations import Declarations, Rule
 from nirsat.engine.language.expressions import Expander
@@ -56,6 +56,7 @@ class Instance:
     answers: Answers  # those about the program are among the guards too
     wanted: tuple[Term, ...] = ()  # it fires only if the graph has these already; that promises nothing
     has_components: bool = False  # its pattern has a constant whose components differ
+    assumed_of: Mapping[str, list[Node]] = field(default_factory=dict)  # by each word after `assuming`
 
     @cached_property
     def built(self) -> list[Node]:
@@ -130,10 +131,12 @@ def _instantiate(rule: Rule, declarations: Declarations, state: State) -> Instan
             result = mergeable(rule, declarations.ops[pattern.op], result, declarations)
     else:
         result = settled.static(as_static(result, rule.place))
+    assumed = assumed_of(rule, pattern, scope, declarations.ops) if rule.assumes else {}
+    assumed = {word: [*map(settled.node, nodes)] for word, nodes in assumed.items()}
     pattern, wanted = settled.term(pattern), tuple(map(settled.term, expander.wanted))
     return Instance(
-        rule, pattern, tuple(guards.items()), result, domains, state.answers, wanted, state.has_components
-    )
+        rule, pattern, tuple(guards.items()), result, domains, state.answers, wanted, state.has_components, assumed
+    )  # fmt: skip
 
 
 def _refuse_engines_own(rule: Rule, pattern: Term, declarations: Declarations) -> None:

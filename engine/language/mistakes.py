@@ -24,6 +24,7 @@ from nirsat.engine.language.statics import evaluate, negation, unknowns
 from nirsat.engine.language.syntax import Syntax, labels_in, literal, parse_rules, variables_in, walk
 from nirsat.engine.language.terms import Arith, Const, Query, Static, Sym, subterms
 from nirsat.engine.language.textures import NONE
+from nirsat.engine.language.unsized import UNSIZED
 from nirsat.engine.support.errors import NirsatError, Place, Source, unknown
 
 _BINDERS = ("let", "loop", "carried", "each", "retry", "comprehension")
@@ -88,7 +89,7 @@ def check_rule(rule: Rule, declarations: Declarations) -> None:
 def check_names(body: Syntax, bound: Collection[str], context: Context, declarations: Declarations) -> None:
     """`bound` are the names from outside. A name that the body binds anywhere counts as bound everywhere."""
     nodes = list(walk(body))
-    callable_ = {*bound, *declarations.ops, *declarations.helpers, *FUNCTIONS, *vocabulary.ANALYSES}
+    callable_ = {*bound, *declarations.ops, *declarations.helpers, *FUNCTIONS, *UNSIZED, *vocabulary.ANALYSES}
     known = {
         *bound,
         *context.family,

@@ -12,6 +12,7 @@ from nirsat.engine.language.expressions import Expander
 from nirsat.engine.language.statics import arith
 from nirsat.engine.language.syntax import Syntax
 from nirsat.engine.language.terms import Arith, Const, Node, Shape, Static, Sym, Term, Var, is_term
+from nirsat.engine.language.unsized import UNSIZED, sized
 from nirsat.engine.language.values import Bundle, Real, Scope, Value, as_number, as_static, shape_of
 from nirsat.engine.language.vocabulary import HANDLE_INDICES
 from nirsat.engine.support.errors import NirsatError, Place, unknown
@@ -52,7 +53,7 @@ class PatternReader:
             case "name" if node.text not in scope.context.family and node.text not in ("true", "false"):
                 return self._variable(node.text, is_deref, place)
             case "call" if node.parts[0].kind == "name":
-                if op := self.ops.get(self.expander.callee(node.parts[0], scope)):
+                if op := self._callee(node, place):
                     return self._operation(op, node.parts[1].parts, root, place)
             case "vector":
                 return self._operation(self.ops[vector_op(len(node.parts), place)], node.parts, root, place)
@@ -65,6 +66,13 @@ class PatternReader:
             return value.constant(self.state)
         self._refuse_components(value, place)
         return Const(self.state.resolve(as_number(value, place)), self.state.shape())
+
+    def _callee(self, call: Syntax, place: Place) -> Op | None:
+        name, declarations = self.expander.callee(call.parts[0], self.scope), self.expander.declarations
+        is_own = name in self.ops or declarations.helper(name, self.scope.context)
+        if name in UNSIZED and not is_own and len(call.parts[1].parts) == 1:
+            return self.ops[sized(name, self.state, place)]
+        return self.ops.get(name)
 
     def _part_of_branch(self, node: Syntax, may_be_statement: bool) -> Term:
         return self._read(node, is_deref=False, root=may_be_statement)

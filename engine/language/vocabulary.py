@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from nirsat.engine.ir import flags, slot_use, slots, types
+from nirsat.engine.ir.floats import KINDS
 from nirsat.engine.ir.interface import MAX_SUBGROUP, most_invocations, variables_in
 from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import Kind, Program
@@ -19,6 +20,7 @@ MAX_STATED = 99_999  # a larger number in a program's header counts as missing
 CONSTANTS: dict[str, int] = {
     **flags.MODES,
     **{name.replace("-", "_"): bit for name, bit in flags.ACCESS.items()},
+    **{f"kind::{name}": 1 << bit for bit, name in enumerate(KINDS)},
     "temp": flags.TEMP,
     "generic": flags.GENERIC,
     "true": 1,
@@ -41,6 +43,7 @@ ANALYSES = {
     "highest": Analysis("value", "min", "ones", "No component is larger, as an unsigned number."),
     "lowest": Analysis("value", "max", "zero", "No component is smaller, as an unsigned number."),
     "zeros": Analysis("value", "|", "zero", "These bits are 0 in every component."),
+    "ruled_out": Analysis("value", "|", "zero", "No component is a float of one of these kinds."),
     "is_constant": Analysis("value", "max", "zero", "Steers rewriting, and promises nothing."),
     "is_uniform": Analysis("value", "max", "zero", "Every invocation of the workgroup gets the same."),
     "use_count": Analysis("value", "max", "zero", "Its users when the round began. It only steers, too."),

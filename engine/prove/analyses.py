@@ -8,14 +8,18 @@ from typing import NamedTuple
 
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.flags import ALL_MODES
+from nirsat.engine.ir.floats import FRACTION_BITS, KINDS
 from nirsat.engine.prove.attributes import MAX_ALIGNMENT, any_alignment
 from nirsat.engine.prove.case import NAMES, WORD, Case, Shown, Unsupported, Vector
 from nirsat.engine.prove.chains import ElementDeref
 from nirsat.engine.prove.derefs import Deref
 from nirsat.engine.prove.pointers import lies_in
+from nirsat.engine.smt.alu import kinds_of
 from nirsat.engine.smt.arithmetic import bit_length, maximum, minimum
 from nirsat.engine.smt.formulas import TRUE, Formula, lift
 from nirsat.engine.smt.logic import at_most, every, implies, less, negated, select, some
+
+_ALL_KINDS = (1 << len(KINDS)) - 1
 
 # Of each lane of a value, given the finding.
 _OF_LANES: dict[str, Callable[[Formula, Formula], Formula]] = {
@@ -62,7 +66,9 @@ _EXACT: dict[str, Callable[[Deref], Formula]] = {
     "io_component": lambda deref: deref.component,
     "out_of_range": lambda deref: deref.absent,
 }
-KNOWN = frozenset({*_OF_LANES, *_OF_DEREFS, *_EXACT, "points_to", "is_constant", "is_uniform", "use_count"})
+KNOWN = frozenset(
+    {*_OF_LANES, *_OF_DEREFS, *_EXACT, "points_to", "ruled_out", "is_constant", "is_uniform", "use_count"}
+)
 
 
 def finding(case: Case, name: str, subject: Vector | Deref, label: str, *, in_fact: bool) -> Formula:
@@ -84,10 +90,30 @@ def finding(case: Case, name: str, subject: Vector | Deref, label: str, *, in_fa
         found = case.number(label, 0, ALL_MODES)
         case.assume(negated(lies_in(case, subject) & ~found))
         return found
+    if name == "ruled_out":
+        found, bits = case.number(label, 0, _ALL_KINDS), case.concrete(subject.bits)
+        case.assume_of_lanes(subject, partial(_is_none_of, found, bits))
+        case.at_finish.append(partial(_note_other_kinds, case, found, subject))
+        return found
     found = case.number(label, 0, (1 << case.concrete(subject.bits)) - 1)
     case.assume_of_lanes(subject, lambda lane: _OF_LANES[name](found, lane))
     case.at_finish.append(partial(_note_tightest, case, name, found, subject))
     return found
+
+
+def _kinds(bits: int, lane: Formula) -> list[Formula]:
+    """Nothing can be ruled out of a value that has no float's width."""
+    return [kinds_of(bits, lane)[kind] if bits in FRACTION_BITS else TRUE for kind in KINDS]
+
+
+def _is_none_of(found: Formula, bits: int, lane: Formula) -> Formula:
+    return every(*(implies(found >> bit & 1, negated(has)) for bit, has in enumerate(_kinds(bits, lane))))
+
+
+def _note_other_kinds(case: Case, found: Formula, subject: Vector) -> None:
+    lanes = (_kinds(case.concrete(subject.bits), lane) for lane in subject.asked.values())
+    had = (has << bit for kinds in lanes for bit, has in enumerate(kinds))
+    case.tightest[found] = _ALL_KINDS - reduce(Formula.__or__, had, lift(0))
 
 
 def _note_tightest(case: Case, name: str, found: Formula, subject: Vector) -> None:
@@ -140,6 +166,14 @@ def oblige_fact(case: Case, name: str, subject: Vector | Deref, found: Formula) 
         )
     elif name == "points_to":
         oblige(negated(lies_in(case, subject) & ~found), "memory", lies_in(case, subject))
+    elif name == "ruled_out":
+        for lane, exists in case.lanes(subject.count):
+            is_true = _is_none_of(found, case.concrete(subject.bits), subject[lane])
+            oblige(
+                every(at_most(0, found), at_most(found, _ALL_KINDS), implies(exists, is_true)),
+                "the value is",
+                subject,
+            )
     elif name in _OF_LANES:
         if name == "zeros":
             fits = every(at_most(0, found), less(found, lift(1) << subject.bits))

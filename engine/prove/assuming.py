@@ -17,7 +17,8 @@ from nirsat.engine.ir.freedoms import (
 )
 from nirsat.engine.language.assumptions import float_nodes
 from nirsat.engine.language.instances import Instance
-from nirsat.engine.language.terms import Node, Term
+from nirsat.engine.language.terms import Const, Node, Shape, Term
+from nirsat.engine.language.values import shape_of
 from nirsat.engine.prove.case import Unsupported, Vector
 from nirsat.engine.prove.execution import Frame
 from nirsat.engine.prove.exposure import exposed
@@ -35,7 +36,7 @@ def oblige_assuming(instance: Instance, frame: Frame, result: Term) -> None:
     case, pattern, assumes = frame.case, instance.pattern, instance.rule.assumes
     assert isinstance(pattern, Node)
     if REASSOCIATE in assumes:
-        oblige_over_reals(frame, pattern, result, assumes)
+        oblige_over_reals(frame, pattern, result, instance.assumed_of)
         return
     forms = list(islice(_forms(pattern, assumes, frame), _MOST_FORMS + 1))
     if len(forms) > _MOST_FORMS:
@@ -49,10 +50,14 @@ def oblige_assuming(instance: Instance, frame: Frame, result: Term) -> None:
         both_zero = [every(is_zero(bits, a), is_zero(bits, b))] * (NO_SIGNED_ZERO in assumes)
         return TRUE if a is b else some(same_float(bits, a, b), *both_zero)
 
-    tests = [test for word, test in ((NO_NAN, is_nan), (NO_INF, is_infinite)) if word in assumes]
+    def special(lane: Formula) -> Iterator[Formula]:
+        for word, test in (NO_NAN, is_nan), (NO_INF, is_infinite):
+            for term, k in exposed(frame, pattern, lane, instance.assumed_of.get(word, ())):
+                floats = frame.value(term).as_numbers
+                yield test(case.concrete(floats.bits), floats[k])
+
     for lane, exists in case.lanes(left.count):
-        floats = [(frame.value(term).as_numbers, k) for term, k in exposed(frame, pattern, lane)]
-        is_open = some(*(test(case.concrete(x.bits), x[k]) for x, k in floats for test in tests))
+        is_open = some(*special(lane))
         holds = implies(exists, some(is_open, *(same(frame.value(form), lane) for form in forms)))
         case.oblige("the two sides give different results", holds, ("left", left), ("right", right))
 
@@ -76,9 +81,12 @@ def _contractions(node: Node, frame: Frame) -> Iterator[Term]:
         case "fadd" | "fsub", (a, b):
             b = b if node.op == "fadd" else _applied("fneg", b)
             for first, second in (a, b), (b, a):
-                yield from (_applied("ffma", *factors, second) for factors in _factors(first))
-        case "ffma", (a, b, c):
-            yield _applied("fadd", _applied("fmul", a, b), c)
+                for fused, factors in _products(first):
+                    form = _applied(fused, *factors, second)
+                    is_signed_zero = fused == "ffmaz" and isinstance(first, Node) and first.op != "fmulz"
+                    yield _unless_zero(factors, node, form) if is_signed_zero else form
+        case "ffma" | "ffmaz", (a, b, c):
+            yield _applied("fadd", _applied(node.op.replace("ffma", "fmul"), a, b), c)
         case "fmul", (a, b):
             for first, second in (a, b), (b, a):
                 if isinstance(second, Node) and second.op == "frcp":
@@ -88,18 +96,27 @@ def _contractions(node: Node, frame: Frame) -> Iterator[Term]:
             yield source if is_back else replace(node, operands=(source,))
 
 
-def _factors(term: Term) -> list[tuple[Term, Term]]:
-    """Of a product, also under a change of sign."""
+def _products(term: Term) -> Iterator[tuple[str, tuple[Term, Term]]]:
+    """Of a product, also under a change of sign: the operation that fuses it, and its factors."""
     match term:
         case Node("fmul", (a, b)):
-            return [(a, b)]
+            yield "ffma", (a, b)
+        case Node("fmulz", (a, b)):
+            yield "ffmaz", (a, b)
         case Node("fabs", (inner,)):
-            return [(_applied("fabs", a), _applied("fabs", b)) for a, b in _factors(inner)]
+            for fused, (a, b) in _products(inner):
+                yield fused, (_applied("fabs", a), _applied("fabs", b))
         case Node("fneg", (inner,)):
-            return [
-                x for a, b in _factors(inner) for x in ((_applied("fneg", a), b), (a, _applied("fneg", b)))
-            ]
-    return []
+            for fused, (a, b) in _products(inner):
+                yield fused, (_applied("fneg", a), b)
+                yield fused, (a, _applied("fneg", b))
+
+
+def _unless_zero(factors: tuple[Term, Term], plain: Node, fused: Node) -> Node:
+    """The zero of `fmulz` has one sign, so negating a factor does not negate it."""
+    shape = shape_of(plain)
+    zeros = (Node("feq", (x, Const(0, shape)), (), Shape(1, shape.components)) for x in factors)
+    return Node("bcsel", (_applied("ior", *zeros), plain, fused), (), shape)
 
 
 def _applied(op: str, *operands: Term) -> Node:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from nirsat.engine.language.terms import Node, Term
 from nirsat.engine.prove.execution import Frame
@@ -18,8 +18,10 @@ def moved_lane(frame: Frame, node: Node, lane: Formula) -> tuple[Term, Formula] 
     return None
 
 
-def exposed(frame: Frame, term: Term, lane: Formula) -> Iterator[tuple[Term, Formula]]:
-    """The lanes in which a special value leaves this one wholly open.
+def exposed(
+    frame: Frame, term: Term, lane: Formula, among: Container[Node]
+) -> Iterator[tuple[Term, Formula]]:
+    """The lanes in which a special value leaves this one wholly open, at the operations `among`.
 
     A float operation hands that on, since its open operand may be special again. A select or a mask
     does not: it may be there to drop just that value.
@@ -28,12 +30,12 @@ def exposed(frame: Frame, term: Term, lane: Formula) -> Iterator[tuple[Term, For
         return
     op = frame.world.ops[term.op]
     if source := moved_lane(frame, term, lane):
-        yield from exposed(frame, *source)
+        yield from exposed(frame, *source, among)
     if term.op in ("inot", "mov"):
-        yield from exposed(frame, term.operands[0], lane)
+        yield from exposed(frame, term.operands[0], lane, among)
     if not op.is_about_floats:
         return
-    if op.gives_float:
+    if op.gives_float and term in among:
         yield term, lane
     for operand in (term.operands[k] for k in op.float_sources):
         if op.lanewise:
@@ -42,5 +44,6 @@ def exposed(frame: Frame, term: Term, lane: Formula) -> Iterator[tuple[Term, For
             is_whole = frame.value(term).count is TRUE
             lanes = [*map(lift, range(frame.case.concrete(frame.value(operand).count)))] * is_whole
         for each in lanes:
-            yield operand, each
-            yield from exposed(frame, operand, each)
+            if term in among:
+                yield operand, each
+            yield from exposed(frame, operand, each, among)

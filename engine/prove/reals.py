@@ -6,7 +6,7 @@ What has no meaning over the reals is a leaf. A leaf is known by its bits, so th
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import reduce
@@ -15,7 +15,7 @@ from typing import Any
 import z3  # type: ignore[import-untyped]
 
 from nirsat.engine.ir.floats import FRACTION_BITS, decoder, encoder
-from nirsat.engine.ir.freedoms import NO_INF, NO_NAN, NO_SIGNED_ZERO, Freedoms
+from nirsat.engine.ir.freedoms import NO_INF, NO_NAN, NO_SIGNED_ZERO
 from nirsat.engine.ir.ops import MARKERS
 from nirsat.engine.language.assumptions import float_nodes
 from nirsat.engine.language.terms import Const, Node, Shape, Term, Var, known_indices
@@ -43,7 +43,7 @@ _PLAIN = (*_SIZES, *(-size for size in _SIZES), math.nan)
 _ATTEMPTS = 20  # counterexamples, of which the guards may rule out some
 
 
-def oblige_over_reals(frame: Frame, pattern: Node, result: Term, assumes: Freedoms) -> None:
+def oblige_over_reals(frame: Frame, pattern: Node, result: Term, assumes: Mapping[str, list[Node]]) -> None:
     """A counterexample becomes the obligation that the leaves do not have its bits."""
     case, left, right = frame.case, frame.value(pattern), frame.value(result)
     if case.concrete(left.bits) > 1 and not frame.world.ops[pattern.op].gives_float:
@@ -63,7 +63,7 @@ def oblige_over_reals(frame: Frame, pattern: Node, result: Term, assumes: Freedo
 
 
 class _Sides:
-    def __init__(self, frame: Frame, assumes: Freedoms) -> None:
+    def __init__(self, frame: Frame, assumes: Mapping[str, list[Node]]) -> None:
         self.frame, self.case, self.ops, self.assumes = frame, frame.case, frame.world.ops, assumes
         self.leaves: dict[tuple[Formula, int], Any] = {}  # by their bits and width
         self.meaningless: set[str] = set()  # the float operations inside leaves
@@ -73,18 +73,17 @@ class _Sides:
     def difference(self, pattern: Node, result: Term, lane: Formula) -> Truth:
         """That they differ although the assumptions hold."""
         a, b = self._value(pattern, lane), self._value(result, lane)
-        floats = (self._value(*each) for each in exposed(self.frame, pattern, lane))
-        ordinary = [condition for x in floats for condition in self._assumed(x)]
+        ordinary = list(self._assumed(pattern, lane))
         if not isinstance(a, Real):
             return z3.And(*ordinary, a != b)
         both_zero = z3.And(a.is_zero, b.is_zero, NO_SIGNED_ZERO in self.assumes)
         return z3.And(*ordinary, z3.Not(same(a, b)), z3.Not(both_zero))
 
-    def _assumed(self, x: Real) -> Iterator[Truth]:
-        if NO_NAN in self.assumes:
-            yield z3.Not(x.is_nan)
-        if NO_INF in self.assumes:
-            yield z3.Or(x.is_nan, z3.Not(x.is_infinite))
+    def _assumed(self, pattern: Node, lane: Formula) -> Iterator[Truth]:
+        for word in NO_NAN, NO_INF:
+            for each in exposed(self.frame, pattern, lane, self.assumes.get(word, ())):
+                x = self._value(*each)
+                yield z3.Not(x.is_nan) if word == NO_NAN else z3.Or(x.is_nan, z3.Not(x.is_infinite))
 
     def _shape(self, term: Term) -> Shape:
         value = self.frame.value(term)

@@ -163,6 +163,22 @@ def is_zero(w: int, a: Formula) -> Formula:
     return equal(wrap(a, w - 1), 0)
 
 
+def kinds_of(w: int, a: Formula) -> dict[str, Formula]:
+    """For each of ir.floats.KINDS, whether it is of that kind."""
+    size, one, infinity, digits = wrap(a, w - 1), _float(1.0, w), _float(float("inf"), w), FRACTION_BITS[w]
+    after_point = wrap(size << minimum(maximum(size - one >> digits, 0), digits), digits)
+    return {
+        "nan": is_nan(w, a),
+        "negative": every(less(1 << w - 1, a), at_most(size, infinity)),
+        "zero": is_zero(w, a),
+        "below_one": every(less(0, a), less(a, one)),
+        "one": equal(a, one),
+        "above_one": every(less(one, a), at_most(a, infinity)),
+        "infinite": is_infinite(w, a),
+        "fractional": select(less(size, one), less(0, size), less(0, after_point)),
+    }
+
+
 def with_any_nan(name: str, w: int, number: Formula, operands: Lanes) -> Formula:
     """The result of an operation on floats. Which NaN it gives is some function of its operands."""
     if number.op == "builtin":
