@@ -9,6 +9,7 @@ from pathlib import Path
 from nirsat.engine.ir.freedoms import EXACT
 from nirsat.engine.ir.program import Index
 from nirsat.engine.language.library import Library, shipped_sources
+from nirsat.engine.support.cache import cached, code_digest
 from nirsat.engine.support.errors import NirsatError, Source, unknown
 from nirsat.engine.support.files import read_source
 from nirsat.engine.target.description import Target
@@ -40,10 +41,21 @@ def load_library(
     for name, value in {**target.parameters, **(settings or {})}.items():
         library.settings[name] = _setting(library, name, value)
     library.check_settings()
-    for source in added:
-        if not source.shipped:
-            library.check(source)
+    if own := [source for source in added if not source.shipped]:
+        _check_once(library, own)
     return library
+
+
+def _check_once(library: Library, sources: list[Source]) -> None:
+    """Checking expands every rule, and a lowering only those that can match."""
+    texts = [(source.name, source.shipped, source.text) for source in library.sources]
+    key = repr((code_digest("language", "ir"), texts, library.settings))
+
+    def check() -> None:
+        for source in sources:
+            library.check(source)
+
+    cached("checked", key, check)
 
 
 def _setting(library: Library, name: str, given: Index) -> Index:

@@ -17,6 +17,7 @@ from nirsat.engine.language.choices import attribute_names
 from nirsat.engine.language.declarations import GRANULE, TOLERANCE, Context, Helper, Rule
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.syntax import Syntax, labels_in, literal, walk
+from nirsat.engine.language.unsized import members
 from nirsat.engine.language.vocabulary import STAGES
 from nirsat.engine.support.cache import digest
 
@@ -156,15 +157,16 @@ class Dependencies:
 
     def _called(self, name: str, context: Context) -> Iterator[_Item]:
         yield from self._helper(name, context)
-        if name in self.declarations.ops:
-            yield _Item("op", name)
+        yield from self._ops(name)
 
     def _passed(self, name: str) -> Iterator[_Item]:
         """A helper that is given this text may call it, and that helper may stand in any file."""
         for position in range(len(self.declarations.helpers.get(name, ()))):
             yield _Item("helper", name, position)
-        if name in self.declarations.ops:
-            yield _Item("op", name)
+        yield from self._ops(name)
+
+    def _ops(self, name: str) -> Iterator[_Item]:
+        return (_Item("op", op) for op in {name, *members(name)} if op in self.declarations.ops)
 
     def _helper(self, name: str, context: Context) -> Iterator[_Item]:
         if helper := self.declarations.helper(name, context):
@@ -184,7 +186,9 @@ def _with_one_other(named: set[str]) -> tuple[str, ...]:
 
 
 def _outline(root: Syntax) -> _Outline:
-    nodes, labels = list(walk(root)), labels_in(root)
+    """A rule's name is left out, so that its verdict outlives a renaming."""
+    own_name = root.parts[3] if root.kind == "rule" else None
+    nodes, labels = [node for node in walk(root) if node is not own_name], labels_in(root)
     names = {node.text: node for node in nodes if node.kind == "name" and id(node) not in labels}
     callees = (node.parts[0] for node in nodes if node.kind == "call")
     return _Outline(

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 
+from nirsat.engine.language.declarations import Rule
 from nirsat.engine.prove.report import Proof
 from nirsat.engine.prove.task import Task
 from nirsat.engine.support.cache import cached
@@ -30,14 +32,21 @@ def known_proof(task: Task) -> Proof | None:
     return None
 
 
+def _excerpt(rule: Rule) -> str:
+    """Its first line, after the comment that says where an imported rule comes from."""
+    origin = f"    {rule.doc}\n" if re.match(r"From .+:\d+: ", rule.doc) else ""
+    return origin + rule.place.excerpt().partition("\n")[0]
+
+
 def _placed(task: Task, proof: Proof) -> Proof:
     place, declared = task.rule.place, task.library.declarations.parameters
     return replace(
         proof,
+        rule=task.rule.name,
         file=place.source.name,
         line=place.line,
         target=task.target,
-        excerpt="" if proof.status == "proved" else place.excerpt().partition("\n")[0],
+        excerpt="" if proof.status == "proved" else _excerpt(task.rule),
         parameters={
             name: task.library.settings[name] for name in task.parameters if not declared[name].options
         },

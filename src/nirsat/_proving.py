@@ -65,7 +65,8 @@ class Request:
             tasks = shipped_tasks(self.effort)
         found: dict[object, Task] = {}
         for task in tasks:
-            found.setdefault((task.rule.context.source.name, task.key), task)  # targets may share a file
+            # Targets may share a file.
+            found.setdefault((task.rule.context.source.name, task.rule.name, task.key), task)
         names = {name for task in found.values() for name in (task.rule.name, task.rule.ruleset)}
         wanted = matching_names(names, self.only) if self.only else names
         return [task for task in found.values() if task.rule.name in wanted or task.rule.ruleset in wanted]
