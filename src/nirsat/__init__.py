@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from nirsat._fuzzing import fuzz as fuzz
     from nirsat._linking import check_link as check_link
     from nirsat._log_checks import check_log as check_log
+    from nirsat._mesa import export_rules as export_rules
+    from nirsat._mesa import import_patterns as import_patterns
     from nirsat._proving import prove as prove
     from nirsat._reducing import Reduction as Reduction
     from nirsat._reducing import reduce as reduce
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
     from nirsat.engine.explore.rows import Row as Row
     from nirsat.engine.fuzz.report import Fuzzed as Fuzzed
     from nirsat.engine.link.info import Info as Info
+    from nirsat.engine.mesa.report import Translation as Translation
     from nirsat.engine.prove.report import Proof as Proof
     from nirsat.engine.support.errors import NirsatError as NirsatError
     from nirsat.engine.support.errors import WrongRule as WrongRule
@@ -50,6 +53,7 @@ else:
         "_fuzzing": ["fuzz"],
         "_linking": ["check_link"],
         "_log_checks": ["check_log"],
+        "_mesa": ["export_rules", "import_patterns"],
         "_proving": ["prove"],
         "_reducing": ["Reduction", "reduce"],
         "_running": ["Run", "run"],
@@ -61,6 +65,7 @@ else:
         "engine.explore.rows": ["Row"],
         "engine.fuzz.report": ["Fuzzed"],
         "engine.link.info": ["Info"],
+        "engine.mesa.report": ["Translation"],
         "engine.prove.report": ["Proof"],
     }
     __all__ = sorted(name for names in _EXPORTS.values() for name in names)

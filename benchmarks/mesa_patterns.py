@@ -1,0 +1,160 @@
+"""Mesa's patterns in nirsat, and nirsat's rules in Mesa. TREE is Mesa's source; its generators need Mako and PyYAML.
+
+Verdicts come from the cache where it has them, so a run that was stopped goes on where it was.
+"""
+
+from __future__ import annotations
+
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import click
+from corpus import file_of, manifest
+from mesa_folder import MesaFolder
+from mesa_replay import Replay
+
+import nirsat
+from nirsat._proving import Request
+from nirsat.engine.language.library import is_ruleset, path_of, shipped_library, shipped_sources
+from nirsat.engine.mesa.importing import named
+from nirsat.engine.mesa.notation import Pattern, expressions_in, op_of, read_pattern
+from nirsat.engine.mesa.script import run_script
+from nirsat.engine.prove.verdicts import known_proof, proof_of
+
+NIR = Path("src/compiler/nir")
+MAIN = NIR / "nir_opt_algebraic.py"
+SLOW = 2  # seconds, past which a proved rule is listed too
+
+tree_argument = click.argument("tree", type=click.Path(exists=True, file_okay=False, path_type=Path))
+
+
+@click.group(help=__doc__)
+@click.pass_context
+def main(context: click.Context) -> None:
+    context.obj = Path(context.with_resource(tempfile.TemporaryDirectory()))
+
+
+def summary(counts: Counter[str]) -> str:
+    return f"{counts.total()}: " + ", ".join(
+        f"{n} {name} ({n / counts.total():.1%})" for name, n in counts.most_common()
+    )
+
+
+def imported(script: Path, scratch: Path) -> Path:
+    (file := scratch / "mesa.rules").write_text(nirsat.import_patterns(script).text)
+    return file
+
+
+@main.command("import")
+@tree_argument
+def import_all(tree: Path) -> None:
+    """Imports the main script and the drivers', and counts the reasons for skipping."""
+    scripts = (path for path in sorted(tree.glob("src/**/*.py")) if b"AlgebraicPass(" in path.read_bytes())
+    drivers = [path for path in scripts if not path.is_relative_to(tree / NIR)]
+    for title, group in ("the main script", [tree / MAIN]), (f"{len(drivers)} drivers' scripts", drivers):
+        items = [item for script in group for item in nirsat.import_patterns(script).items]
+        click.echo(f"patterns of {title}, {summary(Counter(item.status for item in items))}")
+        for reason, count in Counter(item.reason for item in items if item.reason).most_common():
+            click.echo(f"{count:5} {reason}")
+
+
+def kind_of_refutation(pattern: Pattern, difference: str | None) -> str:
+    if pattern.test_status != "PASS":
+        return f"marked {pattern.test_status}"
+    if difference is None:
+        return "not shown by Mesa's folder"
+    if any(each.op == "fsign" for each in expressions_in(pattern.search)):
+        return "about fsign"
+    ops = (op_of(each, shipped_library().ops) for each in expressions_in(pattern.search))
+    is_tested_loosely = pattern.condition != "true" and any(op.is_about_floats for op in ops)
+    return "of floats under an option" if is_tested_loosely else "new"
+
+
+@main.command()
+@tree_argument
+@click.option(
+    "--sample", type=int, help="Prove only this many of the rules. A larger sample holds a smaller one."
+)
+@click.option("--seed", default=1)
+@click.pass_obj
+def prove(scratch: Path, tree: Path, sample: int | None, seed: int) -> None:
+    """Proves the main script's rules, and replays each refutation on Mesa's folder."""
+    listed, folder = named(run_script(tree / MAIN)[1]), MesaFolder(tree)
+    tasks = {task.rule.name: task for task in Request((imported(tree / MAIN, scratch),)).tasks()}
+    order = [name for name in random.Random(seed).sample(list(listed), len(listed)) if name in tasks][:sample]
+    verdicts, kinds, seconds = Counter[str](), Counter[str](), []
+    with suppress(KeyboardInterrupt):  # what is done by then is a smaller sample
+        for name in order:
+            start, known = time.process_time(), known_proof(tasks[name])
+            proof = known or proof_of(tasks[name])
+            took, note = time.process_time() - start, proof.reason
+            seconds += [] if known else [took]
+            verdicts[proof.status] += 1
+            if proof.status == "refuted":
+                pattern = read_pattern(listed[name].parts)
+                difference = Replay(folder, proof).difference(pattern)
+                kinds[kind := kind_of_refutation(pattern, difference)] += 1
+                note = f"{kind}: {difference}, with {proof.counterexample}"
+            if proof.status != "proved" or took > SLOW:
+                click.echo(f"{name} is {proof.status} [{took:.1f} s] {note}")
+    click.echo(f"rules, {summary(verdicts)}\nrefutations, {summary(kinds)}")
+    click.echo(f"{len(seconds)} were not in the cache, and took {sum(seconds):.0f} s of CPU")
+
+
+@main.command()
+@tree_argument
+@click.option("--only", default="rules/", help="Take only the files whose names start so.")
+@click.pass_obj
+def export(scratch: Path, tree: Path, only: str) -> None:
+    """Exports each shipped rule file, runs Mesa's generator on the script, and proves it when imported back."""
+    rules, back = Counter[str](), Counter[str]()
+    for source in shipped_sources():
+        if not is_ruleset(source) or "/facts/" in source.name or not source.name.startswith(only):
+            continue
+        found = nirsat.export_rules(path_of(source))
+        rules.update(item.status for item in found.items)
+        if all(item.status == "skipped" for item in found.items):
+            continue
+        (script := scratch / "exported.py").write_text(found.text)
+        command = [sys.executable, "-B", script, "-p", tree / NIR]
+        if b"nir_algebraic_impl" not in subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout:
+            raise click.ClickException(f"Mesa's generator made no pass of {source.name}")
+        for item in nirsat.import_patterns(script, proved=True).items:
+            back["proved" if item.status == "imported" else "not proved"] += 1
+            if item.reason:
+                click.echo(f"{source.name}: {item.reason}\n{found.text.splitlines()[item.line - 1]}")
+    click.echo(f"shipped rules, {summary(rules)}\npatterns imported back, {summary(back)}")
+
+
+@main.command()
+@tree_argument
+@click.option("--every", default=1, help="Take only each n-th shader.")
+@click.pass_obj
+def lower(scratch: Path, tree: Path, every: int) -> None:
+    """Lowers and checks the corpus's NIR text, also with the imported rules that the cache has as proved."""
+    file = imported(tree / MAIN, scratch)
+    proofs = map(known_proof, Request((file,)).tasks())
+    proved = {proof.rule for proof in proofs if proof and proof.status == "proved"}
+    lines = file.read_text().splitlines(keepends=True)
+    file.write_text("".join(x for x in lines if not x.startswith("rule ") or x.split()[1][:-1] in proved))
+    shaders = [file_of(row, ".nir") for row in manifest()[::every]]
+    for title, rules in ("usual", []), (f"with {len(proved)} rules", [file]):
+        nirsat.lower(shaders[0], rules=rules, prove=False)  # reading the rule files is not timed
+        start = time.process_time()
+        lowered = [nirsat.lower(shader, rules=rules, prove=False) for shader in shaders]
+        size = sum(shader.instructions for shader in lowered)
+        click.echo(
+            f"{title}: {len(shaders)} shaders, {size} instructions, {time.process_time() - start:.1f} s of CPU"
+        )
+    verdicts = (nirsat.check(*pair, inputs=5).verdict for pair in zip(shaders, lowered, strict=True))
+    click.echo(f"checks, {summary(Counter(verdicts))}")
+
+
+if __name__ == "__main__":
+    main()
