@@ -24,9 +24,12 @@ def cpu_seconds(*who: int) -> float:
 
 @click.command(help=__doc__)
 @click.option("-j", "--jobs", default=1)
-def main(jobs: int) -> None:
+@click.option("--skip", multiple=True, metavar="SET", help="Leave out this rule set.")
+def main(jobs: int, skip: tuple[str, ...]) -> None:
+    sets = {task.rule.ruleset for task in Request().tasks()}
+    request = Request(only=tuple(sorted(sets.difference(skip))))
     counts, last = Counter[str](), time.process_time()
-    for proof in Request().proofs(Request().tasks(), jobs):
+    for proof in request.proofs(request.tasks(), jobs):
         counts[proof.status] += 1
         took, last = time.process_time() - last, time.process_time()
         if proof.status != "proved" or took > SLOW:
