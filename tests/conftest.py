@@ -1,9 +1,20 @@
-"""`--no-skips`, with which CI fails a test that a missing tool or package would otherwise hide."""
+"""A common fixture, and `--no-skips`, with which CI fails a test that a missing tool would otherwise hide."""
 
 import signal
 
 import pytest
 from support import DATA
+
+
+@pytest.fixture
+def file_with(tmp_path):
+    """Writes a rule file, and gives its path."""
+
+    def write(text):
+        (tmp_path / "mine.rules").write_text(text, encoding="utf-8")
+        return tmp_path / "mine.rules"
+
+    return write
 
 
 def pytest_addoption(parser):

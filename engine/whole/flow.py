@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import cached_property
@@ -20,7 +21,7 @@ from nirsat.engine.whole.state import Way
 from nirsat.engine.whole.values import Lane, Value, any_value, value_of
 
 
-class Flow:
+class Flow(ABC):
     def __init__(self, run: Run) -> None:
         self.run, self.meanings = run, Meanings(run)
         self.body = run.program.entry.body or []
@@ -30,8 +31,9 @@ class Flow:
         self.results: dict[Instr, Operand] = {}
         self.arriving: defaultdict[Block, list[Way]] = defaultdict(list)
 
+    @abstractmethod
     def loop(self, loop: Loop, following: Block) -> None:
-        raise NotImplementedError
+        """By induction, or by unrolling."""
 
     def walk_all(self) -> None:
         """Leaves the run as it is at the end of the invocation."""

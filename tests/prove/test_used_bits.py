@@ -8,15 +8,6 @@ import nirsat
 PROGRAM = ROOT / "rules" / "programs" / "bits.nir"
 
 
-@pytest.fixture
-def file_with(tmp_path):
-    def write(text):
-        (tmp_path / "mine.rules").write_text(text)
-        return tmp_path / "mine.rules"
-
-    return write
-
-
 @pytest.mark.parametrize(
     "text",
     [

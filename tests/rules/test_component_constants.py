@@ -16,26 +16,17 @@ def dividing(*divisors):
     return nirsat.parse(compute(f"{body}32 %5 = pack_32_4x8 %4\nout[%id] = %5"), "a.nir")
 
 
-@pytest.fixture
-def file(tmp_path):
-    def written(text):
-        (tmp_path / "mine.rules").write_text(text)
-        return tmp_path / "mine.rules"
-
-    return written
-
-
 @pytest.mark.parametrize(
     ("divisors", "counts"), [((2, 4, 8, 16), "(0x01, 0x02, 0x03, 0x04)"), ((4, 4, 4, 4), "0x02")]
 )
-def test_arithmetic_goes_component_by_component(file, divisors, counts):
-    text = str(nirsat.lower(dividing(*divisors), rules=file(SHIFTS), prove=False))
+def test_arithmetic_goes_component_by_component(file_with, divisors, counts):
+    text = str(nirsat.lower(dividing(*divisors), rules=file_with(SHIFTS), prove=False))
     assert "udiv" not in text
     assert counts in text.replace("0x000000", "0x")
 
 
-def test_a_guard_must_hold_in_every_component(file):
-    (report,) = nirsat.trace(dividing(2, 4, 6, 16), rules=file(SHIFTS)).why("r")
+def test_a_guard_must_hold_in_every_component(file_with):
+    (report,) = nirsat.trace(dividing(2, 4, 6, 16), rules=file_with(SHIFTS)).why("r")
     assert not report.fired
     assert "c = (2, 4, 6, 16)" in str(report)
 
@@ -49,8 +40,8 @@ def test_a_guard_must_hold_in_every_component(file):
         ("iand(a, #[c]): 8x3 => a where c.x == 255", "refuted"),
     ],
 )
-def test_the_prover_sees_each_component(file, rule, status):
-    assert [proof.status for proof in nirsat.prove(file(f"rule r: {rule}"))] == [status]
+def test_the_prover_sees_each_component(file_with, rule, status):
+    assert [proof.status for proof in nirsat.prove(file_with(f"rule r: {rule}"))] == [status]
 
 
 @pytest.mark.parametrize(
@@ -62,6 +53,6 @@ def test_the_prover_sees_each_component(file, rule, status):
         ("lower r: store_shared(#[c], p, ...) => store_shared(c, p, base=c, ...)", "must be one number"),
     ],
 )
-def test_what_needs_one_number_is_refused(file, text, message):
+def test_what_needs_one_number_is_refused(file_with, text, message):
     with pytest.raises(nirsat.NirsatError, match=message):
-        nirsat.prove(file(text))
+        nirsat.prove(file_with(text))
