@@ -249,16 +249,10 @@ def check_refinement(
     return report
 
 
-def check_lowering(
-    source: Program,
-    lowered: Program,
-    lowerer: Lowerer,
-    *,
-    inputs: int = DEFAULT_INPUTS,
-    seed: int = 0,
-    effort: float = 0,
-) -> Report:
-    """As `check_refinement`, and names the rule at fault."""
+def check_approximation(
+    source: Program, lowered: Program, lowerer: Lowerer, *, inputs: int, seed: int, effort: float
+) -> tuple[Report, Program]:
+    """As `check_refinement`, within the tolerances of the lowerer's rules. Also gives the A that was compared."""
     library, floats = lowerer.library, lowerer.options.floats
     check = partial(check_refinement, library=library, inputs=inputs, seed=seed, floats=floats)
     report, expected = check(source, lowered, effort=effort), source
@@ -271,6 +265,21 @@ def check_lowering(
             if report.case and check(source, folded := _folded(lowerer, source)):
                 report = check(approximations.taken_by(folded), lowered) or report
             report.notes += [approximations.note()] * bool(report)
+    return report, expected
+
+
+def check_lowering(
+    source: Program,
+    lowered: Program,
+    lowerer: Lowerer,
+    *,
+    inputs: int = DEFAULT_INPUTS,
+    seed: int = 0,
+    effort: float = 0,
+) -> Report:
+    """As `check_approximation`, and names the rule at fault."""
+    library, floats = lowerer.library, lowerer.options.floats
+    report, expected = check_approximation(source, lowered, lowerer, inputs=inputs, seed=seed, effort=effort)
     if report.case:
         case, a = parse_cases(Source("the difference", report.case))[0], Interpreter(expected, library)
 

@@ -100,7 +100,7 @@ class _Bench:
         """Of the run that was measured last."""
         program = self._last.program(self._order, digest)
         verdict = checked(
-            self._source, program, self._lowerer, Rigour(method.inputs, method.seed, method.effort)
+            self._source, program, self._last.lowerer, Rigour(method.inputs, method.seed, method.effort)
         )
         if verdict.equivalent == "false":
             return verdict

@@ -27,17 +27,11 @@ class Verdict:
 
 
 def checked(source: Program, result: Program, lowerer: Lowerer, rigour: Rigour) -> Verdict:
-    from nirsat.engine.check.refinement import check_refinement
+    from nirsat.engine.check.refinement import check_approximation
 
     try:
-        report = check_refinement(
-            source,
-            result,
-            lowerer.library,
-            inputs=rigour.inputs,
-            seed=rigour.seed,
-            effort=rigour.effort,
-            floats=lowerer.options.floats,
+        report, _ = check_approximation(
+            source, result, lowerer, inputs=rigour.inputs, seed=rigour.seed, effort=rigour.effort
         )
     except NirsatError as error:
         return Verdict(reason=error.message)
@@ -63,7 +57,7 @@ def _device_seconds(backend: Backend, cases: Collection[Case]) -> float:
 
     dispatch, total = backend.runner(), 0.0
     for case in cases:
-        if misses := outcome_on_device(case, dispatch(case)).misses():  # this run also compiles it
+        if misses := outcome_on_device(case, *dispatch(case)).misses():  # this run also compiles it
             raise DeviceFault(f"on the device, case {case.id} misses an expected value: {misses[0]}")
         times = []
         for _ in range(_TIMINGS):

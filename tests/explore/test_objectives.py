@@ -135,3 +135,12 @@ def test_a_folder_that_cannot_be_read(cli, write, old, new, message):
     shutil.copytree(VERSION_1, "old")
     write("old/experiment.json", (VERSION_1 / "experiment.json").read_text().replace(old, new))
     assert message in cli("explore", "old", status=2).stderr
+
+
+def test_a_rules_tolerance_is_no_difference(write):
+    body = "32 %a = u2f32 %1\n32 %b = fsqrt %a\n@store_global (%b, %0) (wrmask=x, align_mul=4)"
+    write("root.nir", kernel(body, 64, 32))
+    for factor, verdict in ("1.0000002", "true"), ("1.001", "false"):
+        write("near.rules", f"def ulp_tolerance = 8\nlower near: fsqrt(a) => fmul(fpow(a, 0.5), {factor})")
+        (row,) = nirsat.explore("root.nir", passes=[], rules="near.rules", **QUICK)
+        assert row["equivalent"] == verdict
