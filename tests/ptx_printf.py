@@ -3,7 +3,6 @@
 import ctypes
 import itertools
 import re
-import sys
 
 # What the CUDA programming guide lists.
 SPECIFIER = re.compile(rb"%[-+ #0]*\d*(?:\.\d+)?(h|l|ll)?([%cdiouxXpeEfgGaAs])")
@@ -29,6 +28,4 @@ def vprintf(thread, format_, position):
             arguments.append(string(value.value) if letter == b"s" else value)
             position += size
     assert len(arguments) <= MOST_ARGUMENTS
-    line = ctypes.create_string_buffer(1 << 16)
-    ctypes.CDLL(None).snprintf(line, ctypes.c_size_t(len(line)), text, *arguments)
-    sys.stdout.write(line.value.decode())
+    ctypes.CDLL(None).printf(text, *arguments)

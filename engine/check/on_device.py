@@ -124,7 +124,7 @@ class _DeviceCheck:
     def _compare(self, prediction: _Prediction) -> None:
         report, case = self.report, prediction.outcome.case
         try:
-            found = self.dispatch(case)
+            found = self.dispatch(case).contents
         except DeviceFault:
             raise
         except NirsatError as refusal:

@@ -111,7 +111,7 @@ class Outcome:
         ]
 
 
-def outcome_on_device(case: Case, contents: Sequence[bytes | None]) -> Outcome:
+def outcome_on_device(case: Case, contents: Sequence[bytes | None], printed: bytes) -> Outcome:
     views: list[View | None] = []
     for position, (argument, data) in enumerate(zip(case.args, contents, strict=True)):
         if data is None and argument.expect:
@@ -119,4 +119,6 @@ def outcome_on_device(case: Case, contents: Sequence[bytes | None]) -> Outcome:
         memory, unit = Object(f"argument {position}", GLOBAL, argument.size), argument.bits // 8
         memory.preset(0, data or b"")
         views.append(None if data is None else View(memory, 0, unit, unit))
-    return Outcome(case, stop=None, instructions=0, steps=0, hits=[], effects=[], views=views)
+    return Outcome(
+        case, stop=None, instructions=0, steps=0, hits=[], effects=[], views=views, printed=printed
+    )

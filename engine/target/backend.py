@@ -6,7 +6,7 @@ import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 from nirsat.engine.ir.program import Program
 from nirsat.engine.language.library import Library
@@ -16,8 +16,15 @@ from nirsat.engine.target.description import shipped_targets
 if TYPE_CHECKING:
     from nirsat.engine.cases.case import Case
 
-# Runs one case, and gives each argument's final bytes, or None for an argument that has no memory.
-Dispatch: TypeAlias = Callable[["Case"], Sequence[bytes | None]]
+
+class Dispatched(NamedTuple):
+    """What came of one case on a device."""
+
+    contents: Sequence[bytes | None]  # each argument's final bytes, or None if it has no memory
+    printed: bytes = b""
+
+
+Dispatch: TypeAlias = Callable[["Case"], Dispatched]
 # A pointer as the program stores it, from its memory, its base, its offset and its buffer's size.
 PointerBytes: TypeAlias = Callable[[int, int, int, int], bytes]
 

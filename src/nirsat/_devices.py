@@ -36,4 +36,4 @@ def device_runner(on: str, setup: Setup, lowered: Program) -> Callable[[Case], O
 
     require_device_target(on, setup)
     dispatch = setup.backend(lowered).runner()
-    return lambda case: outcome_on_device(case, dispatch(case))
+    return lambda case: outcome_on_device(case, *dispatch(case))

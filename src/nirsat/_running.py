@@ -36,7 +36,7 @@ class Run:
     invented: list[str] = field(
         default_factory=list
     )  # the operations whose unknown results the outcome rests on
-    printed: str = ""  # by printf. A device prints to standard output itself.
+    printed: str = ""  # by printf
 
     def __bool__(self) -> bool:
         return not (self.misses or self.undefined or self.runaway or self.invented)

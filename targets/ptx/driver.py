@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ctypes
 import importlib
-from collections.abc import Sequence
-from contextlib import ExitStack
-from typing import Any, NamedTuple
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import IO, Any, NamedTuple
 
 from nirsat.engine.cases.samplers import Sampler
 from nirsat.engine.support.errors import missing_extra
@@ -126,8 +128,8 @@ class Session:
         block: Sequence[int],
         shared: int,
         parameters: Sequence[bytes],
-    ) -> None:
-        """Returns when the kernel has ended."""
+    ) -> bytes:
+        """Returns when the kernel has ended, with what it printed."""
         (function,) = self._call("cuModuleGetFunction", self._module, entry.encode())
         if shared:
             attribute = self._cuda.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
@@ -135,11 +137,30 @@ class Session:
         values = [ctypes.create_string_buffer(parameter) for parameter in parameters]
         pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
         listed = ctypes.addressof(pointers) if values else 0
-        self._call("cuLaunchKernel", function, *groups, *block, shared, 0, listed, 0)
-        self._call("cuCtxSynchronize")
+        with tempfile.TemporaryFile() as printed:
+            with _standard_output_in(printed):
+                self._call("cuLaunchKernel", function, *groups, *block, shared, 0, listed, 0)
+                self._call("cuCtxSynchronize")
+            printed.seek(0)
+            return printed.read()
 
     def _call(self, name: str, *arguments: object) -> list[Any]:
         status, *results = getattr(self._cuda, name)(*arguments)
         if status != self._cuda.CUresult.CUDA_SUCCESS:
             raise DeviceFault(f"NVIDIA's driver answered {name} with {status.name}")
         return list(results)
+
+
+@contextmanager
+def _standard_output_in(file: IO[bytes]) -> Iterator[None]:
+    """The driver prints for a kernel through the C library, which Python's own redirection does not reach."""
+    flush = ctypes.CDLL(None).fflush
+    flush(None)
+    usual = os.dup(1)
+    try:
+        os.dup2(file.fileno(), 1)
+        yield
+    finally:
+        flush(None)
+        os.dup2(usual, 1)
+        os.close(usual)

@@ -11,7 +11,7 @@ from nirsat.engine.cases.grid import grid_of
 from nirsat.engine.ir.flags import GLOBAL, SHARED
 from nirsat.engine.ir.integers import round_up
 from nirsat.engine.support.errors import NirsatError
-from nirsat.engine.target.backend import Backend, Dispatch, PointerBytes
+from nirsat.engine.target.backend import Backend, Dispatch, Dispatched, PointerBytes
 from nirsat.targets.arguments import LOCAL_ALIGNMENT, Arguments, initial_bytes
 from nirsat.targets.ptx.driver import Session
 from nirsat.targets.ptx.interface import (
@@ -44,7 +44,7 @@ def runner(backend: Backend) -> Dispatch:
     with ExitStack() as resources:
         Session(emitted, resources)  # a missing GPU is an error even if no case gets to run
 
-    def dispatch(case: Case) -> list[bytes | None]:
+    def dispatch(case: Case) -> Dispatched:
         with ExitStack() as resources:
             session = Session(emitted, resources)
             try:
@@ -68,7 +68,7 @@ class _Launch:
             elif argument.kind == "local":
                 self._add_local(position)
 
-    def run(self) -> list[bytes | None]:
+    def run(self) -> Dispatched:
         interface, session, args = self.interface, self.session, self.case.args
         grid = grid_of(interface.program, self.case)
         if grid.subgroup_size != WARP:
@@ -85,11 +85,13 @@ class _Launch:
         if interface.uses("load_work_dim"):
             session.write(session.symbol(WORK_DIM), struct.pack("<I", grid.dimensions))
         values = [self._value(k, parameter) for k, parameter in enumerate(interface.parameters)]
+        printed = b""
         if all(grid.groups):
             shared = self.shared if interface.shared_is_dynamic else 0
-            session.launch(interface.entry, grid.groups, grid.size, shared, values)
+            printed = session.launch(interface.entry, grid.groups, grid.size, shared, values)
         buffers |= self.images.addresses
-        return [session.read(buffers[k], each.size) if k in buffers else None for k, each in enumerate(args)]
+        left = [session.read(buffers[k], each.size) if k in buffers else None for k, each in enumerate(args)]
+        return Dispatched(left, printed)
 
     def _add_local(self, position: int) -> None:
         if not self.interface.shared_is_dynamic:

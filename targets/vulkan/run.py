@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from nirsat.engine.cases.case import Case
 from nirsat.engine.ir.modes import FLOAT_WIDTHS
 from nirsat.engine.support.errors import NirsatError
-from nirsat.engine.target.backend import Backend, Dispatch
+from nirsat.engine.target.backend import Backend, Dispatch, Dispatched
 from nirsat.targets.vulkan import process
 from nirsat.targets.vulkan.emit import encode
 from nirsat.targets.vulkan.launch import Launch
@@ -28,12 +26,13 @@ def runner(backend: Backend) -> Dispatch:
     if is_lavapipe or unpromised:
         module, launch = encode(backend, watches_loops=is_lavapipe, unasked=unpromised)
 
-    def dispatch(case: Case) -> Sequence[bytes | None]:
+    def dispatch(case: Case) -> Dispatched:
         with process.lock:
             driver = process.driver()
             try:
                 placed = Placed(backend.program, launch, case, is_lavapipe=is_lavapipe)
-                return placed.contents(driver.run(placed.job(module, driver.reserve(placed.size))))
+                job = placed.job(module, driver.reserve(placed.size))
+                return Dispatched(placed.contents(driver.run(job)))
             except NirsatError as error:
                 raise type(error)(f"case {case.id}: {error.message}", error.place) from None
 

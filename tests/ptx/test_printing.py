@@ -11,7 +11,7 @@ from nirsat import NirsatError
 FLAGS = "", "-9", "+09", " .0", "#.3", "#012", "08.2"
 
 
-def test_the_device_prints_what_the_interpreter_does(driver, ptx_of, tmp_path, capsys):
+def test_the_device_prints_what_the_interpreter_does(driver, ptx_of, tmp_path, capfd):
     calls = [
         f'"{"|".join(f"%{flags}{letter}" for flags in FLAGS)}\\n"' + f", {value}" * len(FLAGS)
         for letter, value in [
@@ -33,8 +33,9 @@ def test_the_device_prints_what_the_interpreter_does(driver, ptx_of, tmp_path, c
     ptx_of(source)
     given = buffer("i32", [0, -200, 77777, 5, 1]), buffer("f32", [-0.0, 1234.5678, "-inf", 1e-7, 1.96875])
     (interpreted,) = nirsat.run(tmp_path / "source.cl", {"cases": [dispatch(*given, threads=5)]})
-    assert nirsat.run(tmp_path / "source.cl", {"cases": [dispatch(*given, threads=5)]}, on="cuda")[0]
-    assert capsys.readouterr().out.splitlines() == interpreted.printed.splitlines()
+    (launched,) = nirsat.run(tmp_path / "source.cl", {"cases": [dispatch(*given, threads=5)]}, on="cuda")
+    assert launched.printed.splitlines() == interpreted.printed.splitlines()
+    assert capfd.readouterr().out == ""
     assert "1234.57,1.00,2.00,3.00 56,-1 " in interpreted.printed
 
 
