@@ -108,3 +108,9 @@ def test_check_allows_a_formula_its_tolerance_and_no_more(ptx_of, tmp_path, file
     report = nirsat.check(tmp_path / "source.cl", target="ptx", rules=[file_with(rules)], inputs=30, effort=0)
     assert (report.verdict, [*report.rules]) == (("no", [culprit]) if culprit else ("yes", []))
     assert any("B approximates cl::log" in note for note in report.notes) == (not culprit)
+
+
+@pytest.mark.parametrize("call", ["half_sin(x)", "half_cos(x)", "half_tan(x)", "half_powr(x, p[1])"])
+def test_a_half_function_does_not_rest_on_an_absolute_bound(ptx_of, call):
+    ptx = ptx_of(f"kernel void k(global float *p) {{ float x = *p; *p = {call}; }}")
+    assert not any(f"{name}.approx" in ptx for name in ("sin", "cos", "lg2"))

@@ -194,10 +194,11 @@ def test_native_maths_is_shorter(kernel):
 
 def test_only_a_native_function_is_the_devices(kernel):
     shader = kernel(
-        "kernel void k(global float2 *x, float y) { *x = half_exp(*x) + native_sin(y) * sin(y); }"
+        "kernel void k(global float2 *x, float y) { *x = half_exp(*x) + native_sin(y) * half_sin(y) * half_log(y); }"
     )
     text = str(lowered(shader))
     assert "spv_fexp2" in text and text.count("spv_fsin") == 1 and "umul_high" in text
+    assert "spv_flog2" not in text
 
 
 def test_a_contracted_product_needs_no_doubles(kernel):

@@ -21,10 +21,9 @@ NAMESAKES = (
     "fast_normalize", "clz", "ctz",
 )  # fmt: skip
 
-# Each also has a half_ form, and its precision is left open.
-NATIVE = (
-    "cos", "sin", "tan", "divide", "recip", "sqrt", "rsqrt", "exp", "exp2", "exp10", "log", "log2", "log10", "powr",
-)  # fmt: skip
+# A native_ function promises no precision, and a half_ one 8,192 ulps. Devices keep that only for the first of these.
+NATIVE_WILL_DO = "divide", "recip", "sqrt", "rsqrt", "exp", "exp2", "exp10"
+NATIVE = *NATIVE_WILL_DO, "cos", "sin", "tan", "log", "log2", "log10", "powr"
 
 # These store their second result through a pointer.
 PAIRS = {
@@ -75,8 +74,10 @@ FORMULAS: dict[str, Formula] = {
     "bitselect": lambda b, x, y, mask: b.bitfield_select(mask, y, x),
     "select": lambda b, x, y, c: b.bcsel(b.ilt(c, 0) if c.components > 1 else b.ine(c, 0), y, x),
     "shuffle": lambda b, x, mask: b.extract(x, b.iand(mask, x.components - 1)), "shuffle2": _shuffle2,
-    **{f"{speed}_{name}": f"cl::native_{name}" for speed in ("native", "half") for name in NATIVE},
+    **{f"native_{name}": f"cl::native_{name}" for name in NATIVE},
+    **{f"half_{name}": f"cl::native_{name}" for name in NATIVE_WILL_DO},
     **{f"half_{name}": f"cl::half_{name}" for name in ("log", "log2", "log10")},
+    "half_sin": "fsin", "half_cos": "fcos",
     **{f"{letter}_{name}": formula
        for letter, sign in {"s": "i", "u": "u"}.items() for name, formula in _integer_formulas(sign).items()},
 }  # fmt: skip
@@ -84,10 +85,10 @@ FORMULAS: dict[str, Formula] = {
 HANDLERS: Table[Handler] = Table(handlers(FORMULAS))
 
 
-@HANDLERS(*PRECISE)
+@HANDLERS(*PRECISE, "half_tan", "half_powr")
 def _precise(context: Context, instruction: Instruction) -> Value:
-    srcs = map(context.ssa, instruction.operands)
-    return context.builder.alu(f"cl::{instruction.name}", *srcs, flags=frozenset(["exact"]))
+    name, srcs = instruction.name.removeprefix("half_"), map(context.ssa, instruction.operands)
+    return context.builder.alu(f"cl::{name}", *srcs, flags=frozenset(["exact"]))
 
 
 @HANDLERS(*PAIRS)
