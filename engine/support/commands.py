@@ -12,6 +12,7 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -110,16 +111,31 @@ class Command:
         except OSError as error:
             raise CommandFailed(f"cannot run {words[0]}: {error.strerror}") from None
         try:
-            deadline = time.monotonic() + self.seconds
-            while (left := deadline - time.monotonic()) > 0 and not self._closed.is_set():
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    return process.wait(min(left, _POLL_SECONDS))
-            return process.poll()
+            with _guarded(process.pid):
+                deadline = time.monotonic() + self.seconds
+                while (left := deadline - time.monotonic()) > 0 and not self._closed.is_set():
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        return process.wait(min(left, _POLL_SECONDS))
+                return process.poll()
         finally:
             if process.returncode is None:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)  # a script's children too
                 process.wait()
+
+
+@contextlib.contextmanager
+def _guarded(group: int) -> Iterator[None]:
+    """However this process may end meanwhile, that closes a pipe, and a shell then kills the group."""
+    words = ["/bin/sh", "-c", f"read -r line; kill -s KILL -- -{group}"]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(
+        words, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+    ) as guard:
+        try:
+            yield
+        finally:
+            guard.kill()
 
 
 def _content(path: Path) -> bytes:

@@ -2,6 +2,8 @@
 
 import os
 import select
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -73,3 +75,26 @@ def test_a_late_command_is_stopped_with_its_children(tmp_path):
     os.close(reader)
     with pytest.raises(CommandFailed, match=r"did not end within 0\.05 seconds"):
         Command("sh -c 'sleep 600' {in}", seconds=0.05).transform(b"", ".spv")
+
+
+# Dies without warning, once the command has said that it runs.
+KILLED = """
+import signal, sys
+from nirsat.engine.support.commands import Command
+
+command = Command("sh -c '(echo up; exec sleep 600) > pipe & wait' {in}")
+command._closed.is_set = lambda: sys.stdin.read() or signal.raise_signal(signal.SIGKILL)
+command.run(b"", ".spv")
+"""
+
+
+def test_a_command_does_not_outlive_whoever_started_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    os.mkfifo(tmp_path / "pipe")
+    reader = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+    with subprocess.Popen([sys.executable, "-c", KILLED], stdin=subprocess.PIPE, cwd=tmp_path):
+        assert select.select([reader], [], [], 60)[0]
+        assert os.read(reader, 9) == b"up\n"
+    assert select.select([reader], [], [], 60)[0]
+    assert os.read(reader, 9) == b""
+    os.close(reader)
