@@ -44,6 +44,8 @@ class PatternReader:
                 return read_branch(node, self._part_of_branch, scope, self.state, self.ops)
             case "conditional" if self._tests_a_value(node):
                 raise NirsatError("a branch can only be a pattern's root", place)
+            case "loop" | "each" | "retry" | "comprehension":
+                raise NirsatError("a pattern cannot match a loop; a rule can only make one, after =>", place)
             case "alias":
                 return self._alias(node, is_deref, root)
             case "constant":

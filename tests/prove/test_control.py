@@ -106,6 +106,10 @@ WRONG_FACTS = [
 ]
 MISTAKES = [
     ("rule r: iadd(if c { x } else { y }, 1) => x", "a pattern's root"),
+    ("rule r: for k in 0..n with s = 0 { iadd(s, x) } => imul(n, x)", "cannot match a loop"),
+    ("rule r: for each j of i { load_ubo(j, o) } => load_ubo(i, o)", "cannot match a loop"),
+    ("rule r: ineg(retry old from x { iadd(old, 1) }) => x", "cannot match a loop"),
+    ("rule r: [for k in 0..4: iadd(x, k)] => x", "cannot match a loop"),
     ("rule r: if c { if d { x } else { y } } else { y } => x", "a pattern's root"),
     ("rule r: if c { x } => x", "both arms"),
     ("rule r: if c { demote(); demote() } => {}", "one statement"),
