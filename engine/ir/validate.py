@@ -107,8 +107,9 @@ class _FlowChecker:
             problem = "does not dominate it: some path gets here without passing it"
         else:
             return
+        unit = "word" if self.program.source.text is None else "line"
         raise NirsatError(
-            f"this uses the {value.op} of line {value.line}, which {problem}", self.program.place(user)
+            f"this uses the {value.op} of {unit} {value.line}, which {problem}", self.program.place(user)
         )
 
     def _check_condition(self, branch: If, block: Block) -> None:

@@ -28,7 +28,7 @@ def happen(run: Run, name: str, operands: Sequence[Formula], *, shares_memory: b
     if run.is_source:
         mark = token("event", run.fresh(0, 1 << 64))
         run.record.events.append(
-            Event(name, run.instr.line, run.path, run.loops, tuple(operands), memory, mark)
+            Event(name, run.program.place(run.instr), run.path, run.loops, tuple(operands), memory, mark)
         )
     else:
         mark = _paired(run, name, operands, memory)
@@ -51,7 +51,7 @@ def _paired(run: Run, name: str, operands: Sequence[Formula], memory: Lanes) -> 
         if is_alike and is_same_path(run, event.path, Need.MUST):
             break
         suspect = differs(reach, run.path.formula) if is_alike else every(reach, run.path.formula)
-        raise run.unproved(f"have its {run.instr.op} out of step with A's line {event.line}", suspect)
+        raise run.unproved(f"have its {run.instr.op} out of step with A's at {event.place}", suspect)
     else:
         run.require(FALSE, f"have a {run.instr.op} that A lacks")
         return token("no event")
@@ -79,7 +79,7 @@ def require_all_had(run: Run, positions: Iterable[int]) -> None:
     for position in positions:
         event = run.record.events[position]
         if position not in run.paired and not run.facts.holds(FALSE, reach := _reach(run, event)):
-            raise run.unproved(f"lack what A does at its line {event.line}", reach.formula)
+            raise run.unproved(f"lack what A does at {event.place}", reach.formula)
         run.paired.add(position)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from nirsat.engine.ir.program import Instr
 from nirsat.engine.smt.formulas import Formula
+from nirsat.engine.support.errors import Place
 from nirsat.engine.whole.carrying import Cargo, Carried
 from nirsat.engine.whole.memory import Base, Space
 from nirsat.engine.whole.paths import NOWHERE, Path
@@ -50,7 +51,7 @@ class Question(NamedTuple):
 
 class Event(NamedTuple):
     name: str
-    line: int
+    place: Place
     path: Path
     loops: tuple[SourceLoop, ...]
     operands: Lanes
