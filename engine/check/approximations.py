@@ -15,7 +15,6 @@ from nirsat.engine.ir.floats import FRACTION_BITS
 from nirsat.engine.ir.freedoms import EXACT
 from nirsat.engine.ir.program import Block, Function, Instr, Kind, Program, blocks
 from nirsat.engine.language.declarations import TOLERANCE
-from nirsat.engine.language.syntax import literal
 from nirsat.engine.lower.pipeline import Lowerer
 from nirsat.engine.passes.copying import copy_body, copy_program
 from nirsat.engine.target.legality import Lenient
@@ -63,13 +62,8 @@ class Approximations:
             replace(self._source, functions=[Function("main", [body])], warnings=[])
         )
         library = self._lowerer.library
-        stated = (
-            library.declarations.own_helper(TOLERANCE, library.rules[name].context)
-            for name in lowering.matches
-        )
-        ulps = max(
-            (int(literal(each.body)) for each in stated if each and each.body.kind == "number"), default=0
-        )
+        stated = (library.declarations.stated(TOLERANCE, library.rules[name]) for name in lowering.matches)
+        ulps = max(filter(None, stated), default=0)
         first, *others = blocks(lowering.program.entry.body or [])
         return _Formula(first, 0 if others else ulps)
 

@@ -12,7 +12,7 @@ from typing import Literal
 from nirsat.engine.ir.freedoms import Freedoms
 from nirsat.engine.ir.ops import Format, Op
 from nirsat.engine.ir.summary import Summary
-from nirsat.engine.language.syntax import Syntax, walk
+from nirsat.engine.language.syntax import Syntax, literal, walk
 from nirsat.engine.support.errors import Place, Source, unknown
 
 # With these, a rule file asks for less than exactly the same bytes, or exactly the same float.
@@ -208,6 +208,13 @@ class Declarations:
 
     def own_helper(self, name: str, context: Context) -> Helper | None:
         return next((h for h in self.helpers.get(name, ()) if h.context.source is context.source), None)
+
+    def stated(self, name: str, rule: Rule) -> int | None:
+        """A number that the rule's own file defines, or 0. None if it is no plain number."""
+        helper = self.own_helper(name, rule.context)
+        if helper is None:
+            return 0
+        return int(literal(helper.body)) if helper.body.kind == "number" else None
 
     def behind(self, op: str) -> list[Helper]:
         """An operation's meaning, then the helpers and meanings that it calls by name, and theirs."""

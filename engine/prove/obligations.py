@@ -11,7 +11,6 @@ from nirsat.engine.language.declarations import GRANULE, LOOSE, TOLERANCE, UNDEF
 from nirsat.engine.language.groups import members_of
 from nirsat.engine.language.instances import Instance
 from nirsat.engine.language.library import Library
-from nirsat.engine.language.syntax import literal
 from nirsat.engine.language.terms import Node, Query, Sequence, Term, is_term, known
 from nirsat.engine.prove import analyses, refinement
 from nirsat.engine.prove.assuming import is_assumed_away, oblige_assuming
@@ -119,13 +118,9 @@ def _assume_whole_pointers(case: Case, frame: Frame) -> None:
 
 
 def _stated(library: Library, instance: Instance, name: str) -> int:
-    """A number that the rule's own file defines, or 0."""
-    helper = library.declarations.own_helper(name, instance.rule.context)
-    if helper is None:
-        return 0
-    if helper.body.kind != "number":
+    if (number := library.declarations.stated(name, instance.rule)) is None:
         raise Unsupported(f"{name} must be a plain number")
-    return int(literal(helper.body))
+    return number
 
 
 def _bytes_if_widened(world: World) -> None:
