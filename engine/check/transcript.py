@@ -13,6 +13,7 @@ from nirsat.engine.check.lazy import Key
 from nirsat.engine.check.scenes import POINTEE_KINDS
 from nirsat.engine.interpreter import Argument, Case
 from nirsat.engine.interpreter.binding import ALIGNMENT, MEMORY_VIEWS, OWN_OBJECTS, SLOT_VIEWS, Binding
+from nirsat.engine.interpreter.machine import MEMORY_NAMES, RESULTS, SLOT_NAMES
 from nirsat.engine.interpreter.stage_io import CELL, SLOT, VERTEX
 from nirsat.engine.ir.flags import UNIFORM
 from nirsat.engine.ir.floats import decoder, encoder
@@ -31,15 +32,15 @@ def written_down(all_cells: dict[Key, Cell], contents: Contents, binding: Bindin
     for key, cell in all_cells.items():
         by_object[key.object][key.offset] = cell
     parts, moved = _scene_arguments(contents, binding, by_object)
-    views = [(Argument(kind), binding.memories[memory]) for kind, memory in MEMORY_VIEWS.items()]
-    views += [(Argument("ring", binding=number), ring) for number, ring in binding.rings.items()]
-    views.append((Argument("invented"), binding.machine.results))
-    for argument, memory in views:
-        if cells := by_object[memory.name]:
+    views = [(Argument(kind), MEMORY_NAMES[memory]) for kind, memory in MEMORY_VIEWS.items()]
+    views += [(Argument("ring", binding=number), ring.name) for number, ring in binding.rings.items()]
+    views.append((Argument("invented"), RESULTS))
+    for argument, name in views:
+        if cells := by_object[name]:
             parts.append((replace(argument, count=_end(cells)), cells))
     args = [_filled(argument, cells, moved) for argument, cells in parts]
     for kind, mode in SLOT_VIEWS.items():
-        args += _slot_arguments(kind, by_object[binding.machine.slots[mode].name], moved)
+        args += _slot_arguments(kind, by_object[SLOT_NAMES[mode]], moved)
     return replace(binding.case, args=args)
 
 
@@ -59,7 +60,7 @@ def _scene_arguments(
         cells = by_object[view.object.name] if view else {}
         if argument.kind == "scalar":
             start = (binding.parameters[position].driver_location or 0) if argument.count else 0
-            cells = _within(by_object[binding.memories[UNIFORM].name], start, argument.count)
+            cells = _within(by_object[MEMORY_NAMES[UNIFORM]], start, argument.count)
         elif view and argument.kind in POINTEE_KINDS.values():
             offsets = [target.offset for target in targets if target.arg == position]
             if not offsets:
