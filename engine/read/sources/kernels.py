@@ -8,6 +8,7 @@ from pathlib import Path
 
 from nirsat.engine.read.sources.build import Build, Compiled
 from nirsat.engine.read.sources.tools import Rejected, error_in, run_tool, written
+from nirsat.engine.read.spirv.binary import HEADER_WORDS, decode
 from nirsat.engine.support.errors import Source, unknown
 from nirsat.engine.support.files import name_of
 
@@ -79,7 +80,7 @@ class _Llvm:
             run_tool(self.path, [*self.translator, bitcode, "-o", module])
         except Rejected as failure:
             raise _Untranslatable(failure.message, failure.place) from None
-        return written(self.path, module)
+        return _without_debug_set(written(self.path, module), Source(name_of(self.path)))
 
     def only(self, entry: str | None, *more: str) -> bytes:
         """The module of one function and of what it calls, which are compiled just as in the whole file."""
@@ -104,6 +105,19 @@ class _Llvm:
         if name not in functions:
             raise unknown("entry point", name, functions, Source(name_of(self.path)).at(0))
         return name
+
+
+def _without_debug_set(module: bytes, source: Source) -> bytes:
+    """llvm-spirv writes it so that SPIRV-Tools refuse the module. The lines are in `OpLine`, which stays."""
+    kept, debug_set = bytearray(module[: 4 * HEADER_WORDS]), None
+    instructions = decode(module, source)
+    ends = [*(each.position for each in instructions[1:]), len(module) // 4]
+    for each, end in zip(instructions, ends, strict=True):
+        if each.name == "OpExtInstImport" and each.string(0) == "OpenCL.DebugInfo.100":
+            debug_set = each.result
+        elif each.name != "OpExtInst" or each[0] != debug_set:
+            kept += module[4 * each.position : 4 * end]
+    return bytes(kept)
 
 
 def _reached_from(entry: str, text: str) -> str:
