@@ -130,6 +130,7 @@ class Case:
         self.assumptions: dict[Formula, None] = {}
         self.obligations: list[Obligation] = []
         self.shown: dict[str, Formula | Vector] = {}
+        self.floats: set[str] = set()  # the names among those that the pattern uses as floats
         self.flags: set[str] = set()  # the names that a pattern gives to access flags
         # While these are unknown, a counterexample may not be real.
         self.open_shapes: dict[Formula, None] = {}

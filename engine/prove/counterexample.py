@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from nirsat.engine.egraph.schema import decode
 from nirsat.engine.ir import flags
+from nirsat.engine.ir.floats import decoder
 from nirsat.engine.prove.case import IDENTITIES, NAMES, Case, FormatOf, Obligation, Vector, vector_of
 from nirsat.engine.prove.execution import World
 from nirsat.engine.smt.evaluation import Model
@@ -14,6 +15,7 @@ from nirsat.engine.smt.formulas import Formula, below, lift, unknowns_in
 
 _SHRINKING_STEPS = 30_000  # formulas evaluated
 _SHOWN_LANES = 6
+_DIGITS = {16: 5, 32: 9, 64: 17}  # that tell any two floats of a width apart
 _OF_AN_IDENTITY = re.compile(r"\b(type|var|element|member|t|v)\b")
 _OF_MODES = re.compile(r"^(memory of|may_reach|points_to)|(modes|memory|memories)$")
 _ABOUT_FLAGS = re.compile(r"access (flags|of) ")
@@ -87,6 +89,23 @@ def _findings(case: Case, failed: Obligation) -> list[Formula]:
 def sides(failed: Obligation, model: Model) -> dict[str, str]:
     hint = "access" if _ABOUT_FLAGS.search(failed.failure) else ""
     return {title: _text(f"{title} {hint}".strip(), v, model) for title, v in failed.sides if v is not None}
+
+
+def floats(case: Case, failed: Obligation, model: Model) -> dict[str, str]:
+    """The inputs and sides that are floats, as numbers."""
+    values = {name: case.shown.get(name) for name in sorted(case.floats)}
+    if any(isinstance(side, Vector) and side.is_float for _, side in failed.sides):
+        values |= dict(failed.sides)
+    ambiguous = case.shown.keys() & dict(failed.sides)
+    return {
+        name: ", ".join(_float(model(value[k]), bits) for k in range(model(value.count)))
+        for name, value in values.items()
+        if name not in ambiguous and isinstance(value, Vector) and (bits := model(value.bits)) in _DIGITS
+    }
+
+
+def _float(pattern: int, bits: int) -> str:
+    return repr(float(f"{decoder(bits)(pattern):.{_DIGITS[bits]}g}"))
 
 
 def _plain(items: Iterable[tuple[str, str]]) -> dict[str, str]:

@@ -90,6 +90,9 @@ def _matched(world: World, instance: Instance) -> Frame:
         elif isinstance(term, Var) and term.shape is None:
             frame.names.setdefault(term.name, Deref(world, term.name))
     for node in nodes_in(instance.pattern):
+        for operand, term in zip(world.ops[node.op].operands, node.operands, strict=False):
+            if isinstance(term, Var) and operand.shape.is_float:
+                case.floats.add(term.name)
         for term in filter(is_carried, node.operands) if is_modelled(world.ops[node.op]) else ():
             assert isinstance(term, Var) and term.shape
             frame.names[term.name] = carried_operand(term.name, *frame.shape(term.shape))

@@ -327,7 +327,10 @@ class _Prover:
         settings = world.theory.library.settings
         inputs |= {name: str(settings[name]) for name in self.task.parameters}
         reason = failed.failure + world.textures.remark(failed, model)
-        raise _Refuted(Proof(self.rule.name, "refuted", reason=reason, counterexample=inputs, sides=sides))
+        floats = counterexample.floats(world.case, failed, model)
+        raise _Refuted(
+            Proof(self.rule.name, "refuted", reason=reason, counterexample=inputs, sides=sides, floats=floats)
+        )
 
     def _to_blame(self, world: World, failed: Obligation, model: Model) -> list[str]:
         """The operations whose meaning, if it were known, might make the counterexample go away."""

@@ -13,7 +13,8 @@ Status = Literal["proved", "refuted", "tested", "unchecked"]
 class Proof:
     """`reason` says what is wrong with a refuted rule, and why any other is not simply proved.
 
-    `counterexample` holds the inputs of a refuted rule, and `sides` what they lead to.
+    `counterexample` holds the inputs of a refuted rule, and `sides` what they lead to, both as bits.
+    `floats` has those of them that are floats again, as numbers.
     `parameters` are those that it was examined at one value of.
     """
 
@@ -28,6 +29,7 @@ class Proof:
     sides: Mapping[str, str] = field(default_factory=dict)
     parameters: Mapping[str, int | str] = field(default_factory=dict)
     never_applies: bool = False
+    floats: Mapping[str, str] = field(default_factory=dict)
     excerpt: str = field(default="", repr=False)
 
     def __str__(self) -> str:
@@ -39,6 +41,7 @@ class Proof:
             width = max(map(len, values), default=0)
             lines += [
                 f"  {title if k == 0 else '':4} {name:{width}} = {value}"
+                + (f" = {self.floats[name]}" if name in self.floats else "")
                 for k, (name, value) in enumerate(values.items())
             ]
         return "\n".join(lines)

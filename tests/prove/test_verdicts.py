@@ -221,6 +221,13 @@ def test_a_counterexample_is_real(prove):
     assert sides == [(a << n % 16 & 0xFFFF) >> n % 16, a]
 
 
+def test_floats_are_also_shown_as_numbers(prove):
+    (proof,) = prove("rule r: fadd(a, 0.0) => a for 32")
+    assert proof.floats == {"a": "-0.0", "left": "0.0", "right": "-0.0"}
+    assert "right = 0x80000000 (32-bit) = -0.0" in str(proof)
+    assert prove("rule r: inot(flt(a, 1.0)) => fge(a, 1.0)")[0].floats == {"a": "nan"}
+
+
 def test_only_access_flags_are_shown_as_flags(prove):
     (proof,) = prove("lower r: load_deref(d): 32x1 => u2u32(load_deref(d): 64x1) where d.modes == shared")
     assert proof.sides == {"bits": "64", "components": "1"}
