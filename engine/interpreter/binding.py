@@ -233,7 +233,8 @@ class Binding:
 
     def _add_object(self, position: int, argument: Argument) -> Object:
         mode = OWN_OBJECTS[argument.kind]
-        made, codec = self.make(f"argument {position}", mode, argument.size), self.codecs.of(mode)
+        bound = f" (set {argument.set}, binding {argument.binding})" if mode in (UBO, SSBO) else ""
+        made, codec = self.make(f"argument {position}{bound}", mode, argument.size), self.codecs.of(mode)
         own_memory = mode in (SHARED, TEMP) or (mode == CONSTANT and not codec.in_global_memory)
         memory = mode if own_memory else GLOBAL
         by_index = mode in (UBO, SSBO) and not codec.in_global_memory and codec.kind != "tagged"

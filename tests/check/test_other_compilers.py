@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 from click.testing import CliRunner
 from small_programs import compute
-from spirv_modules import needs_glslang
+from spirv_modules import needs_clang, needs_glslang
 from support import needs_tool
 
 import nirsat as api
@@ -120,6 +120,22 @@ def test_a_source_file_reaches_the_tool_as_spirv():
     )
     (run,) = api.check_against("a.comp", "spirv-opt -O {in} -o {out}", inputs=10)
     assert (run.verdict, run.unchanged, run.report.accesses_run > 0) == ("yes", False, True)
+
+
+@needs_clang
+@needs_tool("spirv-opt")
+def test_a_kernel_reaches_the_tool_as_a_module_that_it_takes():
+    Path("a.cl").write_text("kernel void a(global int *p) { *p += 1; }\n")
+    (run,) = api.check_against("a.cl", "spirv-opt --compact-ids {in} -o {out}", inputs=10)
+    assert (run.verdict, run.reason) == ("yes", "")
+
+
+@needs_glslang
+def test_a_difference_names_the_binding():
+    text = "#version 450\nlayout(set = 1, binding = 3) buffer B { uint x; };\nvoid main() { x = N; }\n"
+    Path("a.comp").write_text(text)
+    a, b = (api.read("a.comp", defines={"N": n}) for n in (1, 2))
+    assert "(set 1, binding 3), A writes 0x00000001" in str(api.check(a, b, inputs=2))
 
 
 @pytest.mark.parametrize(

@@ -159,11 +159,12 @@ def run(interpreter, seed):
     objects = {}
 
     def make(name, mode, size):
-        name = name.replace("argument 1", "argument 0")
+        name = name.replace("argument 1 (set 0, binding 1)", "argument 0 (set 0, binding 0)")
         return objects.setdefault(name, Object(name, mode, size))
 
     outcome = interpreter.resume(interpreter.bind(case, make), 10_000)
     assert outcome.stop is None
+    assert not any("argument 1" in name for name in objects)
     return outcome
 
 

@@ -69,7 +69,7 @@ def test_out_of_bounds_is_reported_at_the_source_line(form):
     result = run(GATHER, storage(0, [3, 0, 0]), storage(1, [0]), **form)
     assert not result
     assert result.undefined.startswith(marked_line(GATHER))
-    assert "4 bytes at offset 12 of argument 0, which has 12" in result.undefined
+    assert "4 bytes at offset 12 of argument 0 (set 0, binding 0), which has 12" in result.undefined
 
 
 def test_an_unbound_buffer_is_undefined():
