@@ -57,7 +57,8 @@ class PassNames:
             return ()
         if name == ALL:
             raise NirsatError(f"'{ALL}' stands for a list of passes, so it can only stand between commas")
-        raise unknown("pass", name, [*sets, *SKELETON, *self.sections(), *self.library.rules])
+        error = unknown("pass", name, [*sets, *SKELETON, *self.sections(), *self.library.rules])
+        raise NirsatError(f"{error.message} (see nirsat list passes)")
 
     def spelt_out(self, steps: Iterable[str], *, relaxed: bool) -> tuple[str, ...]:
         """With `all` replaced by its passes. Raises NirsatError for a step that cannot run."""

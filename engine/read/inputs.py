@@ -83,6 +83,7 @@ class Reading:
 
 def open_input(path: Path, reading: Reading) -> Input:
     data = read_bytes(path)
+    refuse_rule_file(path)
     if path.suffix.lower() not in _COMPILED or data.startswith(_SPIRV_MAGIC):
         return Input(name_of(path), data)
     from nirsat.engine.read.sources.languages import compile_file
@@ -90,6 +91,16 @@ def open_input(path: Path, reading: Reading) -> Input:
     module, warnings, is_whole = compile_file(path, reading.build, reading.entry)
     made = Compilation(path.absolute(), reading.build, reading.entry, is_whole, warnings)
     return Input(name_of(path), module, compilation=made)
+
+
+def refuse_rule_file(shader: Path) -> None:
+    if shader.suffix == ".rules":
+        raise NirsatError(f"{name_of(shader)} is a rule file, not a shader; give it with --rules")
+
+
+def refuse_shader(rule_file: Path) -> None:
+    if rule_file.suffix.lower() in (*_COMPILED, ".spv", ".nir"):
+        raise NirsatError(f"{name_of(rule_file)} is a shader, not a rule file")
 
 
 def files_of(shader: Path, reading: Reading) -> Iterator[Path]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 _EXCERPT = 240  # characters; a generated file may be all one line
+_MOST_CHOICES = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,9 +80,12 @@ class WrongRule(NirsatError):
 
 
 def unknown(kind: str, name: str, known: Iterable[str], place: Place | None = None) -> NirsatError:
-    """The error for a misspelt name, with the nearest known one."""
-    nearest = difflib.get_close_matches(name, sorted(known), n=1)
-    hint = f"; did you mean '{nearest[0]}'?" if nearest else ""
+    """The error for a misspelt name, with the nearest known one, or else with all if they are few."""
+    choices, hint = sorted(set(known)), ""
+    if nearest := difflib.get_close_matches(name, choices, n=1):
+        hint = f"; did you mean '{nearest[0]}'?"
+    elif 0 < len(choices) <= _MOST_CHOICES:
+        hint = f"; known here: {', '.join(choices)}"
     return NirsatError(f"unknown {kind} '{name}'{hint}", place)
 
 

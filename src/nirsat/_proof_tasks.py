@@ -13,6 +13,7 @@ from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.library import Library, shipped_sources
 from nirsat.engine.lower.options import load_library
 from nirsat.engine.prove.task import Task, Tasks, claims_to_commute
+from nirsat.engine.read.inputs import refuse_shader
 from nirsat.engine.support.errors import Source
 from nirsat.engine.support.files import is_stream, read_source, real
 from nirsat.engine.target.description import Target, load_target, shipped_targets, with_sets
@@ -35,6 +36,8 @@ def chosen_tasks(
 ) -> Iterator[Task]:
     """A file that lies in a target's folder is proved with that target, unless `name` is another."""
     sets, added = split_rules(added)
+    for path in (*files, *added):
+        refuse_shader(path)
     groups: dict[str, list[Path]] = {}
     for path in files:
         for home in [name] if name else targets_of(path):

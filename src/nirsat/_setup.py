@@ -17,7 +17,7 @@ from nirsat.engine.lower.options import Options
 from nirsat.engine.lower.pass_lists import SATURATE, parse_strategy, split_passes
 from nirsat.engine.lower.pipeline import Lowerer
 from nirsat.engine.lower.rounds import EXTRACTORS
-from nirsat.engine.read.inputs import Input, Reading, files_of, open_input, read_program
+from nirsat.engine.read.inputs import Input, Reading, files_of, open_input, read_program, refuse_shader
 from nirsat.engine.support.errors import NirsatError, unknown
 from nirsat.engine.support.files import read_bytes
 from nirsat.engine.support.outputs import spare_inputs
@@ -123,6 +123,8 @@ def reading_of(settings: Settings) -> Reading:
 def options_of(settings: Settings) -> Options:
     passes = settings.get("passes")
     sets, rule_files = split_rules(several(settings.get("rules", ())))
+    for file in rule_files:
+        refuse_shader(file)
     options = Options(
         target=os.fspath(settings.get("target", "nir")),
         rules=rule_files,

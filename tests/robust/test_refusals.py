@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from support import needs_tool
 
 
@@ -17,6 +18,35 @@ def test_the_stage_comes_before_the_formats(nirsat):
         "layout(push_constant) uniform C { P p; };\nvoid main() { p.x = 1; }\n"
     )
     assert "takes only KERNEL, and this is COMPUTE" in nirsat("lower address.comp -t flat", 2).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("lower shader.nir my.rules", "my.rules is a rule file, not a shader; give it with --rules"),
+        ("check shader.nir my.rules", "my.rules is a rule file, not a shader"),
+        ("prove shader.nir", "shader.nir is a shader, not a rule file"),
+        ("lower kernel.nir --rules shader.nir", "shader.nir is a shader, not a rule file"),
+        ("lower shader.nir -t spirv", "unknown target 'spirv'; known here: amd-gfx8, "),
+        ("lower shader.nir --passes cse", "unknown pass 'cse' (see nirsat list passes)"),
+        ("lower shader.vs", "Source is known by its file's ending"),
+    ],
+)
+def test_a_newcomers_mistake(nirsat, line, said):
+    Path("my.rules").write_text("rule r: iadd(a, a) => ishl(a, 1)\n")
+    Path("shader.vs").write_text("#version 450\nvoid main() {}\n")
+    assert said in nirsat(line, 2).stderr
+
+
+def test_an_ending_does_not_choose_the_form(nirsat):
+    assert "out.spv gets NIR text" in nirsat("lower shader.nir -o out.spv").stderr
+
+
+@needs_tool("glslangValidator")
+def test_glsl_for_opengl(nirsat):
+    Path("old.frag").write_text("#version 330\nuniform vec4 u;\nout vec4 c;\nvoid main() { c = u; }\n")
+    assert "add -X -R" in nirsat("print old.frag", 2).stderr
+    assert "gl_DefaultUniformBlock" in nirsat("print old.frag -X -R").stdout
 
 
 def test_a_descriptor_of_four_words(nirsat):

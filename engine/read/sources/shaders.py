@@ -39,6 +39,11 @@ def compile_shader(path: Path, build: Build, entry: str | None, scratch: Path) -
         try:
             run_tool(path, [*command, *more], folder)
         except Rejected as failure:
+            if "non-opaque uniforms outside a block" in failure.message:
+                hint = (
+                    "For GLSL that was written for OpenGL, add -X -R, which puts such uniforms into a block."
+                )
+                raise error_in(path, f"{failure.message}\n{hint}") from None
             if "Entry point not found" not in failure.message or "ERROR" in failure.message:
                 raise
             raise error_in(

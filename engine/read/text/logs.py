@@ -46,7 +46,11 @@ def _prefix(text: str, start: int) -> str:
 def _starts(text: str, source: Source) -> list[re.Match[str]]:
     if found := list(_START.finditer(text)):
         return found
-    raise NirsatError("no NIR shader here: no line reads 'shader: MESA_SHADER_...'", source.at(0))
+    raise NirsatError(
+        "no NIR shader here: no line reads 'shader: MESA_SHADER_...'. "
+        "Source is known by its file's ending, such as .comp, .frag, .glsl, .hlsl or .cl",
+        source.at(0),
+    )
 
 
 def _choose(text: str, shader: int | str | None, source: Source) -> tuple[int, int]:

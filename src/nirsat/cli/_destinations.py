@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,15 +13,21 @@ import click
 from nirsat.cli._console import warn
 from nirsat.engine.support.files import make_folder
 
+_TARGET_BY_ENDING = {".spv": "vulkan", ".ptx": "ptx"}
+
 
 def destinations(files: Sequence[Path], given: str | None, ending: str) -> list[Path | None]:
     """For each file, by what -o says. None is standard output."""
     if given is None or given == "-":
         if len(files) > 1:
             raise click.UsageError("several files need a folder to go to: -o FOLDER")
+        if ending == "spv" and given is None and sys.stdout.isatty():
+            raise click.UsageError("SPIR-V is not text: write it with -o FILE, or read it with --emit nir")
         return [None]
     output = Path(given)
     if len(files) == 1 and not (output.is_dir() or given.endswith(("/", os.sep))):
+        if ending == "nir" and (target := _TARGET_BY_ENDING.get(output.suffix)):
+            warn([f"{output} gets NIR text, whatever its name; you may want -t {target}"])
         return [output]
     make_folder(output)
     files = [Path("stdin") if str(file) == "-" else file for file in files]

@@ -18,6 +18,7 @@ from nirsat.cli._lowering import Outcome, Request, Task, deliver, lower_file, sp
 from nirsat.cli._options import FILE, json_option, lowering_options, reading_options, rule_options
 from nirsat.cli._verdicts import replay_options
 from nirsat.engine.egraph.backend import skip_python_frontend
+from nirsat.engine.read.inputs import refuse_rule_file
 from nirsat.engine.support.files import is_stream
 from nirsat.engine.support.progress import with_progress
 
@@ -68,6 +69,8 @@ def command(
         raise click.UsageError("--at and --round go with --emit svg")
     if explain and emit not in (None, "nir"):
         raise click.UsageError(f"--explain writes NIR text, so it does not go with --emit {emit}")
+    for file in files:
+        refuse_rule_file(file)
     setup = Setup(**settings)
     emit, replay = "nir" if explain else emit, tuple(replay_options(lowers=True))
     request = Request(settings, as_json, check, not no_prove, emit, explain, stats, at, round_name, replay)
