@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from nirsat.engine.egraph.contents import Contents
 from nirsat.engine.ir import types
@@ -24,7 +24,7 @@ class InProgram:
 
     def __init__(self, contents: Contents, library: Library) -> None:
         self.program, self.library = contents.program, library
-        self._options: dict[Query, Index] = {}
+        self._options: dict[Hashable, Index] = {}
         vectors = [type_ for type_ in contents.types if isinstance(type_, types.Vector)]
         self.counts = {
             1,
@@ -46,9 +46,10 @@ class InProgram:
             is_count = isinstance(subject, Sym) and subject.name.startswith("count.")
             return [count for count in choices if count in self.counts] if choices and is_count else choices
         if subject.name in OPTIONS:
-            if subject not in self._options:
-                self._options[subject] = option(subject, self.program, self.library)
-            return [self._options[subject]]
+            key = subject.name, subject.args  # quicker to hash than the query
+            if key not in self._options:
+                self._options[key] = option(subject, self.program, self.library)
+            return [self._options[key]]
         return choices or self.answers.get(subject.name)
 
 

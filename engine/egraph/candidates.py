@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 from nirsat.engine.egraph import schema
 from nirsat.engine.egraph.compile import Compiled, compile_instance
 from nirsat.engine.egraph.forms import Form, needs_and_makes
-from nirsat.engine.egraph.sieve import conditions, step_conditions
+from nirsat.engine.egraph.sieve import Widths, conditions, step_conditions
 from nirsat.engine.ir.ops import CASTS
 from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.instances import Instance, expand
@@ -34,6 +34,7 @@ class Candidate:
     root: str | None  # the operation that it matches; None: a constant
     conditions: tuple[Static, ...]  # for `sieve`
     step_conditions: tuple[Static, ...]
+    widths: Widths | None  # of a rule about several statements
     needs: frozenset[Form]
     makes: frozenset[Form]
     rewrites_deref: bool
@@ -136,6 +137,7 @@ def _candidate(instance: Instance, compiled: Compiled) -> Candidate:
         pattern.op if isinstance(pattern, Node) else None,
         conditions(guards),
         step_conditions(guards, pattern),
+        Widths.of(guards, pattern) if isinstance(pattern, Node) and instance.rule.is_group else None,
         needs,
         makes,
         pattern.shape is None and not isinstance(instance.result, Sequence),

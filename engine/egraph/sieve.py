@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from itertools import starmap
 from operator import attrgetter
+from typing import NamedTuple
 
 from nirsat.engine.egraph import array_steps
 from nirsat.engine.egraph.contents import Contents
 from nirsat.engine.language import vocabulary
+from nirsat.engine.language.groups import members_of
 from nirsat.engine.language.statics import arith, evaluate, unknowns
-from nirsat.engine.language.terms import Arith, Query, Static, Sym, Term
+from nirsat.engine.language.terms import Arith, Node, Query, Static, Sym, Term
 
 _TABLES = {
     "type": vocabulary.TYPE,
@@ -40,6 +42,26 @@ def step_conditions(guards: Collection[Static], pattern: Term) -> tuple[Static, 
             if (names := list(map(name_of, unknowns(guard)))) and all(names):
                 groups[step] = arith("&&", groups.get(step, 1), _anonymous(guard, name_of))
     return tuple(groups.values())
+
+
+class Widths(NamedTuple):
+    """What a rule about several statements asks of the widths of each one's operands and result."""
+
+    names: tuple[Sym | None, ...]
+    guards: tuple[Static, ...]  # about nothing else
+
+    @classmethod
+    def of(cls, guards: Iterable[Static], pattern: Node) -> Widths:
+        shapes = (term.shape for member in members_of(pattern) for term in (*member.operands, member))
+        names = tuple(shape.bits if shape and isinstance(shape.bits, Sym) else None for shape in shapes)
+        return cls(names, tuple(guard for guard in guards if all(part in names for part in unknowns(guard))))
+
+    def admit(self, widths: Sequence[int]) -> bool:
+        known: dict[Static | None, int] = {}
+        for name, width in zip(self.names, widths, strict=True):
+            if name and known.setdefault(name, width) != width:
+                return False
+        return all(evaluate(guard, known.__getitem__) for guard in self.guards)
 
 
 class _Test(dict[tuple[int | str, ...], bool]):

@@ -16,7 +16,7 @@ from nirsat.engine.egraph.snapshot import ENode
 from nirsat.engine.groups.aliasing import Aliasing
 from nirsat.engine.groups.excerpt import Excerpt
 from nirsat.engine.groups.finding import Finder, Group, near_misses
-from nirsat.engine.groups.outlines import Outline, outlines_of, statement_ops, takes_lengths
+from nirsat.engine.groups.outlines import Outline, outlines_of, statement_ops, takes_shapes
 from nirsat.engine.groups.replacing import Replacer
 from nirsat.engine.groups.rows import Meetings, rows_of
 from nirsat.engine.ir.ops import GIVES, GROUP_OPS
@@ -52,6 +52,7 @@ class Joiner:
     forced: bool
     is_final: bool
     _idle: set[Hashable] = field(default_factory=set)  # the groups for which no rule had anything
+    _is_hopeful: bool = True  # until a group is refused, only those that share no statement are tried
 
     def round(self) -> Joined | None:
         """None if there is no group to try."""
@@ -61,9 +62,18 @@ class Joiner:
         finder, meetings = Finder(aliasing.spans), Meetings(self.body, aliasing)
         found = self._groups(outlines, finder, meetings)
         groups = sorted(_distinct(found), key=finder.urgency)
-        if not groups:
-            return None
-        wanted = {rule for rules in found.values() for rule in rules}
+        if self._is_hopeful and not explains and len(first := _first_takers(groups)) < len(groups):
+            joined = self._offer(first, found, finder, meetings)
+            self._is_hopeful = bool(joined and not joined.refusals)
+            if joined and joined.has_changed:
+                return joined
+        return self._offer(groups, found, finder, meetings) if groups else None
+
+    def _offer(
+        self, groups: list[Group], rules_of: dict[Group, list[Rule]], finder: Finder, meetings: Meetings
+    ) -> Joined | None:
+        offered, explains = {group.members for group in groups}, self.saturator.thorough
+        wanted = {rule for group, rules in rules_of.items() if group.members in offered for rule in rules}
         rules = tuple(rule for rule in self.rules if explains or rule in wanted)
         excerpt = Excerpt(groups, finder, self.prices.ops, shows_all=explains)
         plan = Plan((rules,), _ONE_STEP, self._is_binding)
@@ -93,12 +103,14 @@ class Joiner:
         for outline in outlines:
             alike[outline._replace(relation=None)].append(outline)
         for row in rows_of(self.body):
-            groups = [group for some in alike.values() for group in finder.groups(row, some)]
+            ops = {instr.op for instr in row.slot_of}
+            fitting = (some for outline, some in alike.items() if ops.issuperset(outline.ops))
+            groups = [group for some in fitting for group in finder.groups(row, some)]
             groups += [group for outline in outlines if explains for group in near_misses(row, outline)]
             for group in (group for group in groups if _identity(group) not in self._idle):
                 members, gaps = group.members, group.outline.gaps
-                lengths = tuple(value.components for member in members for value in (*member.srcs, member))
-                rules = [rule for rule in outlines[group.outline] if takes_lengths(rule, lengths, candidates)]
+                shapes = tuple((x.bits, x.components) for member in members for x in (*member.srcs, member))
+                rules = [rule for rule in outlines[group.outline] if takes_shapes(rule, shapes, candidates)]
                 obstacles = (meetings.obstacle(row, members, gaps, at) for at in (members[0], members[-1]))
                 if explains or (rules and not all(obstacles)):
                     found[group] = rules
@@ -149,6 +161,16 @@ def _distinct(groups: Iterable[Group]) -> Iterable[Group]:
         if key not in found or not group.outline.relation:
             found[key] = group
     return found.values()
+
+
+def _first_takers(groups: Iterable[Group]) -> list[Group]:
+    """Without those that would lose a statement to an earlier join. In a run of neighbours, that is every other."""
+    taken, found = set[Instr](), []
+    for group in groups:
+        if taken.isdisjoint(group.members):
+            found.append(group)
+            taken.update(group.members if group.outline.relation == "abut" else ())
+    return found
 
 
 def _identity(group: Group) -> Hashable:

@@ -68,20 +68,23 @@ def outlines_of(rule: Rule, library: Library) -> list[Outline]:
 
 
 @functools.lru_cache(1 << 14)
-def takes_lengths(rule: Rule, lengths: tuple[int, ...], candidates: Candidates) -> bool:
-    """Whether it has an instance for vectors of these lengths: of each statement's operands, then of its result."""
+def takes_shapes(rule: Rule, shapes: tuple[tuple[int, int], ...], candidates: Candidates) -> bool:
+    """Whether it may apply to values of these shapes: of each statement's operands, then of its result."""
     library = candidates.library
     pattern, *others = _patterns(rule, library)
     if others or not relation_of(rule, library):  # a user's rule may ask what only the program can answer
         return True
-    shapes = (term.shape for member in members_of(pattern) for term in (*member.operands, member))
+    stated = (term.shape for member in members_of(pattern) for term in (*member.operands, member))
+    widths, lengths = zip(*shapes, strict=True)
     answers = parameter_answers(library.settings)
-    answers |= {shape.components: length for shape, length in zip(shapes, lengths, strict=True) if shape}
+    answers |= {shape.components: length for shape, length in zip(stated, lengths, strict=True) if shape}
 
     def choose(subject: Static, choices: tuple[int, ...] | None) -> Iterable[int | str] | None:
         return [answers[subject]] if subject in answers else library.every_case(subject, choices)
 
-    return bool(candidates.of(rule, choose, lambda _: True))
+    return any(
+        each.widths and each.widths.admit(widths) for each in candidates.of(rule, choose, lambda _: True)
+    )
 
 
 @functools.lru_cache(1024)

@@ -7,7 +7,7 @@ from itertools import count, pairwise
 
 from nirsat.engine.groups.aliasing import Aliasing
 from nirsat.engine.ir.closure import leaves_first
-from nirsat.engine.ir.program import PHI, Block, Body, If, Instr, Kind, Loop, blocks, nodes
+from nirsat.engine.ir.program import PHI, Block, Body, If, Instr, Kind, Loop, blocks
 from nirsat.engine.passes.floating import arms, pairs, pinned
 
 WINDOW = 64  # statements, those of branches included, that one may move past
@@ -55,9 +55,13 @@ class Row:
 def _statements_in(construct: If | Loop) -> list[Instr] | None:
     """None for a loop, or a branch that is too long to move past."""
     found: list[Instr] = []
-    for node in nodes([construct]):
+    pending: Body = [construct]
+    while pending:
+        node = pending.pop()
         if isinstance(node, Block):
             found += [instr for instr in node.instrs if instr.kind is not PHI]
+        elif isinstance(node, If):
+            pending += reversed(node.then + node.otherwise)
         if isinstance(node, Loop) or len(found) >= WINDOW:
             return None
     return found

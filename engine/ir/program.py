@@ -208,29 +208,24 @@ class Program:
         return False
 
 
-def nodes(body: Body) -> Iterator[Block | If | Loop]:
+def nodes(body: Body) -> Body:
     """Every control-flow node in program order, each before what it contains."""
-    pending = body[::-1]
-    while pending:
-        node = pending.pop()
-        yield node
-        if isinstance(node, If):
-            pending += node.otherwise[::-1] + node.then[::-1]
-        elif isinstance(node, Loop):
-            pending += node.continuing[::-1] + node.body[::-1]
+    found: Body = []
+    _gather(body, found)
+    return found
+
+
+def _gather(body: Body, found: Body) -> None:
+    for node in body:
+        found.append(node)
+        if not isinstance(node, Block):
+            _gather(
+                node.then + node.otherwise if isinstance(node, If) else node.body + node.continuing, found
+            )
 
 
 def blocks(body: Body) -> list[Block]:
-    """Those of `nodes`, by a walk of their own that takes half the time."""
-    found = []
-    for node in body:
-        if isinstance(node, Block):
-            found.append(node)
-        else:
-            found += blocks(
-                node.then + node.otherwise if isinstance(node, If) else node.body + node.continuing
-            )
-    return found
+    return [node for node in nodes(body) if isinstance(node, Block)]
 
 
 def constant(bits: int, *values: int) -> Instr:
