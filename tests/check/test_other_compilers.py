@@ -123,10 +123,18 @@ def test_a_source_file_reaches_the_tool_as_spirv():
 
 
 @needs_clang
+@needs_glslang
 @needs_tool("spirv-opt")
-def test_a_kernel_reaches_the_tool_as_a_module_that_it_takes():
-    Path("a.cl").write_text("kernel void a(global int *p) { *p += 1; }\n")
-    (run,) = api.check_against("a.cl", "spirv-opt --compact-ids {in} -o {out}", inputs=10)
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.cl", "kernel void a(global int *p) { *p += 1; }"),
+        ("a.comp.hlsl", "RWStructuredBuffer<int> p; [numthreads(1, 1, 1)] void main() { p[0] += 1; }"),
+    ],
+)
+def test_the_tool_gets_a_valid_module(name, text):
+    Path(name).write_text(text)
+    (run,) = api.check_against(name, "spirv-opt --compact-ids {in} -o {out}", inputs=10)
     assert (run.verdict, run.reason) == ("yes", "")
 
 

@@ -22,7 +22,9 @@ def compile_shader(path: Path, build: Build, entry: str | None, scratch: Path) -
     if glslang is None:
         raise error_in(path, "to read GLSL or HLSL, install glslang (Debian: glslang-tools)")
     module = scratch / "module.spv"
-    command = [glslang, "--quiet", "--target-env", "vulkan1.2", "-g", "--aml", "-S", stage[1:]]
+    # For Vulkan 1.2, glslang 12 gives HLSL's buffers a decoration that SPIRV-Tools refuse at that version.
+    environment = "vulkan1.1" if is_hlsl else "vulkan1.2"
+    command = [glslang, "--quiet", "--target-env", environment, "-g", "--aml", "-S", stage[1:]]
     if is_hlsl:  # -Od: the reader needs no legalising, and glslang 12 can crash at it
         command += ["-D", "-e", name, "-Od"]
     folder = copied_for_glslang(path, build, scratch / "copies", is_hlsl=is_hlsl)
