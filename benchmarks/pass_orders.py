@@ -1,4 +1,4 @@
-"""The study in docs/experiments.md, on the families cl64 and vk-ggml of $NIRSAT_DATA/corpus.
+"""The study in docs/study.md, on the families cl64 and vk-ggml of $NIRSAT_DATA/corpus.
 
 Runs or resumes each part in a folder of its own under FOLDER, and prints its tables. The part `mesa` needs the
 file that `nirsat import nir_opt_algebraic.py --proved` writes. Exits with 1 if a run fails or differs from its source.

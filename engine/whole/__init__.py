@@ -1,1 +1,1 @@
-"""Proves that one whole program refines another. proof.py is the way in, and docs/checking.md has the method."""
+"""Proves that one whole program refines another. proof.py is the way in; see docs/proving-programs.md."""

@@ -1,4 +1,4 @@
-"""Hypothesis strategies and an assertion, for testing rule files and targets. See docs/checking.md."""
+"""Hypothesis strategies and an assertion, for testing rule files and targets. See docs/fuzzing.md."""
 
 from __future__ import annotations
 
