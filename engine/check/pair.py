@@ -60,7 +60,7 @@ class Pair:
             left, right = by_invocation(left), by_invocation(right)  # one has a subgroup operation more, say
         yield from differences(left, right, self._keeps_payloads)
         if not right.stop:
-            yield from broken_promises(left, right, self.by_turns)
+            yield from broken_promises(left, right, self.a.program.stage, self.by_turns)
 
 
 def shares_layout(a: Program, b: Program) -> bool:

@@ -9,14 +9,16 @@ from nirsat.engine.check.compare import Difference
 from nirsat.engine.check.wording import Byte, bytes_of, place_in_words
 from nirsat.engine.interpreter import Outcome
 from nirsat.engine.interpreter.effects import Access
+from nirsat.engine.interpreter.machine import MEMORY_NAMES
 from nirsat.engine.interpreter.subgroups import COLLECTIVES
-from nirsat.engine.ir import textures
-from nirsat.engine.ir.flags import ACCESS, IMAGE, VOLATILE, flag_names
+from nirsat.engine.ir import scopes, textures
+from nirsat.engine.ir.flags import ACCESS, IMAGE, SHARED, TASK_PAYLOAD, VOLATILE, flag_names
 from nirsat.engine.ir.program import Instr, Program
 
 _COHERENT, _ATOMIC, _NON_UNIFORM = ACCESS["coherent"], ACCESS["atomic"], ACCESS["non-uniform"]
 _DEMANDS = _COHERENT | VOLATILE | _ATOMIC
 _UNCHANGING = ACCESS["reorderable"]
+_OF_A_WORKGROUP = MEMORY_NAMES[SHARED], MEMORY_NAMES[TASK_PAYLOAD]
 
 
 def has_flags(program: Program) -> bool:
@@ -28,6 +30,7 @@ def has_flags(program: Program) -> bool:
         any(each & (_DEMANDS | _NON_UNIFORM | _UNCHANGING) for each in flags)
         or any(variable.mode == IMAGE for variable in program.variables)
         or any(name in instr.indices for instr in program.instrs() for name in textures.NON_UNIFORM)
+        or any(scopes.reach(instr) < scopes.DEVICE for instr in program.instrs() if instr.flags)
     )
 
 
@@ -37,9 +40,10 @@ def may_pick_by_turns(a: Program, b: Program) -> bool:
     return in_b > in_a
 
 
-def broken_promises(a: Outcome, b: Outcome, by_turns: bool) -> Iterator[Difference]:
+def broken_promises(a: Outcome, b: Outcome, stage: str, by_turns: bool) -> Iterator[Difference]:
     if a.accesses or b.accesses:
         yield from _weaker(a.accesses, b.accesses)
+        yield from _narrower(a.accesses, b.accesses, stage)
         yield from _changing(b.accesses)
         yield from _other_formats(a.accesses, b.accesses)
         yield from () if by_turns else _uniform(a, b.accesses)
@@ -64,6 +68,32 @@ def _weaker(a: list[Access], b: list[Access]) -> Iterator[Difference]:
         if known and all(known):
             place = place_in_words(Byte(access.object, access.offset))
             yield Difference(f"A {_verb(access)} {place} as {flag_names(known[0], ACCESS)}, and B does not")
+
+
+def _atomics(accesses: list[Access]) -> dict[tuple[object, Byte], list[Instr]]:
+    """By invocation and place, in order."""
+    found: defaultdict[tuple[object, Byte], list[Instr]] = defaultdict(list)
+    for access in accesses:
+        if access.manner.flags & _ATOMIC:
+            found[access.invocation, Byte(access.object, access.offset)].append(access.manner.instr)
+    return found
+
+
+def _narrower(a: list[Access], b: list[Access], stage: str) -> Iterator[Difference]:
+    """B's accesses are atomic among as many invocations as A's, or among all that share the memory."""
+    in_a = _atomics(a)
+    for key, instrs in _atomics(b).items():
+        _, byte = key
+        widest = scopes.WORKGROUP if byte.object in _OF_A_WORKGROUP else scopes.DEVICE
+        demands = [min(widest, scopes.demanded_reach(instr, stage)) for instr in in_a.get(key, ())]
+        if len(demands) != len(instrs):  # they cannot be paired
+            demands = [min(demands, default=0)] * len(instrs)
+        for demand, reach in zip(demands, map(scopes.reach, instrs), strict=True):
+            if reach < demand:
+                yield Difference(
+                    f"A's atomic access to {place_in_words(byte)} has the scope {scopes.SCOPES[demand]}, "
+                    f"and B's only {scopes.SCOPES[reach]}"
+                )
 
 
 def false_promises(accesses: list[Access]) -> list[Byte]:

@@ -100,7 +100,7 @@ class Instr:
     indices: dict[str, Index] = field(default_factory=dict)
     line: int = 0
     values: tuple[int, ...] = ()  # load_const: unsigned bit patterns; swizzle: lanes
-    flags: frozenset[str] = frozenset()  # nsw, nuw, sat, exact, no-reassoc, sz, inf, nan, div, con
+    flags: frozenset[str] = frozenset()  # nsw, nuw, sat, exact, no-reassoc, sz, inf, nan, div, con; a scope
     type: Type | None = None
     var: Variable | None = None
     preds: list[Block] | None = None  # phi: where each source comes from

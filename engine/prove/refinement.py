@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from nirsat.engine.egraph.schema import encode
 from nirsat.engine.ir import flags
+from nirsat.engine.ir.scopes import SCOPES
 from nirsat.engine.language.implied import DEMANDS
 from nirsat.engine.prove.attributes import attribute
 from nirsat.engine.prove.case import Case, Shown, Vector
@@ -33,7 +34,6 @@ from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, lift, total
 from nirsat.engine.smt.logic import at_most, differs, equal, every, implies, less, negated, select, some
 
 _MAY_CHANGE = "the right side's operation may be reordered, and this memory can change"
-_SCOPES = ("NONE", "INVOCATION", "SUBGROUP", "SHADER_CALL", "WORKGROUP", "QUEUE_FAMILY", "DEVICE")
 
 
 def _access(*names: str) -> int:
@@ -323,7 +323,7 @@ def _same_operand(case: Case, op: str, name: str, a: Formula | Vector, b: Formul
         )
     if (op, name) == ("barrier", "memory_scope"):
         wider = (
-            every(equal(a, encode(low)), equal(b, encode(high))) for low, high in combinations(_SCOPES, 2)
+            every(equal(a, encode(low)), equal(b, encode(high))) for low, high in combinations(SCOPES, 2)
         )
         return some(equal(a, b), *wider)
     if name == NEVER_CHANGES:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from nirsat.engine.ir import scopes
 from nirsat.engine.smt.formulas import FALSE, Formula
 from nirsat.engine.smt.logic import differs, every, negated, some
 from nirsat.engine.whole.facts import Need
@@ -27,8 +28,9 @@ def happen(run: Run, name: str, operands: Sequence[Formula], *, shares_memory: b
     memory = visible_memory(run) if shares_memory else ()
     if run.is_source:
         mark = token("event", run.fresh(0, 1 << 64))
+        place, scope = run.program.place(run.instr), scopes.demanded_reach(run.instr, run.program.stage)
         run.record.events.append(
-            Event(name, run.program.place(run.instr), run.path, run.loops, tuple(operands), memory, mark)
+            Event(name, place, run.path, run.loops, tuple(operands), memory, mark, scope)
         )
     else:
         mark = _paired(run, name, operands, memory)
@@ -59,6 +61,8 @@ def _paired(run: Run, name: str, operands: Sequence[Formula], memory: Lanes) -> 
         raise run.unproved(f"give {run.instr.op} other operands than A")
     if not run.matcher.all_same(memory, event.memory, run.path):
         raise run.unproved(f"have left other bytes in memory than A before its {run.instr.op}")
+    if scopes.reach(run.instr) < event.scope:
+        raise run.unproved(f"give {run.instr.op} a narrower scope than A")
     run.paired.add(position)
     return event.mark
 

@@ -57,6 +57,7 @@ class Event(NamedTuple):
     operands: Lanes
     memory: Lanes  # the tokens of what others can see, if it lets them look
     mark: Formula  # its results are unknown functions of this
+    scope: int  # of an atomic access, as a position in SCOPES
 
 
 class Input(NamedTuple):

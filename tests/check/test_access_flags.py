@@ -2,6 +2,9 @@
 
 import pytest
 from small_programs import changed, check, compute
+from spirv_modules import kernel
+
+import nirsat
 
 BARRIER = (
     "@barrier (execution_scope=WORKGROUP, memory_scope=DEVICE, mem_semantics=ACQ|REL, mem_modes=ssbo|shared)"
@@ -133,3 +136,52 @@ def test_a_rule_that_only_other_invocations_could_notice_is_named(body, rule, tm
     text = compute(body, "decl_var shared INTERP_MODE_NONE none uint cell (offset=0)", size=8)
     report = check(text, rules=[tmp_path / "r.rules"])
     assert (report.verdict, list(report.rules)) == ("no", ["fault"])
+
+
+SCOPES = {"CrossDevice": 0, "Device": 1, "Workgroup": 2, "Subgroup": 3, "Invocation": 4, "QueueFamily": 5}
+ATOMICS = {
+    "add": "%old = OpAtomicIAdd %uint {at} {scope} %c0 %n",
+    "store": "OpAtomicStore {at} {scope} %c0 %n",
+    "load": "%old = OpAtomicLoad %uint {at} {scope} %c0; OpStore %out %old",
+}
+LOCAL = (
+    "%local = OpTypePointer StorageClass.Workgroup %uint; %cell = OpVariable %local StorageClass.Workgroup"
+)
+
+
+def scoped(*scopes, action="store", at="%out"):
+    body = ";".join(ATOMICS[action].format(at=at, scope=f"%c{SCOPES[scope]}") for scope in scopes)
+    return nirsat.parse(kernel(f"%start = OpLabel; {body}; OpReturn", LOCAL, constants=range(6)))
+
+
+@pytest.mark.parametrize("action", ATOMICS)
+@pytest.mark.parametrize(("wide", "narrow"), [("Device", "Workgroup"), ("Workgroup", "Invocation")])
+def test_an_atomic_may_get_a_wider_scope_and_no_narrower(action, wide, narrow):
+    a, b = scoped(wide, action=action), scoped(narrow, action=action)
+    report = nirsat.check(a, b, inputs=8)
+    assert report.verdict == "no"
+    assert f"the scope {wide.upper()}, and B's only {narrow.upper()}" in str(report)
+    assert nirsat.check(b, a, inputs=8).proved
+
+
+def test_each_atomic_keeps_its_own_scope():
+    a, b = scoped("Device", "Subgroup"), scoped("Subgroup", "Device")
+    assert nirsat.check(a, b, inputs=8).verdict == "no"
+
+
+@pytest.mark.parametrize(("narrow", "expected"), [("Workgroup", "yes"), ("Subgroup", "no")])
+def test_shared_memory_needs_no_scope_past_the_workgroup(narrow, expected):
+    assert (
+        nirsat.check(scoped("Device", at="%cell"), scoped(narrow, at="%cell"), inputs=8).verdict == expected
+    )
+
+
+def test_a_queue_family_stands_for_the_device():
+    assert nirsat.check(scoped("Device"), scoped("QueueFamily"), inputs=8).proved
+
+
+@pytest.mark.parametrize(("scope", "expected"), [("Workgroup", "yes"), ("Subgroup", "no")])
+def test_a_kernel_in_nir_text_asks_for_the_workgroup(scope, expected):
+    text = str(scoped(scope))
+    assert text == str(scoped("Device"))
+    assert nirsat.check(nirsat.parse(text), scoped(scope), inputs=8).verdict == expected

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from functools import partial
 
-from nirsat.engine.ir import derefs, flags
-from nirsat.engine.ir.program import Instr
+from nirsat.engine.ir import derefs, flags, scopes
+from nirsat.engine.ir.program import Instr, Kind
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.context import Context, Handler, Table, Texel, Value
 from nirsat.engine.read.spirv.instructions import images, memory
@@ -73,7 +73,12 @@ def _atomic(context: Context, instruction: Instruction) -> Value | None:
         barrier(context, "NONE", memory_scope, ["ACQ", *before], modes and everywhere)
     else:
         barrier(context, "NONE", memory_scope, before, modes)
+    emitted = context.builder.block.instrs
+    start = len(emitted)
     result = perform(op, data, bits)
+    for instr in emitted[start:]:
+        if instr.kind is Kind.INTRINSIC:
+            scopes.state(instr, memory_scope)
     if result is None:
         return None
     barrier(context, "NONE", memory_scope, [word for word in order if word in AFTER], modes)
