@@ -20,6 +20,8 @@ from nirsat.engine.ir.flags import ACCESS, ATOMIC, SHARED, VOLATILE, flag_names
 from nirsat.engine.ir.floats import QUIET_NAN, decoder
 from nirsat.engine.ir.integers import mask
 
+_BLIND_TO_MEMORY = ("rq_", "print_")  # a store may cross these events
+
 
 class Difference(NamedTuple):
     text: str
@@ -40,7 +42,7 @@ class Difference(NamedTuple):
 
 @dataclass(slots=True)
 class _Stretch:
-    """The effects from one event to the next."""
+    """The effects from one event that can see memory to the next."""
 
     before: dict[Byte, int] = field(default_factory=dict)
     after: dict[Byte, int] = field(default_factory=dict)
@@ -51,7 +53,9 @@ class _Stretch:
 def _stretches(effects: list[Effect]) -> Iterator[_Stretch]:
     stretch = _Stretch()
     for effect in effects:
-        if isinstance(effect, Event | End):
+        if isinstance(effect, Event) and effect.name.startswith(_BLIND_TO_MEMORY):
+            yield _Stretch(end=effect)
+        elif isinstance(effect, Event | End):
             stretch.end = effect
             yield stretch
             stretch = _Stretch()

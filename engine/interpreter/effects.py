@@ -30,7 +30,7 @@ class Ordered(NamedTuple):
 
 
 class Event(NamedTuple):
-    """A barrier, an emitted vertex or an unknown operation. No write may move across it."""
+    """A barrier, an emitted vertex or an unknown operation. Such things keep their order."""
 
     name: str
     details: tuple[object, ...] = ()

@@ -167,3 +167,16 @@ def test_a_lane_that_a_call_may_move_is_refused():
     text = (SHADERS / "slab.rint").read_text(encoding="utf-8").replace(old, new)
     with pytest.raises(nirsat.NirsatError, match="a built-in of subgroups in a shader that calls"):
         nirsat.parse(compiled(text.replace("t + 1, 2", "t + 1, gl_SubgroupInvocationID"), "rint"))
+
+
+@pytest.mark.parametrize(("later", "expected"), [("", "yes"), ("x = 8;", "no")])
+def test_a_store_may_cross_the_steps_of_a_query(later, expected):
+    def query(before, after):
+        head = "layout(binding = 0) uniform accelerationStructureEXT scene; layout(binding = 1) buffer B { int x, y; };"
+        start = "rayQueryEXT q; rayQueryInitializeEXT(q, scene, 0, 1, vec3(0), 0, vec3(1), 9);"
+        main = f"void main() {{ {before} {start} y = int(rayQueryProceedEXT(q)); {after} }}"
+        return nirsat.parse(
+            compiled(f"#version 460\n#extension GL_EXT_ray_query : require\n{head}{main}", "comp")
+        )
+
+    assert nirsat.check(query("x = 7;", ""), query("", f"x = 7; {later}"), inputs=4).verdict == expected
