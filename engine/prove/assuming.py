@@ -1,4 +1,4 @@
-"""What must be shown of a rule that assumes something of floats."""
+"""What a rule gains by assuming something of floats."""
 
 from __future__ import annotations
 
@@ -11,66 +11,51 @@ from nirsat.engine.ir.freedoms import (
     NO_INF,
     NO_NAN,
     NO_SIGNED_ZERO,
-    REASSOCIATE,
     RECIPROCAL,
     Freedoms,
 )
 from nirsat.engine.language.assumptions import float_nodes
+from nirsat.engine.language.declarations import LOOSE
 from nirsat.engine.language.instances import Instance
-from nirsat.engine.language.terms import Const, Node, Shape, Term
+from nirsat.engine.language.terms import Const, Node, Query, Shape, Term
 from nirsat.engine.language.values import shape_of
-from nirsat.engine.prove.case import Unsupported, Vector
+from nirsat.engine.prove.case import Unsupported
 from nirsat.engine.prove.execution import Frame
 from nirsat.engine.prove.exposure import exposed
-from nirsat.engine.prove.reals import oblige_over_reals
+from nirsat.engine.prove.same_value import Sides
 from nirsat.engine.prove.undefined import is_open, with_zero
-from nirsat.engine.smt.alu import is_infinite, is_nan, is_zero, same_float
-from nirsat.engine.smt.formulas import FALSE, TRUE, Formula
-from nirsat.engine.smt.logic import equal, every, implies, some
+from nirsat.engine.smt.alu import is_infinite, is_nan
+from nirsat.engine.smt.formulas import FALSE, Formula
+from nirsat.engine.smt.logic import some
 
 _MOST_FORMS = 256
 _CONVERSIONS = ("f2f16", "f2f32", "f2f64")
 
 
-def oblige_assuming(
-    instance: Instance, frame: Frame, result: Term, *, is_loose: bool, has_open_signs: bool
-) -> None:
-    """Without `reassociate`, the right side must give the bits of the left side, or of a contraction of it.
-
-    With `is_loose`, it has the latitude of undefined.py too. With `has_open_signs`, its `fsign` may make -0 positive.
-    """
-    case, pattern, assumes = frame.case, instance.pattern, instance.rule.assumes
-    assert isinstance(pattern, Node)
-    if REASSOCIATE in assumes:
-        oblige_over_reals(frame, pattern, result, instance.assumed_of)
-        return
-    forms = list(islice(_forms(pattern, assumes, "+-" * is_loose, frame), _MOST_FORMS + 1))
-    if len(forms) > _MOST_FORMS:
+def allowed_sides(instance: Instance, frame: Frame, result: Term, *, is_as_in_nir: bool) -> Sides:
+    """The left side with its contractions. undefined.py says what `is_as_in_nir` takes away, and may give."""
+    pattern, assumes = instance.pattern, instance.rule.assumes
+    is_loose = is_as_in_nir and instance.answers.get(Query("param", (LOOSE,))) == 1
+    lefts = list(islice(_forms(pattern, assumes, "+-" * is_loose, frame), _MOST_FORMS + 1))
+    if len(lefts) > _MOST_FORMS:
         raise Unsupported(f"its left side can be contracted in more than {_MOST_FORMS} ways")
-    made = [
-        *islice(_forms(result, frozenset(), "+" * has_open_signs, frame), _MOST_FORMS)
-    ]  # each must be right
-    left, is_float = frame.value(pattern), frame.world.ops[pattern.op].gives_float
+    has_open_signs = is_as_in_nir and any(node.op == "fsign" for node in instance.built)
+    rights = list(islice(_forms(result, frozenset(), "+" * has_open_signs, frame), _MOST_FORMS))
 
-    def same(form: Vector, right: Vector, lane: Formula) -> Formula:
-        if not is_float:
-            return equal(form[lane], right[lane])
-        bits, a, b = case.concrete(left.bits), form.as_numbers[lane], right.as_numbers[lane]
-        both_zero = [every(is_zero(bits, a), is_zero(bits, b))] * (NO_SIGNED_ZERO in assumes)
-        return TRUE if a is b else some(same_float(bits, a, b), *both_zero)
+    def is_free(lane: Formula) -> Formula:
+        return some(
+            is_assumed_away(instance, frame, lane), is_open(frame, pattern, lane) if is_loose else FALSE
+        )
 
-    for lane, exists in case.lanes(left.count):
-        free = is_assumed_away(instance, frame, lane), is_open(frame, pattern, lane) if is_loose else FALSE
-        for right in map(frame.value, made):
-            holds = implies(exists, some(*free, *(same(frame.value(form), right, lane) for form in forms)))
-            case.oblige("the two sides give different results", holds, ("left", left), ("right", right))
+    return Sides([*map(frame.value, lefts)], [*map(frame.value, rights)], is_free, NO_SIGNED_ZERO in assumes)
 
 
 def is_assumed_away(instance: Instance, frame: Frame, lane: Formula) -> Formula:
     """That the lane depends on a NaN or an infinity where the rule assumes that there is none."""
     found = []
     for word, test in (NO_NAN, is_nan), (NO_INF, is_infinite):
-        for term, k in exposed(frame, instance.pattern, lane, instance.assumed_of.get(word, ())):
+        among = instance.assumed_of.get(word)
+        for term, k in exposed(frame, instance.pattern, lane, among) if among else ():
             floats = frame.value(term).as_numbers
             found.append(test(frame.case.concrete(floats.bits), floats[k]))
     return some(*found)
@@ -78,7 +63,7 @@ def is_assumed_away(instance: Instance, frame: Frame, lane: Formula) -> Formula:
 
 def _forms(term: Term, assumes: Freedoms, zeros: str, frame: Frame) -> Iterator[Term]:
     """The term, each that `contract` and `reciprocal` make of it, and each whose `fsign` gives one of the `zeros`."""
-    if not isinstance(term, Node) or not float_nodes(term, frame.world.ops):
+    if not ((assumes or zeros) and isinstance(term, Node) and float_nodes(term, frame.world.ops)):
         yield term
         return
     for operands in product(*(islice(_forms(x, assumes, zeros, frame), _MOST_FORMS) for x in term.operands)):

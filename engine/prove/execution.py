@@ -173,7 +173,8 @@ class Frame:
         self.world, self.case, self.trace = world, world.case, trace
         self.names, self.symbols, self.caller, self.depth = names, symbols, caller, depth
         self._derefs: dict[Node, Deref] = {}
-        self._by_identity: dict[int, Vector | Deref | None] = {}  # hashing a large term is slow
+        # Hashing a large term is slow. Each term is held, or another could get its id.
+        self._by_identity: dict[int, tuple[Term, Vector | Deref | None]] = {}
         self._statics: dict[int, Formula] = {}
         self._queries: dict[Query, Formula] = {}
 
@@ -233,10 +234,9 @@ class Frame:
         if isinstance(term, Var):
             return self.names[term.name]
         if id(term) not in self._by_identity:
-            self._by_identity[id(term)] = (
-                self._constant(term) if isinstance(term, Const) else self._node(term)
-            )
-        return self._by_identity[id(term)]
+            value = self._constant(term) if isinstance(term, Const) else self._node(term)
+            self._by_identity[id(term)] = term, value
+        return self._by_identity[id(term)][1]
 
     def _constant(self, constant: Const) -> Vector:
         value, (bits, count) = self.static(constant.value), self.shape(constant.shape)

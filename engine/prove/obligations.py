@@ -6,14 +6,14 @@ from functools import partial
 
 from nirsat.engine.ir import flags
 from nirsat.engine.ir.freedoms import REASSOCIATE
-from nirsat.engine.ir.ops import COUNTER, GIVES, ONE_WAY_DEREF, STEPPED, Effect
-from nirsat.engine.language.declarations import GRANULE, LOOSE, TOLERANCE, UNDEFINED
+from nirsat.engine.ir.ops import COUNTER, GIVES, ONE_WAY_DEREF, STEPPED
+from nirsat.engine.language.declarations import GRANULE, TOLERANCE, UNDEFINED
 from nirsat.engine.language.groups import members_of
 from nirsat.engine.language.instances import Instance
 from nirsat.engine.language.library import Library
-from nirsat.engine.language.terms import Node, Query, Sequence, Term, is_term, known
+from nirsat.engine.language.terms import Node, Sequence, Term, is_term, known
 from nirsat.engine.prove import analyses, refinement
-from nirsat.engine.prove.assuming import is_assumed_away, oblige_assuming
+from nirsat.engine.prove.assuming import allowed_sides, is_assumed_away
 from nirsat.engine.prove.case import (
     Case,
     Choices,
@@ -31,15 +31,13 @@ from nirsat.engine.prove.gathering import oblige_one_leader
 from nirsat.engine.prove.matching import assume_match
 from nirsat.engine.prove.ordered import compare_ordered
 from nirsat.engine.prove.pointers import memory_of
+from nirsat.engine.prove.reals import oblige_over_reals
+from nirsat.engine.prove.same_value import Sides, oblige_same_value
 from nirsat.engine.prove.theory import Theory
 from nirsat.engine.prove.undefined import oblige_defined
 from nirsat.engine.prove.uniformity import oblige_uniform
-from nirsat.engine.smt.alu import is_close, same_float
 from nirsat.engine.smt.formulas import FALSE, TRUE, Formula
-from nirsat.engine.smt.logic import equal, every, implies, negated, select, some
-
-# OpenCL gives it no bound in ulps, and near its zeros the interpreter meets none either.
-_CANCELS = ("flgamma",)
+from nirsat.engine.smt.logic import equal, every, implies, negated, select
 
 
 def obligations(theory: Theory, instance: Instance, choices: Choices) -> World:
@@ -93,18 +91,19 @@ def _oblige_replacement(
         _bytes_if_widened(world)
     refinement.compare(world.left, world.right, granule)
     is_as_in_nir = isinstance(left, Vector) and bool(_stated(library, instance, UNDEFINED))
-    is_loose = is_as_in_nir and instance.answers.get(Query("param", (LOOSE,))) == 1
-    has_open_signs = is_as_in_nir and any(node.op == "fsign" for node in instance.built)
-    if (instance.rule.assumes or is_loose or has_open_signs) and is_term(result):
-        oblige_assuming(instance, frame, result, is_loose=is_loose, has_open_signs=has_open_signs)
+    if REASSOCIATE in instance.rule.assumes:
+        assert isinstance(instance.pattern, Node) and is_term(result)
+        oblige_over_reals(frame, instance.pattern, result, instance.assumed_of)
     elif isinstance(left, Vector) and isinstance(right, Vector):
-        world.tolerance = _stated(library, instance, TOLERANCE)
-        _same_value(world, left, right, instance.pattern)
+        world.tolerance, sides = _stated(library, instance, TOLERANCE), Sides([left], [right])
+        if is_term(result):
+            sides = allowed_sides(instance, frame, result, is_as_in_nir=is_as_in_nir)
+        oblige_same_value(world, instance.pattern, sides)
     if is_as_in_nir and REASSOCIATE not in instance.rule.assumes and is_term(result):
         oblige_defined(frame, instance.pattern, result, partial(is_assumed_away, instance, frame))
     for gives in (node for node in instance.built if node.op == GIVES):
         member = members_of(instance.pattern)[known(dict(gives.indices)["turn"]) - 1]
-        _same_value(world, frame.value(member), frame.value(gives.operands[0]), member)
+        oblige_same_value(world, member, Sides([frame.value(member)], [frame.value(gives.operands[0])]))
     compare_ordered(world.left, world.right, granule)
 
 
@@ -129,31 +128,6 @@ def _bytes_if_widened(world: World) -> None:
         for _, count in [*world.left.stores, *world.right.stores]:
             world.case.concrete(count)
         world.left.grain.need_bytes()
-
-
-def _same_value(world: World, left: Vector, right: Vector, pattern: Term) -> None:
-    """A value rule gets the latitude of its root operation alone. language/markers.py is the engine's side of that."""
-    case, root = world.case, world.ops[pattern.op] if isinstance(pattern, Node) else None
-    is_shared = root is None or root.effect is Effect.PURE
-    is_float = left.is_float and (not is_shared or bool(root and root.gives_float))
-    world.tolerance *= is_float
-
-    def same(lane: Formula) -> Formula:
-        if not is_float:
-            return equal(left[lane], right[lane])
-        a, b = left.as_numbers[lane], right.as_numbers[lane]
-        if a is b:
-            return TRUE
-        bits = case.concrete(left.bits)
-        is_same = same_float(bits, a, b, world.tolerance)
-        if world.tolerance and root and root.name in _CANCELS:
-            return some(is_same, is_close(bits, a, b, world.tolerance))
-        return is_same
-
-    for lane, exists in case.lanes(left.count):
-        is_open = left.is_open(lane) if root and (root.summary.is_partial or not is_shared) else FALSE
-        holds = implies(every(exists, world.left.path, negated(is_open)), same(lane))
-        case.oblige("the two sides give different results", holds, ("left", left), ("right", right))
 
 
 def _refines_deref(case: Case, left: Deref, right: Deref) -> None:
