@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from nirsat.engine.explain.wording import line_of
 from nirsat.engine.ir.ops import Effect, Op, Signature
 from nirsat.engine.ir.program import Kind
-from nirsat.engine.language.declare import ruleset_of
+from nirsat.engine.language.declarations import ruleset_of
 from nirsat.engine.lower.pass_names import SKELETON
 from nirsat.engine.lower.pipeline import Lowerer
 from nirsat.engine.support.counts import counted

@@ -10,7 +10,7 @@ from nirsat.engine.ir.formats import IMAGE_FORMATS
 from nirsat.engine.ir.ops import COUNTS, WIDTHS
 from nirsat.engine.language import vocabulary
 from nirsat.engine.language.declarations import Declarations, Rule
-from nirsat.engine.language.declare import FORMAT_KINDS
+from nirsat.engine.language.declare_formats import FORMAT_KINDS
 from nirsat.engine.language.syntax import literal, walk
 from nirsat.engine.language.terms import Query, Static
 

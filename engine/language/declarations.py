@@ -231,3 +231,13 @@ def is_named(source: Source, path: str) -> bool:
     """By the end of its path, without `.rules`."""
     wanted = PurePath(path).parts
     return not wanted or PurePath(source.name.removesuffix(".rules")).parts[-len(wanted) :] == wanted
+
+
+@lru_cache(maxsize=1)  # each rule of a file asks
+def ruleset_of(source: Source) -> str:
+    return PurePath(source.name).stem
+
+
+def helper_of(definition: Syntax, context: Context) -> Helper:
+    _, parameters, body = definition.parts
+    return Helper(tuple(p.text for p in parameters.parts) if parameters.present else None, body, context)

@@ -12,7 +12,7 @@ from nirsat.engine.language.builder import Shapes
 from nirsat.engine.language.calls import call_member
 from nirsat.engine.language.choices import EveryCase
 from nirsat.engine.language.declarations import Declarations
-from nirsat.engine.language.declare import MEMBER_PARAMETERS
+from nirsat.engine.language.declare_formats import MEMBER_PARAMETERS
 from nirsat.engine.language.expressions import Expander
 from nirsat.engine.language.questions import under_all_answers
 from nirsat.engine.language.state import Answers, Clash, Question, State, parameter_answers

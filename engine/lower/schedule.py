@@ -8,8 +8,7 @@ from functools import cached_property
 
 from nirsat.engine.groups.outlines import statement_ops
 from nirsat.engine.ir.program import DEREF
-from nirsat.engine.language.declarations import Rule
-from nirsat.engine.language.declare import ruleset_of
+from nirsat.engine.language.declarations import Rule, ruleset_of
 from nirsat.engine.language.library import Library, is_ruleset, shipped_sources
 from nirsat.engine.language.used_bits import asks_for_used
 from nirsat.engine.support.errors import unknown

@@ -9,7 +9,7 @@ from typing import Any
 
 from nirsat.engine.ir.flags import ADDRESSED_MODES
 from nirsat.engine.ir.formats import parse_formats
-from nirsat.engine.language.declare import ruleset_of
+from nirsat.engine.language.declarations import ruleset_of
 from nirsat.engine.language.library import Library
 from nirsat.engine.language.vocabulary import STAGES
 from nirsat.engine.support.errors import NirsatError, Source, unknown

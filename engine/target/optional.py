@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from nirsat.engine.language.declare import ruleset_of
+from nirsat.engine.language.declarations import ruleset_of
 from nirsat.engine.language.library import path_of, shipped_sources
 from nirsat.engine.support.errors import Source
 from nirsat.engine.support.files import read_source
