@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Unpack
 from nirsat._planning import (
     DEFAULT_PASSES,
     plan,
-    require_count,
-    require_measurable,
     stored_experiment,
     subjects_of,
 )
 from nirsat._setup import Settings, Setup, steps_of
 from nirsat._shader import ShaderLike, listed_shaders
+from nirsat.engine.explore.mistakes import require_count, require_measurable
 from nirsat.engine.explore.rows import Row
 from nirsat.engine.read.inputs import read_program
 from nirsat.engine.support.errors import missing_extra
@@ -96,7 +95,7 @@ def environment(
     setup = Setup(**(settings | {"passes": named}))
     passes = tuple(dict.fromkeys(setup.lowerer.steps(named)))
     subjects = subjects_of([(shader, {"case": case}) for shader in listed_shaders(shaders)], settings)
-    require_measurable([objective], setup, subjects)
+    require_measurable([objective], setup.target, subjects)
     programs = (read_program(x.input, setup.library, setup.target, x.reading) for x in subjects)
     labs = [Lab(setup.lowerer, program, timed=False) for program in programs]
     return PassOrdering(labs, passes, steps or len(passes), objective, [x.cases for x in subjects])

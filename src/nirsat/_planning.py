@@ -1,49 +1,45 @@
-"""Turns the keywords of `explore` into an experiment, and finds the mistakes in them."""
+"""Turns the keywords of `explore` into an experiment."""
 
 from __future__ import annotations
 
-import importlib.util
 import itertools
 import os
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Any, cast
 
 from nirsat._experiment_files import read_experiment
-from nirsat._setup import Settings, Setup, guard_outputs, reading_of, several, steps_of
+from nirsat._setup import Settings, Setup, guard_outputs, options_of, reading_of, several, steps_of
 from nirsat._shader import Shader, ShaderLike, input_of, listed_shaders, settings_for
 from nirsat.engine.cases.case import Case
-from nirsat.engine.check.report import Rigour
 from nirsat.engine.egraph.exact import require_solver
 from nirsat.engine.explore.experiment import (
-    LEAVABLE,
-    SEARCHES,
-    UNOPTIMISED,
     Experiment,
     Method,
     Setting,
     Subject,
 )
 from nirsat.engine.explore.folder import files_in
-from nirsat.engine.explore.objectives import OBJECTIVES, OF_PTXAS
-from nirsat.engine.explore.search import MOST_ORDERS, count_orders
+from nirsat.engine.explore.mistakes import (
+    require_count,
+    require_feasible,
+    require_measurable,
+    require_sensible,
+)
+from nirsat.engine.explore.sweeps import Sweep, sweep_of
 from nirsat.engine.ir.formats import parse_formats
-from nirsat.engine.lower.pass_lists import SATURATE, parse_strategy, sets_in
-from nirsat.engine.lower.rounds import EXTRACTORS
+from nirsat.engine.lower.pass_lists import sets_in
 from nirsat.engine.read.inputs import files_of, read_program
-from nirsat.engine.support.commands import Command
-from nirsat.engine.support.errors import NirsatError, missing_extra, unknown
+from nirsat.engine.support.errors import NirsatError, unknown
 from nirsat.engine.support.files import read_source
 
 if TYPE_CHECKING:
     from nirsat.engine.explore.conduct import Means
 
 DEFAULT_PASSES = ("modes", "generic", "derefs+access", "arith", "offsets")
-_SWEEPS = ("target", "formats", "extract", "budget", "strategy")
-_MOST_PASSES, _MOST_SEEDS = 256, 1000
 _LONGEST_TIMEOUT = 10**6
 
 
@@ -68,20 +64,20 @@ def plan(
     means = Means(**{x.name: keywords.pop(x.name) for x in fields(Means) if x.name in keywords})
     if not 0 < means.timeout <= _LONGEST_TIMEOUT:
         raise NirsatError(f"timeout is a number of seconds, above 0 and at most {_LONGEST_TIMEOUT:,}")
-    swept = dict(keywords.pop("sweep", {}))
-    sweep = {name: [*values] if isinstance(values, Iterator) else values for name, values in swept.items()}
+    swept = keywords.pop("sweep", {})
     method = _method(
-        {x.name: keywords.pop(x.name) for x in fields(Method) if x.name in keywords}, bool(sweep)
+        {x.name: keywords.pop(x.name) for x in fields(Method) if x.name in keywords}, bool(swept)
     )
     if case := keywords.pop("case", None):
         programs = [(shader, {"case": case} | own) for shader, own in programs]
     settings = cast(Settings, keywords | {"rules": several(keywords.get("rules", ()))})
+    sweep = sweep_of(swept, options_of(settings))
     if folder:
         read = [Path(x) for x in named if not isinstance(x, Shader)]
         for shader, own in programs:
             if not isinstance(shader, Shader):
                 read += files_of(Path(shader), reading_of(cast(Settings, settings | own)))
-        for target in _axes(sweep, settings)[0]:
+        for target in sweep.target:
             guard_outputs(files_in(folder), read, settings | {"target": target})
     return _experiment(programs, method, sweep, settings), means
 
@@ -94,16 +90,6 @@ def stored_experiment(shaders: Sequence[ShaderLike], given: Mapping[str, Any]) -
             f"{folders[0]} is a folder; to report on the experiment in it, give it alone, with no option but -o"
         )
     return next(iter(folders), None)
-
-
-def require_count(name: str, value: object) -> None:
-    if value is not None and (type(value) is not int or value < 1):
-        raise NirsatError(f"{name} is a whole number above 0, not {value!r}")
-
-
-def _require_among(kind: str, name: object, known: Collection[str]) -> None:
-    if name not in known:
-        raise NirsatError(f"{kind} is one of {', '.join(known)}, not {name!r}")
 
 
 def _method(given: dict[str, Any], sweeps: bool) -> Method:
@@ -122,66 +108,12 @@ def _method(given: dict[str, Any], sweeps: bool) -> Method:
     given |= {name: _names(given.pop(name, ())) for name in ("search", "objective")}
     against = tuple(dict.fromkeys(several(given.pop("against", ()))))
     method = Method(passes, orders=orders, leave_out=leave_out, against=against, **given)
-    Rigour(effort=method.effort)
-    for search in method.search or [""]:
-        _require_among("search", search, SEARCHES)
-    if "evolve" in method.search and not importlib.util.find_spec("pymoo"):
-        raise missing_extra("--search evolve", "evolve")
-    if len(method.objective) > 2:
-        raise NirsatError("there are at most two objectives: one to search for, and one to set against it")
-    if not 0 <= method.split < 1:
-        raise NirsatError(
-            f"split is the share of the programs that is held back, from 0 to below 1, not {method.split}"
-        )
-    for command in set(against) - {UNOPTIMISED}:
-        Command(command)  # for its errors
-    for kind in leave_out:
-        _require_among("what is left out", kind, LEAVABLE)
-    if (SATURATE,) in (passes, *orders):
-        raise NirsatError(f"the saturated run is always made, and no order can have its name, '{SATURATE}'")
+    require_sensible(method)
     return method
 
 
 def _names(given: str | Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name.strip() for each in several(given) for name in each.split(",")))
-
-
-def _require_feasible(method: Method) -> None:
-    count = len(method.passes)
-    if (
-        max(count, method.length or 0) > _MOST_PASSES
-        or (method.runs or 0) > MOST_ORDERS
-        or method.seeds > _MOST_SEEDS
-    ):
-        raise NirsatError(
-            f"a search takes at most {_MOST_PASSES} passes, {MOST_ORDERS:,} runs and {_MOST_SEEDS:,} seeds"
-        )
-    if "all" in method.search and (orders := count_orders(method)) > (most := method.runs or MOST_ORDERS):
-        raise NirsatError(
-            f"{count} passes have {f'{orders:,}' if orders < 10**12 else 'far more'} orders"
-            f"{',' if orders < 10**12 else ' than can run,'} and the limit is {most:,}; "
-            "join some with +, or use --runs N for a random sample, or --search"
-        )
-    if "evolve" in method.search and (method.length or count) < 2:
-        raise NirsatError("--search evolve crosses orders, so they need at least two steps")
-
-
-def require_measurable(objectives: Collection[str], setup: Setup, subjects: Iterable[Subject]) -> None:
-    for name in objectives:
-        _require_among("an objective", name, OBJECTIVES)
-    if (asked := OF_PTXAS.intersection(objectives)) and setup.target.emitter != "ptx":
-        raise NirsatError(
-            f"the objective {min(asked)} needs PTX, which target {setup.target.name} does not write; use -t ptx"
-        )
-    if "time" in objectives and not setup.target.emitter:
-        raise NirsatError(
-            f"no device runs what target {setup.target.name} writes; to measure time, use -t vulkan or -t ptx"
-        )
-    for subject in subjects:
-        if "time" in objectives and not subject.cases:
-            raise NirsatError(f"to measure the time of {subject.name}, give the dispatches with --case")
-        if "time" not in objectives and subject.cases:
-            raise NirsatError("--case gives the dispatches for --objective time, which is not asked for")
 
 
 def _cases_in(path: str | os.PathLike[str] | None) -> tuple[Case, ...]:
@@ -213,60 +145,30 @@ def subjects_of(programs: list[tuple[ShaderLike, dict[str, Any]]], settings: Set
         )
         reading = reading_of(chosen)
         given = input_of(shader, reading)
-        if (key := (given, repr(reading))) not in subjects:
+        if (key := (given, repr(reading), own.get("case"))) not in subjects:
             names[given.name] += 1
             name = given.name + (f" #{names[given.name]}" if names[given.name] > 1 else "")
             subjects[key] = Subject(name, given, reading, _cases_in(own.get("case")))
     return list(subjects.values())
 
 
-def _axes(sweep: dict[str, Any], settings: Settings) -> list[list[Any]]:
-    for name in sweep.keys() - _SWEEPS:
-        raise unknown("sweep", name, _SWEEPS)
-    fixed = {
-        "target": "nir",
-        "extract": "greedy",
-        "budget": None,
-        "strategy": SATURATE,
-        **settings,
-        "formats": "",
-    }
-    axes = []
-    for name in _SWEEPS:
-        values = sweep.get(name, [fixed[name]])
-        values = [values] if isinstance(values, str | int) else list(values)
-        if not values:
-            raise NirsatError(f"the sweep of {name} has no values")
-        for value in values:
-            if name == "budget":
-                require_count(name, value)
-            elif name == "extract":
-                _require_among(name, value, EXTRACTORS)
-            elif not isinstance(value, str | os.PathLike):
-                raise NirsatError(f"the sweep of {name} takes text, not {value!r}")
-            elif name == "strategy":
-                parse_strategy(str(value))
-        axes.append(list(dict.fromkeys(os.fspath(x) if isinstance(x, os.PathLike) else x for x in values)))
-    return axes
-
-
 def _experiment(
     programs: list[tuple[ShaderLike, dict[str, Any]]],
     method: Method,
-    sweep: dict[str, Any],
+    sweep: Sweep,
     settings: Settings,
 ) -> Experiment:
-    targets, formats, extractors, budgets, strategies = _axes(sweep, settings)
+    targets, formats, extractors, budgets, strategies = sweep
     settings = settings | {"without": several(settings.get("without", ()))}
     steps = [*method.passes, *itertools.chain(*method.orders)]
     setups = [Setup(**(settings | {"target": target, "passes": steps})) for target in targets]
     lowerer = setups[0].lowerer
     method = replace(method, passes=lowerer.steps(method.passes))
-    _require_feasible(method)
+    require_feasible(method)
     subjects = _split(subjects_of(programs, settings), method)
     for setup in setups:
         setup.lowerer.steps(method.passes)  # `all` are the first target's passes, and another may lack some
-        require_measurable(method.objective, setup, subjects)
+        require_measurable(method.objective, setup.target, subjects)
     for choice in formats:
         for name in parse_formats(choice).values():
             if "bit" in name and name not in setups[0].library.formats:

@@ -11,6 +11,7 @@ import pytest
 from small_programs import kernel
 
 import nirsat
+from nirsat._planning import subjects_of
 from nirsat._shader import prepare
 from nirsat.engine.ir.pressure import most_live
 
@@ -144,3 +145,10 @@ def test_a_rules_tolerance_is_no_difference(write):
         write("near.rules", f"def ulp_tolerance = 8\nlower near: fsqrt(a) => fmul(fpow(a, 0.5), {factor})")
         (row,) = nirsat.explore("root.nir", passes=[], rules="near.rules", **QUICK)
         assert row["equivalent"] == verdict
+
+
+def test_one_program_with_two_case_files_counts_twice(write):
+    for name in "few", "many":
+        write(f"{name}.json", json.dumps({"cases": [{"id": name, "groups": [1], "args": []}]}))
+    programs = [("sum.nir", {"case": name}) for name in ("few.json", "many.json", "few.json")]
+    assert [each.cases[0].id for each in subjects_of(programs, {})] == ["few", "many"]
