@@ -26,8 +26,7 @@ def cpu_seconds(*who: int) -> float:
 @click.option("-j", "--jobs", default=1)
 @click.option("--skip", multiple=True, metavar="SET", help="Leave out this rule set.")
 def main(jobs: int, skip: tuple[str, ...]) -> None:
-    sets = {task.rule.ruleset for task in Request().tasks()}
-    request = Request(only=tuple(sorted(sets.difference(skip))))
+    request = Request(without=frozenset(skip))
     counts, last = Counter[str](), time.process_time()
     for proof in request.proofs(request.tasks(), jobs):
         counts[proof.status] += 1

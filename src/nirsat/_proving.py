@@ -55,6 +55,7 @@ class Request:
     parameters: tuple[tuple[str, str], ...] = ()
     only: tuple[str, ...] = ()
     effort: float = 1
+    without: frozenset[str] = frozenset()  # rule sets
 
     def tasks(self) -> list[Task]:
         if not 0 < self.effort <= MAX_EFFORT:
@@ -64,7 +65,7 @@ class Request:
         else:
             tasks = shipped_tasks(self.effort)
         found: dict[object, Task] = {}
-        for task in tasks:
+        for task in (task for task in tasks if task.rule.ruleset not in self.without):
             # Targets may share a file.
             found.setdefault((task.rule.context.source.name, task.rule.name, task.key), task)
         names = {name for task in found.values() for name in (task.rule.name, task.rule.ruleset)}
