@@ -39,7 +39,7 @@ class Payloads:
                 )
             type_ = self.types.of(variable.type)
             self._variables[variable] = self.module.variable(self._storages[variable], type_, variable.name)
-            if variable.location is not None:
+            if variable.location is not None and self._storages[variable] != "Private":
                 self.module.decorate(self._variables[variable], "Location", variable.location)
         return self._variables[variable]
 

@@ -1,5 +1,7 @@
 """Ray tracing for Vulkan, judged by spirv-val, by spirv-dis and by reading it back."""
 
+import subprocess
+
 import pytest
 from disassembly import interface_differences, invalidity
 from ray_shaders import NAMES, module, shader
@@ -7,6 +9,7 @@ from spirv_modules import needs_glslang
 from support import needs_tool
 
 import nirsat
+from nirsat.engine.read.inputs import Reading, open_input
 
 pytestmark = [needs_glslang, needs_tool("spirv-val")]
 
@@ -36,3 +39,18 @@ def test_text_will_do_until_its_payloads_have_lost_their_types():
 def test_no_device_runs_it():
     with pytest.raises(nirsat.NirsatError, match="a case holds no scene"):
         nirsat.check(shader("sky.rmiss"), on="vulkan")
+
+
+def test_a_payload_that_no_ray_carries_is_private_and_has_no_location(tmp_path):
+    (source := tmp_path / "idle.rgen").write_text("""#version 460
+        #extension GL_EXT_ray_tracing : require
+        layout(location = 1) rayPayloadEXT float q[4];
+        layout(binding = 0) buffer B { float o[]; };
+        void main() { q[gl_LaunchIDEXT.x & 3] = 1; o[0] = q[gl_LaunchIDEXT.y & 3]; }""")
+    text = subprocess.check_output(["spirv-dis", "-"], input=open_input(source, Reading()).data).decode()
+    stated = text.replace("OpDecorate %q Location 1", "").replace(
+        "OpDecorate", "OpDecorate %q Location 1\nOpDecorate", 1
+    )
+    (assembly := tmp_path / "idle.spvasm").write_text(stated)  # not every compiler states a location
+    emitted = bytes(nirsat.lower(assembly, target="vulkan"))
+    assert b"Location" not in subprocess.check_output(["spirv-dis", "-"], input=emitted)
