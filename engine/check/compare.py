@@ -68,7 +68,9 @@ def _stretches(effects: list[Effect]) -> Iterator[_Stretch]:
                 stretch.after[byte] = new
 
 
-def differences(a: Outcome, b: Outcome, keeps_payloads: bool = False) -> Iterator[Difference]:
+def differences(
+    a: Outcome, b: Outcome, keeps_payloads: bool = False, stage: str = ""
+) -> Iterator[Difference]:
     """All that B does differently, up to where the two part ways. A ran to its end.
 
     `keeps_payloads`: no float operation of A passes a NaN's bits on, so any but the computed NaN is plain data.
@@ -89,7 +91,10 @@ def differences(a: Outcome, b: Outcome, keeps_payloads: bool = False) -> Iterato
                 return
             for position in operands:
                 yield Difference(operand_in_words(*ends, position) or text, None, ends, (number, position))
-        for found in _other_bytes(left, right, keeps_payloads), _other_order(left.ordered, right.ordered):
+        for found in (
+            _other_bytes(left, right, keeps_payloads, stage),
+            _other_order(left.ordered, right.ordered),
+        ):
             for each in found:
                 text = f"{each.text} (before {event_in_words(left.end)})"
                 yield each._replace(
@@ -116,9 +121,9 @@ def _other_operands(a: Event | End | None, b: Event | End | None) -> list[int]:
     return [k for k, (x, y) in enumerate(zip_longest(a.details, b.details)) if x != y]
 
 
-def difference(a: Outcome, b: Outcome) -> str | None:
+def difference(a: Outcome, b: Outcome, stage: str = "") -> str | None:
     """The first, in words."""
-    return next((each.text for each in differences(a, b)), None)
+    return next((each.text for each in differences(a, b, stage=stage)), None)
 
 
 def unshared_inventions(a: Outcome, b: Outcome) -> str:
@@ -150,13 +155,14 @@ def without_effects(outcome: Outcome, positions: set[int]) -> Outcome:
     return replace(outcome, effects=effects, turns=[(who, kept_before[k]) for who, k in outcome.turns])
 
 
-def _other_bytes(a: _Stretch, b: _Stretch, keeps_payloads: bool) -> Iterator[Difference]:
+def _other_bytes(a: _Stretch, b: _Stretch, keeps_payloads: bool, stage: str) -> Iterator[Difference]:
     before = a.before | b.before
     left, right = before | a.after, before | b.after
     for byte in before:
         if left[byte] != right[byte] and not are_nans(a.after, b.after, byte, keeps_payloads):
             word = byte.scalar(4)
-            text = f"at {place_in_words(word[0])}, A {_wrote(a.after, word)} and B {_wrote(b.after, word)}"
+            place = place_in_words(word[0], stage)
+            text = f"at {place}, A {_wrote(a.after, word)} and B {_wrote(b.after, word)}"
             yield Difference(text, byte, contents=(left, right))
 
 

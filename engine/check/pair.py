@@ -58,7 +58,7 @@ class Pair:
             yield from wrong
         if not right.stop and [who for who, _ in left.turns] != [who for who, _ in right.turns]:
             left, right = by_invocation(left), by_invocation(right)  # one has a subgroup operation more, say
-        yield from differences(left, right, self._keeps_payloads)
+        yield from differences(left, right, self._keeps_payloads, self.a.program.stage)
         if not right.stop:
             yield from broken_promises(left, right, self.a.program.stage, self.by_turns)
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from nirsat.engine.interpreter.effects import Access, End, Event, Ordered
 from nirsat.engine.interpreter.machine import OUTPUTS
 from nirsat.engine.interpreter.stage_io import CELL, SLOT, VERTEX
-from nirsat.engine.ir.flags import mode_names
+from nirsat.engine.ir.flags import SHADER_OUT, mode_names
+from nirsat.engine.ir.slots import slot_name
 
 _MOST_DETAILS = 7  # of an event that is shown whole
 
@@ -26,12 +27,14 @@ def bytes_of(access: Access | Ordered) -> list[Byte]:
     return [Byte(access.object, offset) for offset in range(access.offset, access.offset + access.size)]
 
 
-def place_in_words(byte: Byte) -> str:
+def place_in_words(byte: Byte, stage: str = "") -> str:
+    """An output's slot has a name only if the stage is known."""
     name, offset = byte
     if name != OUTPUTS:
         return f"byte {offset} of {name}"
     index, within = divmod(offset, VERTEX)
-    return f"output location {within // SLOT}, component {within % SLOT // CELL}, index {index}"
+    slot = slot_name(within // SLOT, stage, SHADER_OUT) if stage else f"slot {within // SLOT}"
+    return f"output {slot}, component {within % SLOT // CELL}, index {index}"
 
 
 def event_in_words(event: Event | End | None) -> str:

@@ -153,7 +153,7 @@ class Stage:
         left = trial.outcome
         right = self.lowered.resume(self.lowered.bind(trial.case(), make), _LOWERED_STEPS)
         pair = (left, right) if is_last or right.stop else (without_handover(left), without_handover(right))
-        if found := difference(*pair):
+        if found := difference(*pair, self.source.stage):
             if unknown := unshared_inventions(left, right):
                 raise Unsure(f"the interpreter cannot compute {unknown}, and with invented values: {found}")
             raise Mismatch(f"in {who}, with A unlowered and B lowered: {found}")
