@@ -30,6 +30,7 @@ class History:
         self.lowerer = copy.copy(lowerer)
         self.lowerer.saturator = self._recorder = Recorder(lowerer.library, thorough=thorough)
         self.source = copy_program(source) if source.source.text is not None else self._as_text(source)
+        self._line_word = "line" if source.source.text is not None else "printed line"
         self.lines = ["", *(self.source.source.text or "").split("\n")]
         self.graphs: list[Graph] = []
         self._origins: dict[str, Origin] = {}
@@ -55,7 +56,7 @@ class History:
         program = copy_program(self.program)
         for instr in program.instrs():
             origin = self.origin(instr)
-            line = f"line {origin.line}" if origin.line and instr.kind is not Kind.CONST else ""
+            line = f"{self._line_word} {origin.line}" if origin.line and instr.kind is not Kind.CONST else ""
             instr.note = ": ".join(filter(None, (line, ", ".join(origin.rules))))
             instr.note += f" (in place of {', '.join(origin.overruled)})" if origin.overruled else ""
         return program

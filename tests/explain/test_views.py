@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import pytest
 from click.testing import CliRunner
 from egglog.bindings import EggSmolError, EGraph
+from spirv_modules import needs_glslang
 from support import ROOT
 
 import nirsat
@@ -132,3 +133,10 @@ def test_a_runaway_that_the_target_needs_is_an_error(given):
         nirsat.NirsatError, match=r"cannot lower ixor.*the rule r \(mine.rules:1\) would not end"
     ):
         nirsat.lower("a.nir", **settings)
+
+
+@needs_glslang
+def test_lines_of_printed_text_are_not_taken_for_the_sources():
+    path = ROOT / "examples/histogram.comp"
+    line = int(re.search(r"@barrier .*// printed line (\d+)", str(nirsat.trace(path)))[1])
+    assert "@barrier" in str(nirsat.read(path)).splitlines()[line - 1]
