@@ -30,6 +30,7 @@ BLOCK = re.compile(r"^```(\w*)(?: file=(\S+))?\n(.*?)^```$", re.MULTILINE | re.D
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 MISSING = re.compile(
     r"to read .*, install .*|.* needs the extra .*|.*Vulkan.*\(Debian: .*|spirv-val: command not found"
+    r"|cannot run spirv-opt: .*"
 )
 
 
