@@ -135,6 +135,8 @@ class Judge:
     def _overdue(self, left: Outcome, right: Outcome, steps: int) -> Finding | None:
         """Running out of steps shows nothing by itself."""
         assert right.stop is not None
+        if self._arbitrary(left, steps) is None:
+            return Finding(Grade.ARBITRARY, left.case)
         group, invocation = right.stop.invocation
         alone = replace(left.case, only_groups=[group], only_invocations=[invocation])
         if len(left.ends) > 1 and self.pair.sees_shared and not self.pair.a.placed:

@@ -69,3 +69,36 @@ def test_a_large_workgroup_gets_the_steps_that_it_needs_to_start():
     declared = "decl_var shared INTERP_MODE_NONE none uint[{}] {}\n"
     a, b = (compute(body, declared.format(*each), size=512) for each in ((4, "tile"), (8, "words")))
     assert check(a, b, inputs=20, effort=0).verdict == "yes"
+
+
+def test_b_is_not_waited_for_where_a_branches_on_an_overflow():
+    def program(promise, if_huge):
+        return compute(f"""
+            %1 = in[%zero]
+            32 %2 = ishl{promise} %1, %one
+            1 %6 = ilt %2, %zero
+            if %6 {{
+                out[%zero] = %one
+            }} else {{
+            }}
+            32 %7 = load_const (0x80000001)
+            1 %8 = ieq %1, %7
+            if %8 {{
+                block b2:
+                out[%one] = %zero
+                {if_huge}
+            }} else {{
+            }}
+        """)
+
+    counting = """loop {
+        32 %3 = phi b2: %zero, b6: %5
+        1 %4 = ieq %3, %1
+        if %4 {
+            break
+        } else {
+        }
+        block b6:
+        32 %5 = iadd %3, %one
+    }"""
+    assert check(program(".nsw", ""), program("", counting)).verdict == "yes"
