@@ -20,6 +20,7 @@ from nirsat.engine.whole.run import Run
 
 UNCHANGING, NON_UNIFORM = flags.ACCESS["reorderable"], flags.ACCESS["non-uniform"]
 _CANDIDATES = 3
+_STEPS_PER_TOUCH, _CONDITIONS_PER_STEP = 5, 16  # of one of A's that is looked at, and of its path
 
 _Address: TypeAlias = tuple[Base, int]
 
@@ -67,7 +68,7 @@ def _noted(run: Run, spot: Spot, access: int, stored: Formula | None) -> Place:
     touch = Touch(record.tick(), run.path.formula, space, access, stored)
     for at in base.offsets(offset, spot.size):
         record.touches[spot.memory, base].setdefault(at, []).append(touch)
-    record.accesses[spot.memory, stored is not None].append(Access(touch, base, offset))
+    record.accesses[spot.memory, stored is not None].append(Access(touch, base, offset, spot.size))
     return Place(space, base, offset, bool(access & UNCHANGING))
 
 
@@ -97,6 +98,7 @@ class _Search:
     def __init__(self, run: Run, spot: Spot, access: int, is_store: bool) -> None:
         self.run, self.spot, self.access, self.is_store = run, spot, access, is_store
         self.address = spot.split
+        self._meets: dict[int, bool] = {}  # by clock
 
     def place(self) -> Place:
         run, own = self.run, self.address
@@ -115,7 +117,11 @@ class _Search:
         return Place(near[0].space if near else Space(self.spot.memory), *own)
 
     def _may_meet(self, touch: Touch) -> bool:
-        return self.run.sees(touch.clock) and self.run.path.decides(touch.path) is not False
+        if touch.clock not in self._meets:
+            run = self.run
+            run.facts.spend(_STEPS_PER_TOUCH + len(touch.path.args) // _CONDITIONS_PER_STEP)
+            self._meets[touch.clock] = run.sees(touch.clock) and run.path.decides(touch.path) is not False
+        return self._meets[touch.clock]
 
     def _touches(self, address: _Address) -> list[list[Touch]]:
         """For each byte. Where others can see, only a store excuses a store."""
@@ -138,7 +144,7 @@ class _Search:
         run = self.run
         waiting = [x for x in run.record.accesses[self.spot.memory, self.is_store] if self._may_meet(x.touch)]
         waiting.sort(key=lambda x: (x.touch.clock in run.matched, x.touch.path is not run.path.formula))
-        yield from ((base, offset) for _, base, offset in waiting[: _CANDIDATES * run.is_hopeful])
+        yield from ((x.base, x.offset) for x in waiting[: _CANDIDATES * run.is_hopeful])
 
     def _covered(self, address: _Address) -> Place | None:
         """If A touches each byte whenever B gets here, and in a way that allows B's flags."""

@@ -20,6 +20,7 @@ from nirsat.engine.whole.samples import Samples
 _INDEXED = 24  # parts of a fact by which it is found
 _CROWD = 32  # of the facts that mention one part, the first and the latest that are looked at
 _STEPS_PER_QUERY, _STEPS_PER_PART = 10_000, 100  # for building it, in z3's steps of about the same time
+_STEPS_PER_OPERAND = 4  # of a formula that is made and sampled, as a sum may have thousands
 _EFFORT_PER_GUESS, _EFFORT_PER_QUERY = 0.1, 0.5
 
 
@@ -64,7 +65,7 @@ _MOST_OWN = 300
 class _Fact(NamedTuple):
     condition: Formula
     path: Formula
-    size: int
+    parts: list[Formula]  # by which it is found
 
 
 class Facts:
@@ -78,11 +79,12 @@ class Facts:
         self.horizon: int | None = None
         self._mentions: defaultdict[Formula, list[int]] = defaultdict(list)
         self._proved: defaultdict[Formula, list[tuple[Formula, int]]] = defaultdict(list)
+        self._resting: defaultdict[int, set[Formula]] = defaultdict(set)  # claims, by how many facts they use
         self._failed: dict[tuple[Formula, Formula, int], int] = {}
 
     @property
     def steps(self) -> int:
-        return self._spent + self.solver.steps
+        return self._spent + self.solver.steps + _STEPS_PER_OPERAND * self.samples.operands
 
     def spend(self, steps: int) -> None:
         self._spent += steps
@@ -97,26 +99,27 @@ class Facts:
         for part in conjuncts(condition) if path.formula is not FALSE else ():
             if not self.is_proved(part, path):
                 parts = top_of(path.formula if part is FALSE else part, _INDEXED)
-                self.known.append(_Fact(part, path.formula, len(parts)))
+                self.known.append(_Fact(part, path.formula, parts))
                 self.note_proved(part, path.formula, len(self.known))
                 for mentioned in parts:
                     self._mentions[mentioned].append(len(self.known) - 1)
 
     def forget_from(self, count: int) -> None:
         """Takes back the later facts, and all that may rest on them."""
-        del self.known[count:]
         self._failed.clear()
-        for positions in self._mentions.values():
-            while positions and positions[-1] >= count:
-                positions.pop()
-        for proofs in self._proved.values():
-            proofs[:] = [proof for proof in proofs if proof[1] <= count]
+        while len(self.known) > count:
+            for claim in self._resting.pop(len(self.known), ()):
+                self._proved[claim] = [proof for proof in self._proved[claim] if proof[1] <= count]
+            for part in self.known.pop().parts:
+                self._mentions[part].pop()
 
     def note_proved(self, claim: Formula, path: Formula, facts: int) -> None:
         self._proved[claim].append((path, facts))
+        self._resting[facts].add(claim)
 
     def is_proved(self, claim: Formula, path: Path) -> bool:
         proofs = self._proved.get(claim, ())
+        self._spent += len(proofs)
         return any(facts <= self.visible and path.follows(where) for where, facts in proofs)
 
     def holds(self, claim: Formula, path: Path, need: Need = Need.MUST) -> bool:
@@ -189,7 +192,7 @@ class Facts:
         for part in parts:
             positions = [position for position in self._mentions.get(part, ()) if position < self.visible]
             for position in {*positions[:_CROWD], *positions[-_CROWD:]}:
-                scores[position] += (10_000 // len(positions) + 100) // (self.known[position].size + 2)
+                scores[position] += (10_000 // len(positions) + 100) // (len(self.known[position].parts) + 2)
         found = []
         for position in heapq.nlargest(4 * count, scores, key=lambda k: (scores[k], k)):
             condition, where, _ = self.known[position]

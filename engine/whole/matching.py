@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from itertools import islice
 
 from nirsat.engine.smt.alu import COMMUTES
 from nirsat.engine.smt.formulas import FALSE, TRUE, Formula, lift, order
@@ -43,7 +44,7 @@ class Matcher:
         column, leaves, _ = self.samples[value]
         is_telling = len(set(column)) >= _TELLING
         alike = self._alike[column if is_telling else (column, leaves)]
-        candidates = [other for other in alike if self.is_at_hand(other)][:_CANDIDATES]
+        candidates = list(islice(filter(self.is_at_hand, alike), _CANDIDATES))
         if len(set(column)) == 1 and not is_opaque(value):
             candidates.insert(0, lift(column[0]))
         for other in candidates if self._wasted < _WASTE * self.facts.allowed else ():

@@ -6,14 +6,16 @@ So two programs that split, merge or reorder such stores, or drop dead ones, get
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
+from nirsat.engine.ir.closure import leaves_first
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.smt.formulas import FALSE, Formula, parts, reduced, total, unknown, wrap
+from nirsat.engine.whole.cells import NO_CELLS, Byte, Cells
 from nirsat.engine.whole.paths import Path
 from nirsat.engine.whole.values import choice, token
 
@@ -51,13 +53,8 @@ def split_address(buffer: Formula, address: Formula, bits: int) -> tuple[Base, i
     return Base(buffer, polynomial - offset, bits), offset & mask(bits)
 
 
-class Byte(NamedTuple):
-    of: Formula
-    position: int
-
-
-def _bytes_of(value: Formula, size: int) -> list[Byte]:
-    return [Byte(value, position) for position in range(size)]
+def _spread(value: Formula, offsets: Sequence[int]) -> Iterator[tuple[int, Byte]]:
+    return ((offset, Byte(value, position)) for position, offset in enumerate(offsets))
 
 
 def _assembled(cells: Sequence[Byte]) -> Formula:
@@ -75,23 +72,50 @@ class Unknown:
 
 
 @dataclass(eq=False)
-class Either:
+class _Derived(ABC):
+    """Most are only steps on the way to another, so a token is not made until it is asked for."""
+
+    _token: Formula | None = field(default=None, init=False)
+
+    @property
+    def token(self) -> Formula:
+        if self._token is None:
+            for content in leaves_first(self._waiting(), _Derived._waiting):  # a stack may be very tall
+                content._token = content._new_token()
+            self._token = self._new_token()
+        return self._token
+
+    def _waiting(self) -> list[_Derived]:
+        return [part for part in self._parts() if isinstance(part, _Derived) and part._token is None]
+
+    @abstractmethod
+    def _parts(self) -> Sequence[Content]: ...
+
+    @abstractmethod
+    def _new_token(self) -> Formula: ...
+
+
+@dataclass(eq=False)
+class Either(_Derived):
     condition: Formula
     then: Content
     otherwise: Content
 
-    def __post_init__(self) -> None:
-        self.token: Formula = choice(self.condition, self.then.token, self.otherwise.token)
+    def _parts(self) -> Sequence[Content]:
+        return self.then, self.otherwise
+
+    def _new_token(self) -> Formula:
+        return choice(self.condition, self.then.token, self.otherwise.token)
 
 
 @dataclass(eq=False)
-class Layer:
+class Layer(_Derived):
     below: Content
     base: Base
-    cells: dict[int, Byte]
+    cells: Cells
 
-    def __post_init__(self) -> None:
-        self._token_below = self.below.token  # now, so that a tall stack needs no deep recursion
+    def _parts(self) -> Sequence[Content]:
+        return [self.below]
 
     def words(self) -> Iterator[tuple[int, int]]:
         """The offset and size of each run of bytes that it has in a word."""
@@ -100,13 +124,12 @@ class Layer:
             offsets = [offset for _, offset in run]
             yield offsets[0], len(offsets)
 
-    @cached_property
-    def token(self) -> Formula:
+    def _new_token(self) -> Formula:
         words = list(self.words())
         values = (_assembled([self.cells[first + k] for k in range(size)]) for first, size in words)
         shape = [(first - words[0][0], size) for first, size in words]
         return token(
-            f"stored {shape}", self._token_below, self.base.buffer, self.base.at(words[0][0]), *values
+            f"stored {shape}", self.below.token, self.base.buffer, self.base.at(words[0][0]), *values
         )
 
 
@@ -119,30 +142,24 @@ def narrowed(content: Content, path: Path) -> Content:
     return content
 
 
-def layer_at(content: Content, base: Base) -> tuple[Content, dict[int, Byte]]:
+def layer_at(content: Content, base: Base) -> tuple[Content, Cells]:
     """What lies below the latest stores at this base, and those."""
     if isinstance(content, Layer) and content.base == base:
         return content.below, content.cells
-    return content, {}
+    return content, NO_CELLS
 
 
 def stored(content: Content, base: Base, offset: int, size: int, value: Formula) -> Content:
-    return _with_cells(
-        content, base, dict(zip(base.offsets(offset, size), _bytes_of(value, size), strict=True))
-    )
-
-
-def _with_cells(content: Content, base: Base, cells: dict[int, Byte]) -> Content:
+    cells = Cells.of(_spread(value, base.offsets(offset, size)))
     below, earlier = layer_at(_without(content, base, cells, _DEEPEST_OVERWRITE), base)
     return Layer(below, base, earlier | cells)
 
 
-def _without(content: Content, base: Base, overwritten: dict[int, Byte], depth: int) -> Content:
+def _without(content: Content, base: Base, overwritten: Cells, depth: int) -> Content:
     if not (depth and isinstance(content, Layer)):
         return content
-    below, cells = _without(content.below, base, overwritten, depth - 1), content.cells
-    if content.base == base and not cells.keys().isdisjoint(overwritten):
-        cells = {offset: byte for offset, byte in cells.items() if offset not in overwritten}
+    below = _without(content.below, base, overwritten, depth - 1)
+    cells = content.cells.without(overwritten) if content.base == base else content.cells
     if below is content.below and cells is content.cells:
         return content
     below, earlier = layer_at(below, content.base)
@@ -165,7 +182,7 @@ class Loads:
             if not is_known and (missing := list(run)):
                 place = below.token, base.buffer, base.at(missing[0])
                 value = unknown("loaded", 0, mask(8 * len(missing)), *place)
-                known.update(zip(missing, _bytes_of(value, len(missing)), strict=True))
+                known.update(_spread(value, missing))
         return _assembled([cells.get(at) or known[at] for at in offsets])
 
     def by_cell(self, condition: Formula, a: Content, b: Content, base: Base) -> Content | None:
@@ -173,14 +190,15 @@ class Loads:
         (below, in_a), (other, in_b) = layer_at(a, base), layer_at(b, base)
         if below is not other:
             return None
-        cells = dict(in_a)
+        chosen: list[tuple[int, Byte]] = []
         for offset, size in changed_scalars(in_a, in_b):
             value = choice(condition, *(self.load(side, base, offset, size) for side in (a, b)))
-            cells.update(zip(base.offsets(offset, size), _bytes_of(value, size), strict=True))
+            chosen += _spread(value, base.offsets(offset, size))
+        cells = in_a | Cells.of(chosen)
         return Layer(below, base, cells) if cells else below
 
 
-def changed_scalars(a: dict[int, Byte], b: dict[int, Byte]) -> list[tuple[int, int]]:
+def changed_scalars(a: Cells, b: Cells) -> list[tuple[int, int]]:
     """The offsets and sizes of the runs in which two layers differ."""
 
     def scalar(each: tuple[int, int]) -> tuple[object, ...]:
@@ -188,6 +206,5 @@ def changed_scalars(a: dict[int, Byte], b: dict[int, Byte]) -> list[tuple[int, i
         starts = ((side[offset].of, offset - side[offset].position) for side in (a, b) if offset in side)
         return offset - position, *starts
 
-    changed = sorted(offset for offset in a.keys() | b.keys() if a.get(offset) != b.get(offset))
-    runs = ([offset for _, offset in run] for _, run in groupby(enumerate(changed), scalar))
+    runs = ([offset for _, offset in run] for _, run in groupby(enumerate(a.differing(b)), scalar))
     return [(run[0], len(run)) for run in runs]

@@ -13,8 +13,10 @@ from nirsat.engine.whole.events import require_all_had, visible_memory
 from nirsat.engine.whole.facts import Facts, OutOfSteps, Unmodelled, Unproved, first_of
 from nirsat.engine.whole.flow import Flow
 from nirsat.engine.whole.induction import FollowingFlow, SourceFlow
+from nirsat.engine.whole.paths import Path
 from nirsat.engine.whole.run import Run
 from nirsat.engine.whole.unrolling import Unrolling
+from nirsat.engine.whole.values import Lanes
 from nirsat.engine.whole.world import World
 
 STEPS = 12_000_000  # of z3's, for one attempt, with the work round it counted alike
@@ -68,12 +70,13 @@ def _prove(world: World, passes: int | None) -> int | None:
     if passes is not None:
         flows = [Unrolling(source, passes), Unrolling(result, passes)]
     flows[0].walk_all()
+    expected = visible_memory(source)
     if world.facts.holds(FALSE, source.path):
         raise Unproved("A never ends within the passes that were unrolled")
     world.matcher.ahead = sum(loop.bit for loop in world.record.loops)
     try:
         flows[1].walk_all()
-        _require_same_end(source, result)
+        _require_same_end(result, source.path, expected)
     except Unproved as failure:
         result.doubts.append(failure)
     except OutOfSteps:
@@ -84,10 +87,10 @@ def _prove(world: World, passes: int | None) -> int | None:
     return passes if isinstance(flows[0], Unrolling) and flows[0].is_cut else None
 
 
-def _require_same_end(source: Run, result: Run) -> None:
+def _require_same_end(result: Run, path: Path, memory: Lanes) -> None:
     require_all_had(result, range(len(result.record.events)))
     result.matcher.suspects.clear()
-    if not result.facts.holds(result.path.formula, source.path):
+    if not result.facts.holds(result.path.formula, path):
         raise Unproved("B does not end where A does")
-    if not result.matcher.all_same(visible_memory(result), visible_memory(source), source.path):
+    if not result.matcher.all_same(visible_memory(result), memory, path):
         raise Unproved("B leaves other bytes in memory than A", result.matcher.suspects[-2:])

@@ -41,6 +41,7 @@ class Access(NamedTuple):
     touch: Touch
     base: Base
     offset: int
+    size: int
 
 
 class Question(NamedTuple):
@@ -96,9 +97,11 @@ class Record:
     def go_back(self, then: tuple[int, ...]) -> None:
         clock, events, loops, inputs = then
         del self.events[events:], self.loops[loops:], self.inputs[inputs:]
-        for touches in (each for cells in self.touches.values() for each in cells.values()):
-            touches[:] = [touch for touch in touches if touch.clock <= clock]
-        for accesses in self.accesses.values():
-            accesses[:] = [access for access in accesses if access.touch.clock <= clock]
+        for (memory, _), accesses in self.accesses.items():
+            while accesses and accesses[-1].touch.clock > clock:
+                _, base, offset, size = accesses.pop()
+                for at in base.offsets(offset, size):
+                    self.touches[memory, base][at].pop()
         for asked in self.questions.values():
-            asked[:] = [question for question in asked if question.clock <= clock]
+            while asked and asked[-1].clock > clock:
+                asked.pop()

@@ -94,6 +94,7 @@ class Run:
         if not ways:
             self.path = NOWHERE
             return {}
+        self.facts.spend(sum(len(path.steps) + len(state.memory) + len(state.values) for path, state in ways))
         self.path, (memory, values) = joined(ways, self._either)
         self.memory = {space: narrowed(content, self.path) for space, content in memory.items()}
         return values

@@ -28,6 +28,7 @@ class Samples:
     def __init__(self) -> None:
         self._known: dict[Formula, Sampled] = {}
         self.loops: dict[Formula, int] = {}  # of the unknowns that stand for something in a loop
+        self.operands = 0  # of all the formulas so far
 
     def __getitem__(self, formula: Formula) -> Sampled:
         pending = [formula]
@@ -45,6 +46,7 @@ class Samples:
 
     def _sampled(self, formula: Formula) -> Sampled:
         args = [self._known[arg] for arg in formula.args]
+        self.operands += len(args)
         leaves, loops = 0, self.loops.get(formula, 0)
         for arg in args:
             leaves |= arg.leaves
