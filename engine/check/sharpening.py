@@ -157,18 +157,31 @@ class Sharpening:
             # The first of each kind comes early, since a wrong rule goes wrong wherever it fires.
             turns[goal] = ranks[goal] + 1.5 * attempts[goal] + min(seen[kinds[goal]], 4) / 2
             seen[kinds[goal]] += 1
-        queue = iter(sorted(pending, key=turns.__getitem__))
+
+        def untried(goals: list[Goal]) -> Counter[tuple[int, int]]:
+            return Counter(
+                (goal.spot.side, steering.block_of(goal.spot))
+                for goal in goals
+                if attempts[goal] < _ATTEMPTS[ranks[goal]] - 1 and goal not in self._met
+            )
+
+        drawn: list[Goal] = []
+        waiting = untried(pending)
+
+        def in_turn() -> Iterator[Goal]:
+            for goal in sorted(pending, key=turns.__getitem__):
+                waiting.subtract(untried([goal]))
+                drawn.append(goal)
+                yield goal
+
+        queue = in_turn()
         for number in range(_INPUTS_PER_RECORDING):
             crowding = len(pending) // max(1, self.remaining)
             size = self.random.randint(1, min(_LARGEST_BATCH, 1 + 2 * crowding, 1 + number))
             plan, met = steering.plan(base, recording, queue, size)
             self._kinds.update(kinds[goal] for goal in met)
-            untried = Counter(
-                (goal.spot.side, steering.block_of(goal.spot))
-                for goal in pending
-                if attempts[goal] < _ATTEMPTS[ranks[goal]] - 1 and goal not in self._met and goal not in met
-            )
-            self._open |= {block: untried[block] for block in self._blocks(base)}
+            unmet = untried([*{*drawn} - {*met}])
+            self._open |= {block: waiting[block] + unmet[block] for block in self._blocks(base)}
             if plan is None:
                 self._met.update(met)
                 return

@@ -22,6 +22,7 @@ Demand: TypeAlias = tuple[Node, int]
 
 _REPAIRS = 12  # of demands that the way to another has broken
 _WISHES = 6
+_DEMANDS_PER_STEP = 8  # that are only looked at
 _SECANTS = 14
 _REACH = 32
 _GROWTH = 24  # of a step that changed nothing, as where the number is divided first
@@ -40,7 +41,7 @@ class Solver:
         self.expressions, self.random, self.tame = expressions, random, tame
         self.leaves = list(expressions.leaves.values())
         self.changes: dict[Leaf, int] = {}
-        self.held: list[Demand] = []  # met by earlier calls, and still to hold
+        self.held: dict[Demand, None] = {}  # met by earlier calls, and still to hold
         self.steps = 0  # taken
         self._limit = 0
         self._changed = 0  # as masks of leaves
@@ -54,14 +55,14 @@ class Solver:
             settled |= node.leaves & self._changed
         if not self._attempt([*demands, *self.held], settled, steps):
             return False
-        self.held += demands
+        self.held |= dict.fromkeys(demands)
         unmet = 0
         for wish in wishes:
             if unmet < _WISHES and not self.holds(wish):
                 unmet += 1
                 self._attempt([wish, *self.held], settled, steps // 2)
             if self.holds(wish):
-                self.held.append(wish)
+                self.held[wish] = None
         return True
 
     def meet_with(self, demand: Demand, guesses: dict[Leaf, int], steps: int) -> bool:
@@ -75,6 +76,7 @@ class Solver:
 
     def _attempt(self, demands: list[Demand], settled: int, steps: int) -> bool:
         start = dict(self.changes)
+        self.steps += len(demands) // _DEMANDS_PER_STEP
         for ways, share in ((self._by_turns, self._by_turns), steps), ((self._jointly,), steps // 2):
             self._limit = self.steps + share
             with contextlib.suppress(_Spent):

@@ -35,6 +35,7 @@ from nirsat.engine.ir.program import Block, Instr
 _RECORDING = 5  # times as costly as a plain run
 _STEPS_PER_INSTRUCTION = 2  # of the solver, in the time that a plain run takes for one
 _EFFORT = (150, 600, 3_000)  # the solver's steps for a goal, by how often it has failed
+_MOST_EFFORT = 200_000  # for the goals of one input
 _NEAREST_TURNS = 64  # of those before a use, that are kept as they were
 _PROLONGINGS = 4  # for each block behind a loop's constant bound
 
@@ -259,7 +260,7 @@ class Steering:
                     moved += 1
                 elif not solver.changes:
                     solver.held.clear()  # the trial itself has shown it
-            if moved == size:
+            if moved == size or solver.steps > _MOST_EFFORT:
                 break
         self.work += solver.steps // _STEPS_PER_INSTRUCTION
         return self._planned(trial, recording, solver, who) if solver.changes else None, met
