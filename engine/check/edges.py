@@ -12,8 +12,8 @@ from typing import TypeAlias
 from nirsat.engine.check.expressions import TESTS, Expressions, Node, Term, value_of
 from nirsat.engine.check.solver import Demand
 from nirsat.engine.interpreter.open_results import is_open
-from nirsat.engine.ir.floats import QUIET_NAN, encoder
-from nirsat.engine.ir.hard_numbers import special_floats
+from nirsat.engine.ir.floats import FRACTION_BITS, QUIET_NAN, encoder
+from nirsat.engine.ir.hard_numbers import all_but_tie, special_floats
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Instr
 
@@ -24,6 +24,7 @@ _Sides: TypeAlias = Callable[[Expressions, Node], tuple[Term, Term]]
 _LONGEST_WAY = 40  # from a value to where it shows
 _MARGINS = (70, 1100, 1100)  # counters often step by the size of a workgroup
 _DIVISIONS = ("udiv", "idiv", "umod", "imod", "irem")
+_TO_FLOAT = ("f2f", "i2f", "u2f")
 
 
 def _operands(e: Expressions, node: Node) -> tuple[Term, Term]:
@@ -190,7 +191,23 @@ def extremes(op: str, operands: int, takes_floats: bool) -> tuple[Aim, ...]:
         ]
     aims = [_operand_is(position, number) for number in numbers for position in range(operands)]
     aims += [_has_small_negative_divisor] * (op in _DIVISIONS)
+    # A result that is rounded twice is wrong only next to a tie, and chance finds none.
+    aims += [_sums_to_all_but_a_tie] * (op == "ffma") + [_is_just_past_a_tie] * (op[:3] in _TO_FLOAT)
     return _shown, *map(_is_negative, range(operands)), *aims
+
+
+def _sums_to_all_but_a_tie(e: Expressions, node: Node, random: Random) -> list[Term]:
+    numbers = all_but_tie(node.bits, encoder(node.bits)(1.0) + 1, random.choice((1, -1)))
+    return [e.apply("ieq", node.bits, x, number) for x, number in zip(node.args, numbers, strict=True)]
+
+
+def _is_just_past_a_tie(e: Expressions, node: Node, random: Random) -> list[Term]:
+    bits, is_float = node.bits, node.op.startswith("f")
+    digits = FRACTION_BITS[bits] if is_float else bits - 2
+    if (lost := digits - FRACTION_BITS[node.width]) < 2:
+        return [0]
+    power_of_two = encoder(bits)(1.0) if is_float else 1 << digits
+    return [e.apply("ieq", bits, node.args[0], power_of_two + (1 << lost - 1) + 1)]
 
 
 def _all_telling(e: Expressions, node: Node, random: Random) -> list[Term]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 from nirsat.engine.interpreter.floats import half_pi
-from nirsat.engine.ir.floats import FRACTION_BITS, decoder, encoder
+from nirsat.engine.ir.floats import FRACTION_BITS, encoder
+from nirsat.engine.ir.hard_numbers import all_but_tie
 from nirsat.engine.prove.trials import Inputs, Trials
 from nirsat.engine.smt.evaluation import compiled
 from nirsat.engine.smt.formulas import Formula, below, unknowns_in
@@ -45,14 +45,11 @@ def _places(trials: Trials, operands: Sequence[Formula]) -> list[list[int]]:
 
 
 def _all_but_ties(trials: Trials, start: Inputs, fused: Formula) -> Iterator[Inputs]:
-    """The product falls just short of half a step of the addend, so a sum that is rounded twice lands on a tie."""
     places, bits = _places(trials, fused.args), fused.detail.bits
-    encode, fraction = encoder(bits), FRACTION_BITS[bits]
-    addends = (1, 1 << fraction - 1, 1 << fraction, encode(1.0)) if all(places) else ()
+    fraction = FRACTION_BITS[bits]
+    addends = (1, 1 << fraction - 1, 1 << fraction, encoder(bits)(1.0)) if all(places) else ()
     for addend, odd, sign in itertools.product(addends, (0, 1), (1, -1)):
-        step = round(math.log2(decoder(bits)(addend + 1) - decoder(bits)(addend)))
-        a, b = math.ldexp(1 + 2**-fraction, step // 2), math.ldexp(1 - 2**-fraction, step - step // 2 - 1)
-        numbers = encode(sign * a), encode(b), addend + odd
+        numbers = all_but_tie(bits, addend + odd, sign)
         yield trials.changed(start, {place[0]: number for place, number in zip(places, numbers, strict=True)})
 
 

@@ -84,6 +84,15 @@ def test_each_wrong_rule_gets_a_small_program_that_shows_it(rules, text, count):
     assert nirsat.check(a, b).verdict == "no"
 
 
+def test_a_result_that_is_rounded_twice_shows(rules):
+    text = """
+        rule fused: ffma(a: 16, b, c) => f2f16(ffma(f2f32(a), f2f32(b), f2f32(c)))
+        rule narrowed: f2f16(a: 64) => f2f16(f2f32(a))
+        rule counted: u2f32(a: 64) => f2f32(u2f64(a))
+    """
+    assert [result.status for result in nirsat.fuzz(rules(text))] == ["wrong"] * 3
+
+
 def test_right_rules_pass_with_their_counts(rules):
     text = """
         rule nan: fmul(a, -1.0) => ixor(a, 0x80000000) for 32
