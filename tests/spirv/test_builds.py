@@ -237,3 +237,43 @@ def test_a_missing_compiler_is_named(project, monkeypatch):
     for name, tool in tools.items():
         with pytest.raises(NirsatError, match=f"install {tool}"):
             nirsat.read(name)
+
+
+@needs_clang
+@pytest.mark.parametrize(("signs", "dot"), [("uu", 65026), ("ss", -254), ("su", 2), ("us", -766)])
+def test_packed_dot_products(project, signs, dot):
+    kind = "uint" if signs == "uu" else "int"
+    text = f"""kernel void k(global int *o, uint x, uint y) {{
+        o[0] = dot_4x8packed_{signs}_{kind}(x, y);
+        o[1] = dot_acc_sat_4x8packed_{signs}_{kind}(x, y, o[1]);
+    }}"""
+    project({"k.cl": text})
+    x, y = bytes([255, 2, 0, 200]), bytes([254, 128, 9, 0])
+    lanes = [
+        memoryview(each).cast("b" if sign == "s" else "B") for each, sign in zip((x, y), signs, strict=True)
+    ]
+    assert dot == sum(a * b for a, b in zip(*lanes, strict=True))
+    start = -2 if signs == "uu" else 2**31 - 2 if dot > 0 else 1 - 2**31
+    limit = -1 if signs == "uu" else 2**31 - 1 if dot > 0 else -(2**31)
+    factors = [scalar(int.from_bytes(each, "little")) for each in (x, y)]
+    assert results("k.cl", buffer("i32", [0, start]), *factors)[0] == [dot, limit]
+
+
+@needs_clang
+def test_a_source_is_offered_only_the_extensions_that_can_be_read(project):
+    text = """kernel void k(global uint *o) {
+        #if defined(cl_amd_media_ops) || defined(cl_arm_integer_dot_product_int8)
+        o[0] = amd_bitalign(o[0], o[0], 8u) + arm_dot(as_uchar4(o[0]), as_uchar4(o[0]));
+        #elif defined(cl_intel_subgroups)
+        o[0] = intel_sub_group_shuffle(rotate(o[0], 24u), 0u);
+        #endif
+    }"""
+    project({"k.cl": text})
+    assert results("k.cl", buffer("u32", [0x100])) == [[1]]
+
+
+@needs_clang
+def test_warnings_do_not_bury_an_error(project):
+    project({"k.cl": "#warning old\nkernel void k(global int *o) { *o = lost; }"})
+    with pytest.raises(NirsatError, match=r"failed:\n.*undeclared identifier 'lost'"):
+        nirsat.read("k.cl")

@@ -13,10 +13,18 @@ from nirsat.engine.support.errors import Source, unknown
 from nirsat.engine.support.files import name_of
 
 _LLVM_VERSIONS = range(30, 10, -1)
+# clang claims these for every SPIR target. Without their macros, a source takes its portable branch.
+_UNTRANSLATED = (
+    "cl_amd_media_ops", "cl_amd_media_ops2", "cl_intel_device_side_avc_motion_estimation",
+    "cl_arm_integer_dot_product_int8", "cl_arm_integer_dot_product_accumulate_int8",
+    "cl_arm_integer_dot_product_accumulate_int16", "cl_arm_integer_dot_product_accumulate_saturate_int8",
+)  # fmt: skip
 _CLANG_OPTIONS = (
     "-x", "cl", "-cl-std=CL2.0", "-Xclang", "-finclude-default-header", "-O2", "-gline-tables-only",
     "-fno-vectorize", "-fno-slp-vectorize",
     "-fgnu89-inline",  # C99 leaves an `inline` function undefined wherever the optimiser does not inline it
+    "-w",  # warnings would show only beside an error, and bury it
+    "-Xclang", "-cl-ext=" + ",".join(f"-{name}" for name in _UNTRANSLATED),
 )  # fmt: skip
 # The extensions that the reader knows, of those that llvm-spirv has since version 15.
 _EXTENSIONS = (
@@ -70,7 +78,14 @@ class _Llvm:
 
     def compiled(self, *more: str) -> Path:
         result = self.scratch / "kernels.bc"
-        run_tool(self.path, [*self.clang, *self.options, *more, "-o", result, self.path.absolute()])
+        command: list[str | Path] = [*self.clang, *self.options, *more, "-o", result, self.path.absolute()]
+        try:
+            run_tool(self.path, command)
+        except Rejected as failure:
+            if "undeclared identifier 'intel_sub_group" not in failure.message:
+                raise
+            # clang's own table of built-ins lacks Intel's. Its full header has them, and is slow to parse.
+            run_tool(self.path, [*command, "-cl-no-stdinc"])
         return result
 
     def translated(self, bitcode: Path) -> bytes:

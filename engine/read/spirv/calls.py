@@ -12,6 +12,7 @@ from nirsat.engine.ir.graph import reverse_postorder
 from nirsat.engine.ir.layout import size_and_alignment
 from nirsat.engine.ir.program import Block, Instr, Kind
 from nirsat.engine.ir.refusal import Refusal
+from nirsat.engine.read.spirv import imported
 from nirsat.engine.read.spirv.arguments import is_by_value
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.context import ORDERING, Context, Value, access_of, as_list, as_ssa
@@ -24,9 +25,6 @@ from nirsat.engine.read.spirv.types import SpirvType
 
 # A switch with more targets than this is first halved by comparing.
 MAX_CHAINED_CASES = 16
-
-# LLVM's own back end leaves OpenCL's to_global and its kin as calls.
-ADDRESS_SPACE_CASTS = ("__to_global", "__to_local", "__to_private")
 
 Slots: TypeAlias = Instr | list["Slots"]  # a register for each scalar or vector in a value
 
@@ -178,9 +176,8 @@ class Call:
         builder.line = instruction.position
         check_decorations(context.decorations(instruction))
         callee, name = context.module.functions.get(instruction[0]), context.module.label(instruction[0])
-        if callee and not callee.blocks and context.module.names.get(instruction[0]) in ADDRESS_SPACE_CASTS:
-            result = context.result(instruction)
-            return pointers.checked_cast(context, instruction[1], result), result
+        if callee and not callee.blocks and (built_in := imported.call(context, instruction)):
+            return built_in
         if callee is None or not callee.blocks:
             raise Refusal(f"the function {name} is not defined in this module")
         if instruction[0] in self.stack:
