@@ -14,6 +14,7 @@ from nirsat.engine.support.errors import NirsatError
 Number: TypeAlias = int | float
 
 TYPES = (*(f"{sign}{bits}" for sign in "iu" for bits in (8, 16, 32, 64)), "f16", "f32", "f64")
+_BITS = {name: int(name[1:]) for name in TYPES}
 ARBITRARY = 0xCD  # what memory holds where nothing says otherwise
 
 
@@ -54,11 +55,11 @@ class Argument:
 
     @property
     def bits(self) -> int:
-        return int(self.type[1:])
+        return _BITS[self.type]
 
     @property
     def size(self) -> int:
-        return self.count * self.bits // 8
+        return self.count * _BITS[self.type] // 8
 
     @property
     def image_elements(self) -> int:

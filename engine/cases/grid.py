@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -29,7 +30,7 @@ class Grid:
 
 
 def _triple(axes: tuple[int, ...], rest: int) -> Triple:
-    x, y, z = (*axes, rest, rest, rest)[:3]
+    x, y, z = axes if len(axes) == 3 else (*axes, rest, rest, rest)[:3]
     return x, y, z
 
 
@@ -38,18 +39,20 @@ def grid_of(program: Program, case: Case) -> Grid:
     size = _triple(case.local_size or declared or (), 1)
     if declared and size != _triple(declared, 1):
         raise NirsatError(f"the program's workgroup size is {declared}, and local_size is {case.local_size}")
-    if math.prod(size) > (most := MAX_WORKGROUP if declared else most_invocations(program)):
-        raise NirsatError(f"a workgroup can have at most {most} invocations, not {math.prod(size)}")
-    groups = _triple(case.groups, 1)
+    if (count := math.prod(size)) > (most := MAX_WORKGROUP if declared else most_invocations(program)):
+        raise NirsatError(f"a workgroup can have at most {most} invocations, not {count}")
     if case.global_size:
-        total = _triple(case.global_size, 1)
-        if any(a % b for a, b in zip(total, size, strict=True)):
+        x, y, z = total = _triple(case.global_size, 1)
+        if x % size[0] or y % size[1] or z % size[2]:
             raise NirsatError(f"global_size {total} is not a multiple of the workgroup size {size}")
-        groups = _triple(tuple(a // b for a, b in zip(total, size, strict=True)), 1)
-    if any(index >= math.prod(size) for index in case.only_invocations or ()):
-        raise NirsatError(f"only_invocations reaches past the workgroup's {math.prod(size)}")
-    if any(a >= b for group in case.only_groups or () for a, b in zip(group, groups, strict=False)):
-        raise NirsatError(f"only_groups reaches past the dispatch's {groups}")
+        groups = x // size[0], y // size[1], z // size[2]
+    else:
+        groups = _triple(case.groups, 1)
+    if case.only_invocations and max(case.only_invocations) >= count:
+        raise NirsatError(f"only_invocations reaches past the workgroup's {count}")
+    for group in case.only_groups or ():
+        if any(map(operator.ge, group, groups)):
+            raise NirsatError(f"only_groups reaches past the dispatch's {groups}")
     subgroup_size = case.subgroup_size or nearest_subgroup_size(program, DEFAULT_SUBGROUP)
     if subgroup_size != (allowed := nearest_subgroup_size(program, subgroup_size)):
         raise NirsatError(

@@ -40,7 +40,11 @@ def _any_width(function: Scalar) -> Lanewise:
 
 
 def _on_signed(function: Scalar) -> Lanewise:
-    return _masked(lambda w, m: lambda *xs: function(*[signed(x, w) for x in xs]) & m)
+    def make(w: int) -> Scalar:
+        sign, m = 1 << w - 1, mask(w)
+        return lambda a, b: function((a ^ sign) - sign, (b ^ sign) - sign) & m
+
+    return make
 
 
 def _saturating(function: Scalar) -> Lanewise:
@@ -82,8 +86,8 @@ def _piece(size: int, is_signed: bool) -> Lanewise:
 _WORD = mask(32)
 
 _INTEGER: dict[str, Lanewise] = {
-    "iabs": _on_signed(abs),
-    "isign": _on_signed(lambda a: (a > 0) - (a < 0)),
+    "iabs": _masked(lambda w, m: lambda a: abs(signed(a, w)) & m),
+    "isign": _masked(lambda w, m: lambda a: m if a >> w - 1 else min(a, 1)),
     "imul_high": lambda w: _on_signed(lambda a, b: a * b >> w)(w),
     "iadd_sat": _saturating(operator.add),
     "isub_sat": _saturating(operator.sub),
@@ -149,10 +153,25 @@ def _stepwise(function: Callable[..., float], operands: int) -> Lanewise:
     return make
 
 
+def _fused(w: int) -> Scalar:
+    (as_bytes, as_floats, _, _), encode, fused = packers(w, 3), encoder(w), floats.fused
+
+    def apply(a: int, b: int, c: int) -> int:
+        x, y, z = as_floats(as_bytes(a, b, c))
+        return encode(fused(x, y, z, w))
+
+    return apply
+
+
 def _comparison(function: Callable[[float, float], bool]) -> Lanewise:
     def make(w: int) -> Scalar:
         as_bytes, as_floats, _, _ = packers(w, 2)
-        return lambda a, b: 1 if function(*as_floats(as_bytes(a, b))) else 0
+
+        def compare(a: int, b: int) -> int:
+            x, y = as_floats(as_bytes(a, b))
+            return 1 if function(x, y) else 0
+
+        return compare
 
     return make
 
@@ -173,7 +192,7 @@ _FLOAT: dict[str, Lanewise] = {
     "fmin": binary(floats.minimum),
     "fmax": binary(floats.maximum),
     "fpow": binary(floats.power),
-    "ffma": _stepwise(floats.fused, 3),
+    "ffma": _fused,
     "flrp": _stepwise(lambda a, b, t, w: rounded(a * rounded(1 - t, w), w) + rounded(b * t, w), 3),
     "fmod": _remainder(floats.floor),
     "frem": _remainder(floats.trunc),
@@ -211,19 +230,29 @@ _FLOAT: dict[str, Lanewise] = {
 }
 
 
+def _to_integer(lowest: int, highest: int) -> Lanewise:
+    def make(w: int) -> Scalar:
+        decode, m = decoder(w), highest - lowest
+        return lambda a: floats.to_integer(decode(a), lowest, highest) & m
+
+    return make
+
+
 def _to_integers(to: int) -> dict[str, Lanewise]:
-    m = mask(to)
-    return {
-        f"f2u{to}": lambda w: lambda a: floats.to_integer(decoder(w)(a), 0, m),
-        f"f2i{to}": lambda w: lambda a: floats.to_integer(decoder(w)(a), ~(m >> 1), m >> 1) & m,
-    }
+    return {f"f2u{to}": _to_integer(0, mask(to)), f"f2i{to}": _to_integer(~mask(to - 1), mask(to - 1))}
 
 
 def _to_floats(to: int) -> dict[str, Lanewise]:
     encode = encoder(to)
+
+    def from_whole(w: int, sign: int) -> Scalar:
+        if w < 64:  # a double holds it
+            return lambda a: encode(float((a ^ sign) - sign))
+        return lambda a: from_integer((a ^ sign) - sign, to)
+
     return {
-        f"u2f{to}": _any_width(lambda a: from_integer(a, to)),
-        f"i2f{to}": lambda w: lambda a: from_integer(signed(a, w), to),
+        f"u2f{to}": lambda w: from_whole(w, 0),
+        f"i2f{to}": lambda w: from_whole(w, 1 << w - 1),
         f"f2f{to}": lambda w: lambda a: encode(decoder(w)(a)),
         f"b2f{to}": _any_width(lambda a: encode(float(a))),
     }
@@ -267,7 +296,11 @@ def _dot(w: int, a: Lanes, b: Lanes) -> int:
 
 
 def _across(test: str, combine: Callable[..., bool]) -> Horizontal:
-    return lambda w: lambda a, b: (int(combine(map(lanewise(test, w), a, b))),)
+    def make(w: int) -> Callable[..., Lanes]:
+        each = lanewise(test, w)
+        return lambda a, b: (1,) if combine(map(each, a, b)) else (0,)
+
+    return make
 
 
 def _packing(name: str, size: int, pack: Scalar, unpack: Scalar) -> dict[str, Horizontal]:
