@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.machine import SYSTEM, Machine, Site, memory_of
-from nirsat.engine.interpreter.memory import PaddedSpace, Reader, Undefined, lanes_format
-from nirsat.engine.ir.flags import UBO, WATCHED
+from nirsat.engine.interpreter.memory import READ_ONLY, Location, Reader, Undefined, lanes_format
+from nirsat.engine.interpreter.stages import Located, Steady, steady_if
+from nirsat.engine.ir.flags import UBO
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.support.errors import NirsatError
 
@@ -25,58 +26,63 @@ def _is_padded(machine: Machine, site: Site) -> bool:
     return bool(site.number("padded") or (machine.has_whole_words and (site.bits or site.width(0)[0]) == 32))
 
 
-def _misaligned(offset: int, align_mul: int, align_offset: int) -> Undefined:
-    return Undefined(
-        f"the access promised an address of {align_offset} modulo {align_mul}, and is at {offset:#x}"
+def _locator(site: Site) -> Callable[[Lanes, Lanes], Location]:
+    memory, align_mul, align_offset = (
+        _memory(site),
+        site.number("align_mul") or 1,
+        site.number("align_offset"),
     )
 
-
-def read(machine: Machine, site: Site) -> Callable[[Lanes, Lanes], Lanes]:
-    memory, is_padded, manner = _memory(site), _is_padded(machine, site), site.manner()
-    lanes, reader = lanes_format(site.bits, site.components), Reader(site.instr, site.bits // 8)
-    size, unpack, is_watched = lanes.size, lanes.unpack, manner.flags & WATCHED
-    align_mul, align_offset = site.number("align_mul") or 1, site.number("align_offset")
-    low, extent = site.number("range_base"), site.number("range")
-    needed = 1 if is_padded else size
-
-    def run(buffer: Lanes, at: Lanes) -> Lanes:
-        (address,) = at
-        if address % align_mul != align_offset:
-            raise _misaligned(address, align_mul, align_offset)
-        space = machine.spaces.get((memory, buffer[0])) or machine.space(memory, buffer[0])
-        if extent != _UNKNOWN_RANGE:
-            # A uniform buffer's range counts from its descriptor's offset.
-            within = address - space.starts[0] if memory == UBO and space.starts else address
-            if not low <= within <= low + extent - size:
-                raise Undefined(
-                    f"the load promised the {extent} bytes from {low}, and reads {size} at {within}"
-                )
-        found, offset = space.find(address, needed)
-        if is_watched or machine.notes_accesses:
-            machine.note(manner, found, offset, size, reader.unit)
-        return unpack(found.read(offset, size, reader))
-
-    return run
-
-
-def write(machine: Machine, site: Site) -> Callable[[Lanes, Lanes, Lanes], None]:
-    (bits, components), wrmask = site.width(0), site.number("wrmask")
-    memory, is_padded, manner = _memory(site), _is_padded(machine, site), site.manner()
-    pack, unit = lanes_format(bits, components).pack, bits // 8
-    align_mul, align_offset = site.number("align_mul") or 1, site.number("align_offset")
-    pieces = [(lane * unit, (lane + 1) * unit) for lane in range(components) if wrmask >> lane & 1]
-    if len(pieces) == components:
-        pieces = [(0, components * unit)]
-
-    def run(value: Lanes, buffer: Lanes, at: Lanes) -> None:
+    def locate(buffer: Lanes, at: Lanes) -> Location:
         if at[0] % align_mul != align_offset:
-            raise _misaligned(at[0], align_mul, align_offset)
-        space = machine.spaces.get((memory, buffer[0])) or machine.space(memory, buffer[0])
-        space, data = PaddedSpace(space) if is_padded else space, pack(*value)
-        for start, end in pieces:
-            machine.store(space, at[0] + start, data[start:end], manner, unit)
+            raise Undefined(
+                f"the access promised an address of {align_offset} modulo {align_mul}, and is at {at[0]:#x}"
+            )
+        return (memory, buffer[0]), at[0]
 
-    return run
+    return locate
+
+
+def read(machine: Machine, site: Site) -> Located:
+    locate, lanes = _locator(site), lanes_format(site.bits, site.components)
+    load = machine.loader(lanes, site.manner(), Reader(site.instr, site.bits // 8), _is_padded(machine, site))
+    low, extent, size = site.number("range_base"), site.number("range"), lanes.size
+    is_fixed = _memory(site) & READ_ONLY
+    if extent == _UNKNOWN_RANGE:
+        return Located(locate, steady_if(is_fixed, load))
+
+    def require_in_range(within: int) -> None:
+        if not low <= within <= low + extent - size:
+            raise Undefined(f"the load promised the {extent} bytes from {low}, and reads {size} at {within}")
+
+    def locate_in_range(buffer: Lanes, at: Lanes) -> Location:
+        location = locate(buffer, at)
+        require_in_range(at[0])
+        return location
+
+    def load_uniform(location: Location) -> Lanes:
+        """A uniform buffer's range counts from its descriptor's offset."""
+        starts = machine.space(location[0]).starts
+        require_in_range(location[1] - starts[0] if starts else location[1])
+        return load(location)
+
+    if _memory(site) == UBO:
+        return Located(locate, Steady(load_uniform))
+    return Located(locate_in_range, steady_if(is_fixed, load))
+
+
+def write(machine: Machine, site: Site) -> Located:
+    (bits, components), wrmask = site.width(0), site.number("wrmask")
+    enabled, unit = [lane for lane in range(components) if wrmask >> lane & 1], bits // 8
+    is_whole = len(enabled) == components
+    locate, lanes = _locator(site), lanes_format(bits, components if is_whole else 1)
+    store = machine.storer(lanes, site.manner(), unit, _is_padded(machine, site))
+
+    def store_lanes(location: Location, value: Lanes) -> None:
+        for lane in enabled:
+            store((location[0], location[1] + lane * unit), (value[lane],))
+
+    return Located(locate, store if is_whole else store_lanes, stored=0)
 
 
 def atomic(machine: Machine, site: Site) -> Callable[..., Lanes]:
@@ -84,7 +90,7 @@ def atomic(machine: Machine, site: Site) -> Callable[..., Lanes]:
     apply, size = machine.atomic(site), site.bits // 8 * site.components
 
     def run(buffer: Lanes, at: Lanes, *operands: Lanes) -> Lanes:
-        found, offset = machine.space(memory, buffer[0]).find(at[0], 1 if is_padded else size)
+        found, offset = machine.space((memory, buffer[0])).find(at[0], 1 if is_padded else size)
         return apply(found, offset, operands)
 
     return run

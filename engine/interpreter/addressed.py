@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.derefs import Addressing, Load, Pointer, Store, Subscript, bad_index, mover
 from nirsat.engine.interpreter.effects import Manner
 from nirsat.engine.interpreter.machine import MEMORY_NAMES, Machine, Site, Width, memory_of, stored_true
-from nirsat.engine.interpreter.memory import Reader, Space, Undefined, lanes_format
+from nirsat.engine.interpreter.memory import READ_ONLY, Location, Reader, SpaceKey, Undefined, lanes_format
 from nirsat.engine.interpreter.pointers import Codecs
 from nirsat.engine.interpreter.resources import descriptor_number
-from nirsat.engine.ir.flags import GENERIC, GLOBAL, PUSH_CONST, SSBO, TEMP, UBO, WATCHED
+from nirsat.engine.interpreter.stages import Located, Pure, Steady, steady_if
+from nirsat.engine.ir.flags import GENERIC, GLOBAL, PUSH_CONST, SSBO, TEMP, UBO
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.interface import footprint
 from nirsat.engine.ir.program import Variable
@@ -32,12 +36,14 @@ from nirsat.engine.support.errors import NirsatError
 
 # Unlike other faults, this one changes the address that a lowering computes.
 _NOT_IN_BOUNDS = "an index that promised to be in bounds is negative or reaches past 4 GiB"
+_GLOBAL_SPACE = GLOBAL, 0
 
 
-class Origin(NamedTuple):
+@dataclass(slots=True)
+class Origin:
     """Where a chain of derefs started."""
 
-    space: Space | None  # None: the pointer's tag says
+    space: SpaceKey | None  # None: the pointer's tag says
     start: int = 0  # the address of offset 0
     base: int = 0  # as the format's `pointer` takes it; of a tagged pointer, its value before indexing
     size: int = 0
@@ -79,68 +85,50 @@ class Addressed(Addressing):
         self.memory = memory_of(modes)
 
     def root(self) -> Callable[[], Pointer]:
-        """It is worked out once in each dispatch."""
-        find, machine = self._root(), self.machine
-        spaces: object = None
-        pointer: Pointer = None, 0, None
-
-        def root() -> Pointer:
-            nonlocal spaces, pointer
-            if spaces is not machine.spaces:
-                spaces, pointer = machine.spaces, find()
-            return pointer
-
-        return root
-
-    def _root(self) -> Callable[[], Pointer]:
         variable, codec, machine = self.variable, self.codec, self.machine
         assert variable is not None
         if self.memory in (UBO, SSBO):
             if isinstance(variable.type, Array):
                 raise NirsatError("an array of buffers must be reached through vulkan_resource_index")
             key, decode = (self.memory, descriptor_number(0, variable.binding)), self.decode()
-            return lambda: decode(machine.descriptors.get(key, codec.null))
+            return Steady(lambda: decode(machine.descriptors.get(key, codec.null)))
         if variable.driver_location is None and self.memory != PUSH_CONST:
             raise NirsatError(f"the variable {variable.name} has no offset in its memory")
         at, size = variable.driver_location or 0, footprint(variable.type)
         if codec.kind == "opaque":
-            return lambda: (
-                Origin(machine.space(self.memory), 0, 0, 0, at, at + size, variable.name),
-                at,
-                None,
-            )
+            return Pure(lambda: (Origin((self.memory, 0), 0, 0, 0, at, at + size, variable.name), at, None))
         bits, decode = codec.pointer(self.memory, codec.window(self.memory), at, at + size), self.decode()
 
         def root() -> Pointer:
-            (space, start, base, bound, *_), offset, _ = decode(bits)
-            end = offset + (size or math.inf)
-            return Origin(space, start, base, bound, offset, end, variable.name), offset, None
+            origin, offset, _ = decode(bits)
+            covering = replace(origin, low=offset, high=offset + (size or math.inf), name=variable.name)
+            return covering, offset, None
 
-        return root
+        return Steady(root) if codec.kind == "indexed" else Pure(cache(root))
 
     def decode(self) -> Callable[[Lanes], Pointer]:
         """The pointer that a value stands for."""
-        get, machine, memory = self.codec.get, self.machine, self.memory
+        getter, machine, memory, kind = self.codec.getter, self.machine, self.memory, self.codec.kind
+        if kind == "tagged":
+            return lambda bits: (Origin(None, 0, bits[0]), bits[0], None)
+        offset_of = getter("address" if kind == "flat" else "offset")
+        if kind in ("flat", "offset", "opaque"):
+            origin = Origin(_GLOBAL_SPACE if kind == "flat" else (memory, 0))
+            return lambda bits: (origin, offset_of(bits), None)
+        base_of = getter("index" if kind == "indexed" else "base")
 
         def indexed(bits: Lanes) -> Pointer:
-            index = get("index", bits)
-            space = machine.space(memory, index)
-            unbound = None if space.objects else space.name
-            return Origin(space, base=index), get("offset", bits), unbound
+            space = machine.space(key := (memory, base_of(bits)))
+            return Origin(key, 0, key[1]), offset_of(bits), None if space.starts else space.name
+
+        if kind == "indexed":
+            return indexed
+        bound_of = getter("size")
 
         def based(bits: Lanes) -> Pointer:
-            base = get("base", bits)
-            return Origin(machine.space(GLOBAL), base, base, get("size", bits)), get("offset", bits), None
+            base = base_of(bits)
+            return Origin(_GLOBAL_SPACE, base, base, bound_of(bits)), offset_of(bits), None
 
-        match self.codec.kind:
-            case "tagged":
-                return lambda bits: (Origin(None, base=bits[0]), bits[0], None)
-            case "flat":
-                return lambda bits: (Origin(machine.space(GLOBAL)), get("address", bits), None)
-            case "offset" | "opaque":
-                return lambda bits: (Origin(machine.space(memory)), get("offset", bits), None)
-            case "indexed":
-                return indexed
         return based
 
     def encode(self, width: Width) -> Callable[[Pointer], Lanes]:
@@ -153,7 +141,7 @@ class Addressed(Addressing):
                 return (offset,)
             return self.codec.pointer(self.memory, origin.base, offset, origin.size)
 
-        return encode
+        return Pure(encode)
 
     def promise(self, align_mul: int, align_offset: int) -> Callable[[Pointer], Pointer]:
         broken = f"a cast promised an address of {align_offset} modulo {align_mul}, and that is false"
@@ -200,24 +188,30 @@ class Addressed(Addressing):
 
         return neighbour
 
-    def locate(self, pointer: Pointer, past: int, size: int, unit: int) -> tuple[Space, int] | None:
-        """Where `size` bytes lie, `past` the pointer. None if a bounded format cuts them off."""
-        origin, offset, fault = pointer
-        if fault:
-            raise Undefined(fault)
-        space, start, _, bound, low, high, name = origin
-        offset = offset + past & self.codec.step_mask
-        if not self.aligned and (start + offset) % unit:
-            raise Undefined(f"a {unit}-byte scalar at {start + offset:#x} is misaligned")
-        if offset < low or offset + size > high:
-            raise Undefined(
-                f"out of bounds: {size} bytes at offset {offset - low} of the variable {name}, which has {high - low}"
+    def locator(self, size: int, unit: int, past: int = 0) -> Callable[[Pointer], Location | None]:
+        """Where `size` bytes lie, `past` a pointer. None if a bounded format cuts them off."""
+        wrap, is_bounded, alignment = self.codec.step_mask, self.bounded, 0 if self.aligned else unit
+
+        def locate(pointer: Pointer) -> Location | None:
+            origin, offset, fault = pointer
+            if fault:
+                raise Undefined(fault)
+            offset = offset + past & wrap
+            if alignment and (origin.start + offset) % alignment:
+                raise Undefined(f"a {alignment}-byte scalar at {origin.start + offset:#x} is misaligned")
+            if offset < origin.low or offset + size > origin.high:
+                raise Undefined(
+                    f"out of bounds: {size} bytes at offset {offset - origin.low} of the variable {origin.name}, "
+                    f"which has {origin.high - origin.low}"
+                )
+            if origin.space is None:
+                memory = self._tagged_memory(origin, offset)
+                return (memory, 0), self.codec.getter("address" if memory == GLOBAL else "offset")((offset,))
+            return (
+                None if is_bounded and offset + size > origin.size else (origin.space, origin.start + offset)
             )
-        if space is None:
-            memory = self._tagged_memory(origin, offset)
-            member = "address" if memory == GLOBAL else "offset"
-            return self.machine.space(memory), self.codec.get(member, (offset,))
-        return None if self.bounded and offset + size > bound else (space, start + offset)
+
+        return locate
 
     def _tag_of(self, origin: Origin, bits: int) -> int:
         """The memory that a tagged pointer names, which must be the one that it started in."""
@@ -253,58 +247,58 @@ class Addressed(Addressing):
     def load(self, type_: Type, width: Width, manner: Manner, site: Site) -> Load:
         bits, components = width
         unit, pieces = self._pieces(type_, width, mask(components))
-        reads = [(past, count * unit, Reader(site.instr, unit, lane)) for lane, count, past in pieces]
-        unpack, locate, load = lanes_format(unit * 8, components).unpack, self.locate, self.machine.load
-        machine, (_, whole, first_reader) = self.machine, reads[0]
+        reads = [
+            (
+                self.locator(count * unit, unit, past),
+                self.machine.loader(lanes_format(unit * 8, count), manner, Reader(site.instr, unit, lane)),
+            )
+            for lane, count, past in pieces
+        ]
+        # In global memory, a constant pointer may reach a buffer that is written.
+        is_fixed = self.memory & READ_ONLY and self.codec.kind in ("offset", "indexed", "opaque")
+        if len(reads) == 1 and bits > 1 and not self.bounded:
+            ((locate, load),) = reads
+            return Located(locate, steady_if(is_fixed, load))
 
         def load_lanes(pointer: Pointer) -> Lanes:
-            data = b""
-            for past, size, reader in reads:
-                place = locate(pointer, past, size, unit)
-                data += load(*place, size, manner, reader) if place else bytes(size)
-            return unpack(data)
+            lanes: Lanes = ()
+            for locate, load in reads:
+                lanes += load(location) if (location := locate(pointer)) else (0,)
+            return lanes if bits > 1 else tuple(min(lane, 1) for lane in lanes)
 
-        def load_whole(pointer: Pointer) -> Lanes:
-            """The commonest load of all, in half the time."""
-            if machine.notes_accesses or not (place := locate(pointer, 0, whole, unit)):
-                return load_lanes(pointer)
-            found, offset = place[0].find(place[1], whole)
-            return unpack(found.read(offset, whole, first_reader))
-
-        def load_booleans(pointer: Pointer) -> Lanes:
-            return tuple(min(lane, 1) for lane in load_lanes(pointer))
-
-        if bits == 1:
-            return load_booleans
-        return load_whole if len(reads) == 1 and not manner.flags & WATCHED else load_lanes
+        return steady_if(is_fixed, load_lanes)
 
     def store(self, type_: Type, width: Width, wrmask: int, manner: Manner) -> Store:
-        unit, pieces = self._pieces(type_, width, wrmask)
-        pack, locate, store = lanes_format(unit * 8, width[1]).pack, self.locate, self.machine.store
-        writes = [(past, count * unit, slice(k * unit, (k + count) * unit)) for k, count, past in pieces]
+        (bits, components), (unit, pieces) = width, self._pieces(type_, width, wrmask)
+        writes = [
+            (
+                self.locator(count * unit, unit, past),
+                self.machine.storer(lanes_format(unit * 8, count), manner, unit),
+                slice(lane, lane + count),
+            )
+            for lane, count, past in pieces
+        ]
+        if pieces == [(0, components, 0)] and bits > 1 and not self.bounded:
+            return Located(*writes[0][:2], stored=1)
 
         def store_lanes(pointer: Pointer, lanes: Lanes) -> None:
-            data = pack(*lanes)
-            for past, size, part in writes:
-                if place := locate(pointer, past, size, unit):
-                    store(place[0], place[1], data[part], manner, unit)
+            if bits == 1:
+                true = stored_true(self._memory_at(pointer))
+                lanes = tuple(lane * true for lane in lanes)
+            for locate, store, part in writes:
+                if location := locate(pointer):
+                    store(location, lanes[part])
 
-        def store_booleans(pointer: Pointer, lanes: Lanes) -> None:
-            true = stored_true(self._memory_at(pointer))
-            store_lanes(pointer, tuple(lane * true for lane in lanes))
-
-        return store_lanes if width[0] > 1 else store_booleans
+        return store_lanes
 
     def atomic(self, site: Site) -> Callable[..., Lanes]:
-        apply, unit = self.machine.atomic(site), site.bits // 8
+        apply, find, unit = self.machine.atomic(site), self.machine.find, site.bits // 8
         size = unit * site.components
+        locate = self.locator(size, unit)
 
         def atomic(pointer: Pointer, *operands: Lanes) -> Lanes:
-            place = self.locate(pointer, 0, size, unit)
-            if place is None:
-                return (0,) * site.components
-            space, address = place
-            return apply(*space.find(address, size), operands)
+            location = locate(pointer)
+            return apply(*find(location, size), operands) if location else (0,) * site.components
 
         return atomic
 
@@ -324,7 +318,7 @@ class Addressed(Addressing):
 
         def array_length(pointer: Pointer) -> Lanes:
             origin, offset, _ = pointer
-            size = origin.space.end() if self.codec.kind == "indexed" else origin.size
+            size = self.machine.space(origin.space).end() if self.codec.kind == "indexed" else origin.size
             return (max(size - offset, 0) // stride_of(type_) & mask(32),)
 
         return array_length
@@ -337,18 +331,20 @@ class Addressed(Addressing):
             size = count[0]
             machine.spend(size)
             piece = 1 if self.bounded or of.bounded else size or 1  # a bound may cut off any byte
+            lanes = struct.Struct(f"{piece}s")
+            load, store = machine.loader(lanes, src_access, reader), machine.storer(lanes, dst_access, 4)
             for past in range(0, size, piece):
-                to, at = self.locate(target, past, piece, 1), of.locate(source, past, piece, 1)
+                to, at = self.locator(piece, 1, past)(target), of.locator(piece, 1, past)(source)
                 if to and at and _overlap(to, at, size):
                     raise Undefined("the two sides of a memcpy overlap")
-                data = machine.load(*at, piece, src_access, reader) if at else b"\0"
+                data = load(at) if at else lanes.unpack(b"\0")
                 if to:
-                    machine.store(*to, bytes(data), dst_access, 4)
+                    store(to, data)
 
         return memcpy
 
 
-def _overlap(a: tuple[Space, int], b: tuple[Space, int], size: int) -> bool:
+def _overlap(a: Location, b: Location, size: int) -> bool:
     """A copy onto itself is allowed."""
     (space, address), (other_space, other_address) = a, b
-    return space is other_space and 0 < abs(address - other_address) < size
+    return space == other_space and 0 < abs(address - other_address) < size

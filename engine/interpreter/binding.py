@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from operator import sub
 
-from nirsat.engine.cases.case import Argument, Case
+from nirsat.engine.cases.case import ARBITRARY, Argument, Case, StoredPointer
 from nirsat.engine.cases.limits import MAX_ARRAYED
 from nirsat.engine.cases.samplers import Sampler
 from nirsat.engine.interpreter.interface import Declared
-from nirsat.engine.interpreter.machine import MEMORY_NAMES, RESULTS, RING, SLOT_NAMES, SYSTEM, Machine
-from nirsat.engine.interpreter.memory import PAGE, Object, Space, lanes_format
+from nirsat.engine.interpreter.machine import (
+    LEAST_PUSH_CONSTANTS,
+    MEMORY_NAMES,
+    REGISTERS,
+    RING,
+    SLOT_NAMES,
+    SYSTEM,
+    Machine,
+)
+from nirsat.engine.interpreter.memory import MakeObject, Object, Space, lanes_format, page_of
 from nirsat.engine.interpreter.placed import PlacedSlots, pipeline_defaults
 from nirsat.engine.interpreter.pointers import FIRST_FREE_ADDRESS, WIDE_WINDOWS, Codec, Codecs
 from nirsat.engine.interpreter.resources import descriptor_number
@@ -30,17 +39,16 @@ from nirsat.engine.ir.flags import (
     UNIFORM,
 )
 from nirsat.engine.ir.integers import divide_up, mask, round_up
-from nirsat.engine.ir.interface import footprint, image_numbers, variables_in
-from nirsat.engine.ir.program import Variable
-from nirsat.engine.ir.types import Opaque, size_of
+from nirsat.engine.ir.interface import image_numbers, variables_in
 from nirsat.engine.support.errors import NirsatError
 
 ALIGNMENT = 256  # of every object in global memory
 _GAP = 1 << 12  # between objects, so that running off one does not reach the next
 _FIRST_WIDE_ADDRESS = (7 << 32) - ALIGNMENT  # so that a lost carry shows
-_LEAST_PUSH_CONSTANTS = 256
 _SHARED_BETWEEN_STAGES = 1 << 24
 _RING_SIZE = 1 << 32
+_UNSTATED = bytearray([ARBITRARY])
+_EVERY_BYTE = 0x0101_0101_0101_0101
 
 # The kinds of argument that are objects of their own, and those that are a view of a whole memory.
 OWN_OBJECTS = {
@@ -60,8 +68,6 @@ MEMORY_VIEWS = {
 }
 SLOT_VIEWS = {"input": flags.SHADER_IN, "output": flags.SHADER_OUT, "uniform_slot": UNIFORM}
 
-MakeObject: TypeAlias = Callable[[str, int, int], Object]  # from its name, mode and size
-
 
 @dataclass(slots=True)
 class View:
@@ -77,15 +83,15 @@ class View:
 
     def preset(self, patterns: Mapping[int, int]) -> None:
         """By position. Neighbours go in together."""
-        size, run, end = self.size, bytearray(), 0
-        for position, pattern in patterns.items():
-            if (offset := self.start + position * self.stride) != end and run:
-                self.object.preset(end - len(run), bytes(run))
-                run.clear()
-            run += pattern.to_bytes(size, "little")
-            end = offset + size
-        if run:
-            self.object.preset(end - len(run), bytes(run))
+        size, done = self.size, 0
+        data = lanes_format(8 * size, len(patterns)).pack(*patterns.values())
+        if self.stride != size:
+            for k, position in enumerate(patterns):
+                self.object.preset(self.start + position * self.stride, data[k * size : (k + 1) * size])
+            return
+        for skipped, run in itertools.groupby(map(sub, patterns, itertools.count())):
+            first, done = done, done + size * len(list(run))
+            self.object.preset(self.start + skipped * size + first, data[first:done])
 
     def touched(self, count: int) -> Iterator[int]:
         for span in self.object.touched():
@@ -111,49 +117,50 @@ class Binding:
     ) -> None:
         self.machine, self.declared, self.codecs = machine, declared, codecs
         self.case, self._make, self.placed = case, make, placed
+        self._pointed_at = {stored.arg for argument in case.args for stored in argument.pointers}
         self.rings: dict[int, Object] = {}
         self.interface, self.parameters = declared.interface, declared.parameters
-        self.pointed_at = {stored.arg for argument in case.args for stored in argument.pointers}
         self.addresses: dict[int, tuple[int, int]] = {}  # by argument: its memory, and where it is in that
         self.memories: dict[int, Object] = {}
         self.views: list[View | None] = []
-        machine.reset()
+        machine.reset(self.make)
+        machine.slots.make = self._slots
         machine.system, machine.seed = case.system, case.seed
-        machine.undefined = int.from_bytes(bytes([case.undefined]) * 8, "little")
-        machine.results = self.make(RESULTS, 0, machine.results.size)
-        self._adopt(machine.registers)
-        views = [argument for argument in case.args if argument.kind in MEMORY_VIEWS]
-        for memory in declared.sizes:
-            self._add_memory(memory, views)
-        for mode, name in SLOT_NAMES.items():
-            machine.slots[mode] = self.make(name, mode, MAX_ARRAYED * VERTEX)
+        machine.undefined = case.undefined * _EVERY_BYTE
+        if machine.has_registers:
+            machine.registers = self.make(REGISTERS, TEMP, 1 << 64, Object)
+            machine.private.append(machine.registers)
+        for memory, size in self._memory_sizes().items():
+            self._add_memory(memory, size)
         if placed is not None:
-            machine.slots |= placed
+            machine.slots.update(placed)
             machine.system, machine.ring = pipeline_defaults(self.interface) | case.system, self.ring
         self._add_arguments()
 
-    def make(self, name: str, mode: int, size: int) -> Object:
-        return self._adopt(self._make(name, mode, size))
-
-    def _adopt(self, made: Object) -> Object:
-        made.transfers, self.machine.modes[made.name] = self.machine.transfers, made.mode
-        if made.private and self.case.undefined:
-            made.blank = bytearray([self.case.undefined]) * PAGE
+    def make(self, name: str, mode: int, size: int, kind: MakeObject | None = None) -> Object:
+        made = (kind or self._make)(name, mode, size)
+        made.transfers, self.machine.modes[name] = self.machine.transfers, mode
+        if made.private:  # it starts as `undefined` is, so that a variable may become a value
+            made.blank = page_of(self.case.undefined)
         return made
+
+    def _slots(self, mode: int) -> Object:
+        return self.make(SLOT_NAMES[mode], mode, MAX_ARRAYED * VERTEX)
 
     def _add_arguments(self) -> None:
         """All get their addresses before any is filled, since one may hold a pointer to a later one."""
         case = self.case
-        if missing := [position for position in self.parameters if position >= len(case.args)]:
+        if self.parameters and (last := max(self.parameters)) >= len(case.args):
             raise NirsatError(
-                f"the kernel has a parameter {max(missing)}, and the case has {len(case.args)} arguments"
+                f"the kernel has a parameter {last}, and the case has {len(case.args)} arguments"
             )
-        for step in (self._add_argument, self._fill_argument):
+        try:
             for position, argument in enumerate(case.args):
-                try:
-                    step(position, argument)
-                except NirsatError as error:
-                    raise NirsatError(f"args[{position}]: {error.message}") from None
+                self.views.append(self._add_argument(position, argument))
+            for position, argument in enumerate(case.args):
+                self._fill_argument(position, argument)
+        except NirsatError as error:
+            raise NirsatError(f"args[{position}]: {error.message}") from None
 
     def ring(self, number: int) -> Object:
         if number not in self.rings:
@@ -172,15 +179,21 @@ class Binding:
             lanes = codec.pointer(memory, codec.window(memory), start + offset, start + size)
         return lanes_format(*codec.width).pack(*lanes)
 
-    def _add_memory(self, memory: int, views: list[Argument]) -> None:
-        sizes = [each.size for each in views if MEMORY_VIEWS[each.kind] == memory] if views else []
-        sizes.append(self.declared.sizes[memory])
-        if memory == SHARED and self.placed is not None:
-            sizes.append(_SHARED_BETWEEN_STAGES)
+    def _memory_sizes(self) -> dict[int, int]:
+        sizes = self.declared.occupied.copy()
+        if self.placed is not None:
+            sizes[SHARED] = max(sizes.get(SHARED, 0), _SHARED_BETWEEN_STAGES)
+        for argument in self.case.args:
+            if memory := MEMORY_VIEWS.get(argument.kind):
+                sizes[memory] = max(sizes.get(memory, 0), argument.size)
+        return sizes
+
+    def _add_memory(self, memory: int, size: int) -> None:
+        name = MEMORY_NAMES[memory]
         if memory == PUSH_CONST:
-            sizes.append(_LEAST_PUSH_CONSTANTS)
-        made = self.memories[memory] = self.make(MEMORY_NAMES[memory], memory, max(sizes))
-        if made.size:
+            self.machine.spaces[memory, 0], size = Space(name), max(size, LEAST_PUSH_CONSTANTS)
+        made = self.memories[memory] = self.make(name, memory, size)
+        if size:
             self._place(made, memory, self.codecs.of(GLOBAL).window(GLOBAL) if memory == GLOBAL else 0)
         for offset, data in self.declared.initial[memory]:
             made.preset(offset, data)
@@ -191,9 +204,9 @@ class Binding:
             made.preset(at, lanes_format(*codec.width).pack(*lanes))
 
     def _place(self, made: Object, memory: int, start: int) -> None:
-        fits = self.machine.space(memory).add(start, made)
-        if memory != GLOBAL and memory in self.codecs and (window := self.codecs.of(memory).window(memory)):
-            fits = fits and self.machine.space(GLOBAL).add(window + start, made)
+        fits = self.machine.space((memory, 0)).add(start, made)
+        if window := self.codecs.windows.get(memory):
+            fits = fits and self.machine.space((GLOBAL, 0)).add(window + start, made)
         if not fits:
             raise NirsatError(f"{made.name} would overlap another object in {MEMORY_NAMES[memory]}")
         if memory == TEMP:
@@ -202,34 +215,37 @@ class Binding:
             self.machine.per_group.append(made)
 
     def _free_address(self, memory: int, wide: bool) -> int:
-        space = self.machine.space(memory)
-        ends = [start + each.size for start, each in zip(space.starts, space.objects, strict=True)]
+        ends = [end for _, end, _ in self.machine.space((memory, 0)).spans[1:]]
         first = 0 if memory != GLOBAL else _FIRST_WIDE_ADDRESS if wide else FIRST_FREE_ADDRESS
         limit = WIDE_WINDOWS if wide else 1 << 32
         free = max([first, *(end + _GAP for end in ends if end <= limit)])
         return round_up(free, ALIGNMENT)
 
-    def _add_argument(self, position: int, argument: Argument) -> None:
-        unit, view = argument.bits // 8, None
-        if argument.kind in OWN_OBJECTS:
-            view = View(self._add_object(position, argument), 0, unit, unit)
-        elif argument.kind in MEMORY_VIEWS:
-            view = View(self.memories[MEMORY_VIEWS[argument.kind]], 0, unit, unit)
-        elif argument.kind in SLOT_VIEWS:
+    def _add_argument(self, position: int, argument: Argument) -> View | None:
+        kind = argument.kind
+        if kind == "pointer" or (kind == "scalar" and not argument.expect):
+            return None
+        unit = argument.bits // 8
+        if kind in OWN_OBJECTS:
+            shown = self._add_object(position, argument)
+        elif kind in MEMORY_VIEWS:
+            shown = self.memories[MEMORY_VIEWS[kind]]
+        elif kind in SLOT_VIEWS:
             start = argument.index * VERTEX + argument.location * SLOT
-            view = View(self.machine.slots[SLOT_VIEWS[argument.kind]], start, max(unit, CELL), unit)
-        elif argument.kind == "invented":
-            view = View(self.machine.results, 0, unit, unit)
-        elif argument.kind == "ring":
-            view = View(self.ring(argument.binding), 0, unit, unit)
-        elif argument.kind == "image":
-            view = View(self._add_image(position, argument), 0, unit, unit)
-        elif argument.kind == "sampler":
+            return View(self.machine.slots[SLOT_VIEWS[kind]], start, max(unit, CELL), unit)
+        elif kind == "invented":
+            shown = self.machine.results
+        elif kind == "ring":
+            shown = self.ring(argument.binding)
+        elif kind == "image":
+            shown = self._add_image(position, argument)
+        elif kind == "scalar":
+            shown = Object(f"argument {position}", UNIFORM, argument.size)
+        else:
             key = position if self.interface.stage == "KERNEL" else self._resource_number(argument)
             self.machine.samplers[key] = Sampler(argument.addressing, argument.normalized, argument.filter)
-        elif argument.kind == "scalar":
-            view = View(Object(f"argument {position}", UNIFORM, argument.size), 0, unit, unit)
-        self.views.append(view)
+            return None
+        return View(shown, 0, unit, unit)
 
     def _add_object(self, position: int, argument: Argument) -> Object:
         mode = OWN_OBJECTS[argument.kind]
@@ -239,7 +255,7 @@ class Binding:
         memory = mode if own_memory else GLOBAL
         by_index = mode in (UBO, SSBO) and not codec.in_global_memory and codec.kind != "tagged"
         start = 0
-        if not by_index or position in self.pointed_at:
+        if not by_index or position in self._pointed_at:
             wide = memory == GLOBAL and (self.codecs.of(GLOBAL) if by_index else codec).wide
             start = self._free_address(memory, wide) if argument.address is None else argument.address
             if start + made.size > 1 << (64 if wide else 32):
@@ -261,8 +277,8 @@ class Binding:
         base = number if address is None else address - offset & mask(64)
         self.machine.descriptors[mode, number] = codec.pointer(mode, base, offset, offset + made.size)
         if address is None:
-            self.machine.spaces[mode, number] = Space(made.name)
-            self.machine.spaces[mode, number].add(offset, made)
+            space = self.machine.spaces[mode, number] = Space(made.name)
+            space.add(offset, made)
 
     def _resource_number(self, argument: Argument) -> int:
         """Of an image or sampler. Mesa's text has no sets, so there the binding alone says it."""
@@ -292,23 +308,44 @@ class Binding:
         return made
 
     def _fill_argument(self, position: int, argument: Argument) -> None:
+        stored = [self._stored(each, argument) for each in argument.pointers] if argument.pointers else ()
         if view := self.views[position]:
-            view.preset(argument.values)
-            for stored in argument.pointers:
-                data = self.pointer(stored.arg, stored.offset)
-                if stored.at + len(data) > argument.size:
-                    raise NirsatError(f"the pointer at byte {stored.at} lies past its {argument.size} bytes")
-                view.object.preset(view.start + stored.at, data)
-        if position in self.parameters:
-            self._pass(self.parameters[position], position, argument)
-
-    def _pass(self, parameter: Variable, position: int, argument: Argument) -> None:
-        """Gives a kernel's parameter its value."""
-        if isinstance(parameter.type, Opaque):
+            if argument.values:
+                view.preset(argument.values)
+            for at, data in stored:
+                view.object.preset(view.start + at, data)
+        if position in self.declared.passed:
+            self._pass(position, argument, stored)
+        elif parameter := self.parameters.get(position):
             wanted = "image" if parameter.mode == flags.IMAGE else "sampler"
             if argument.kind != wanted:
                 raise NirsatError(f"the kernel takes the kind {wanted} here, not the kind {argument.kind}")
-            return
+
+    def _stored(self, pointer: StoredPointer, within: Argument) -> tuple[int, bytes]:
+        data = self.pointer(pointer.arg, pointer.offset)
+        if pointer.at + len(data) > within.size:
+            raise NirsatError(f"the pointer at byte {pointer.at} lies past its {within.size} bytes")
+        return pointer.at, data
+
+    def _pass(self, position: int, argument: Argument, pointers: Sequence[tuple[int, bytes]]) -> None:
+        """Gives a kernel's parameter its value."""
+        kind, (offset, size, padded) = argument.kind, self.declared.passed[position]
+        if kind == "scalar" and argument.count == len(argument.values) == 1 and not pointers:
+            data = argument.values[0].to_bytes(given := argument.size, "little")
+        elif kind == "scalar":
+            given = argument.size
+            data = _by_value(argument, pointers) if given <= padded else b""
+        else:
+            data = self._passed_pointer(position, argument)
+            given = len(data)
+        if not size <= given <= padded:
+            raise NirsatError(f"the kernel takes {size} bytes here, and this {kind} is passed as {given}")
+        if data:
+            self.memories[UNIFORM].preset(offset, data)
+
+    def _passed_pointer(self, position: int, argument: Argument) -> bytes:
+        if argument.kind == "pointer":
+            return self.pointer(argument.arg, argument.offset)
         if argument.kind in ("image", "sampler"):
             raise NirsatError(f"the kernel takes a number or a pointer here, not the kind {argument.kind}")
         if argument.kind == "buffer" and position in self.declared.constant_pointers:
@@ -318,15 +355,13 @@ class Binding:
                     f"the kernel takes a constant pointer here, and {codec.format.name} cannot reach a buffer; "
                     "give it the kind constant"
                 )
-        size, padded, view = size_of(parameter.type), footprint(parameter.type), self.views[position]
-        if argument.kind == "scalar" and view:
-            data, given = bytes(view.object.read(0, min(argument.size, padded))), argument.size
-        else:
-            pointee = (argument.arg, argument.offset) if argument.kind == "pointer" else (position, 0)
-            data = self.pointer(*pointee)
-            given = len(data)
-        if not size <= given <= padded:
-            raise NirsatError(
-                f"the kernel takes {size} bytes here, and this {argument.kind} is passed as {given}"
-            )
-        self.memories[UNIFORM].preset(parameter.driver_location or 0, data)
+        return self.pointer(position, 0)
+
+
+def _by_value(scalar: Argument, pointers: Iterable[tuple[int, bytes]]) -> bytes:
+    data, unit = _UNSTATED * scalar.size, scalar.bits // 8
+    for position, pattern in scalar.values.items():
+        data[position * unit : (position + 1) * unit] = pattern.to_bytes(unit, "little")
+    for at, pointer in pointers:
+        data[at : at + len(pointer)] = pointer
+    return bytes(data)

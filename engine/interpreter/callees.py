@@ -32,7 +32,7 @@ class Callees:
     def may_write(self, argument: Argument) -> bool:
         """Unless the program promises otherwise. An access's promise counts for all of its memory."""
         mode = _WRITABLE_KINDS.get(argument.kind)
-        if self.program.stage not in RAY_STAGES or not mode:
+        if not mode:
             return False
         if mode == GLOBAL:
             return not self._access[mode] & _NO_OTHER_WRITER

@@ -6,7 +6,7 @@ Only numbers and names made here enter the source. Everything else is bound as a
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -14,8 +14,10 @@ from nirsat.engine.interpreter import alu
 from nirsat.engine.interpreter.derefs import Deref
 from nirsat.engine.interpreter.formulas import FORMULAS, formula
 from nirsat.engine.interpreter.machine import Site, Width
+from nirsat.engine.interpreter.memory import Undefined
+from nirsat.engine.interpreter.stages import Located, Pure, plain
 from nirsat.engine.interpreter.tracing import Tracer
-from nirsat.engine.interpreter.values import NOTHING, Value, literal, tuple_of
+from nirsat.engine.interpreter.values import NOTHING, Value, is_literal, literal, parse_literal, tuple_of
 from nirsat.engine.ir.ops import PARTIAL_OPS
 from nirsat.engine.ir.program import Block, Index, Instr, Kind
 from nirsat.engine.language import terms
@@ -87,9 +89,29 @@ class Code:
         return result
 
     def call(self, function: Any, *arguments: str) -> str:
+        """The source of a call. A tracer sees every call whole, so for one nothing is done ahead."""
         if self.tracer:
-            function = self.tracer.around(self.site, function)
-        return f"{self.bind(function)}({', '.join(arguments)})"
+            function = self.tracer.around(self.site, plain(function))
+        elif isinstance(function, Located):
+            places = list(arguments)
+            stored = [] if function.stored is None else [places.pop(function.stored)]
+            return self.call(function.access, self.call(function.locate, *places), *stored)
+        elif isinstance(function, Pure) and all(map(self.is_known, arguments)):
+            known = [self._globals[x] if x in self._globals else parse_literal(x) for x in arguments]
+            with suppress(Undefined, NirsatError):  # that only counts if the run gets here
+                return self.bind(function(*known))
+        return f"{self.bind(plain(function))}({', '.join(arguments)})"
+
+    def is_known(self, expression: str) -> bool:
+        """Before the run."""
+        return expression in self._globals or is_literal(expression)
+
+    def named(self, expression: str) -> str:
+        """A name for its value."""
+        if expression in self._globals:
+            return expression
+        self.line(f"{(local := self.local())} = {expression}")
+        return local
 
     def condition(self, lane: str, site: Site | Block) -> str:
         """What to write after `if`."""
@@ -144,23 +166,38 @@ class Code:
         bits = values[0].bits
         if not self.tracer and self._changes_nothing(site, values):
             return Value(site.bits, values[0].lanes)
+        if self._is_known_offset(site, values):
+            lanes = map(alu.lanewise(site.op, bits), *[map(int, value.lanes) for value in values])
+            return literal(site.bits, list(lanes))
         result = self.fresh(site.bits, site.components)
         for lane, *arguments in zip(result.lanes, *[value.lanes for value in values], strict=True):
-            if site.op in FORMULAS and not self.tracer:
-                self.line(f"{lane} = {formula(site.op, bits)(*arguments)}")
-                continue
-            function = alu.lanewise(site.op, bits)
-            called = self.tracer.arithmetic(site, function) if self.tracer else function
-            self.line(f"{lane} = {self.bind(called)}({', '.join(arguments)})")
+            self.one_lane(site, lane, arguments)
         if site.op in PARTIAL_OPS:
             self.leave_open(Instr(Kind.ALU, site.op, [], site.bits, site.components), values, result)
         return result
+
+    def one_lane(self, site: Site, result: str, operands: list[str]) -> None:
+        bits, _ = site.width(0)
+        if site.op in FORMULAS and not self.tracer:
+            self.line(f"{result} = {formula(site.op, bits)(*operands)}")
+            return
+        function = alu.lanewise(site.op, bits)
+        called = self.tracer.arithmetic(site, function) if self.tracer else function
+        self.line(f"{result} = {self.bind(called)}({', '.join(operands)})")
 
     def _changes_nothing(self, site: Site, values: list[Value]) -> bool:
         """Most meanings widen an offset and add a `base` of 0. A result that may be left open needs its own local."""
         if site.op == "iadd":
             return not self.instr.flags and set(values[1].lanes) == {"0"}
         return site.op.startswith("u2u") and site.bits >= values[0].bits
+
+    def _is_known_offset(self, site: Site, values: list[Value]) -> bool:
+        """Whether this is a step from constants to an access's address."""
+        if self.instr.kind is not Kind.INTRINSIC or self.tracer or site.op in PARTIAL_OPS:
+            return False
+        # A result that is folded would count as a constant index, which a tracer's does not.
+        op = self.library.ops.get(self.instr.op)
+        return bool(op and op.summary.touches) and all(value.is_constant for value in values)
 
     def leave_open(self, instr: Instr, operands: list[Value], result: Value) -> None:
         """Follows an instruction whose result may be any value. Here it stays the usual one."""

@@ -1,27 +1,31 @@
 """Turns a program into one Python generator, which runs an invocation and yields where it must wait.
 
 Blocks become guarded statements in one loop, in program order, because Python limits how deeply
-loops and branches may nest.
+loops and branches may nest. Up to some depth, a block with one way in stands on that way instead.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Generator, MutableMapping, Sequence
+from collections.abc import Callable, Container, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
 
 from nirsat.engine.interpreter.alu import Lanes
-from nirsat.engine.interpreter.code import Operand
-from nirsat.engine.interpreter.machine import Machine, Site
+from nirsat.engine.interpreter.code import Code, Operand
+from nirsat.engine.interpreter.formulas import FLOAT_OPERATORS
+from nirsat.engine.interpreter.machine import Machine, Site, Width
 from nirsat.engine.interpreter.memory import OutOfFuel
 from nirsat.engine.interpreter.open_results import is_open, promises
 from nirsat.engine.interpreter.operations import Operations
 from nirsat.engine.interpreter.pointers import Codecs
+from nirsat.engine.interpreter.stages import Steady
 from nirsat.engine.interpreter.subgroups import COLLECTIVES, Active, Collective
 from nirsat.engine.interpreter.tracing import Tracer
 from nirsat.engine.interpreter.unused import unused_subgroup_work
 from nirsat.engine.interpreter.values import NOTHING, Value, literal, tuple_of
 from nirsat.engine.ir.cfg import FlowGraph, first_block
+from nirsat.engine.ir.floats import QUIET_NAN
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Block, Instr, Kind, Loop, Program
 from nirsat.engine.ir.rays import RAY_ENDINGS
@@ -31,6 +35,7 @@ from nirsat.engine.support.errors import NirsatError
 # An invocation that has polled this many bytes lets the others run at the end of a loop's iteration.
 POLLING_TURN = 1024
 _BLOCKS_PER_GUARD = 16
+_DEEPEST = 16
 
 BARRIER = "barrier"  # waits for the whole workgroup
 TURN = "turn"  # only lets the others run
@@ -44,7 +49,7 @@ class Wait(NamedTuple):
     operands: tuple[Lanes, ...] = ()
 
 
-Thread: TypeAlias = Generator[Wait, Lanes | None, None]
+Thread: TypeAlias = Iterator[Wait]
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,9 +80,16 @@ class Compiler(Operations):
         self.block = self.graph.blocks[0]
         self.results: MutableMapping[Instr, Operand] = {}
         self.iterations: dict[Loop, str] = {}  # the local that counts them
+        self.depths: dict[Block, int] = {}  # of the live blocks; 0 for one that has a guard
         self.empty_loops: dict[Instr, Block] = {}
+        self.steady: dict[str, str] = {}  # each expression that keeps its value, with what computes that
+        scratch = memoryview(bytearray(16))
+        self._floats = {
+            32: (scratch.cast("I"), scratch.cast("f")),
+            64: (scratch.cast("Q"), scratch.cast("d")),
+        }
         self.skipped = unused_subgroup_work(self.graph, library.ops)
-        self.watched, self.tracer = watched, tracer
+        self.watched, self.tracer, self._keep = watched, tracer, machine.keep
 
     def compiled(self) -> Compiled:
         try:
@@ -99,16 +111,65 @@ class Compiler(Operations):
         for block in live:
             for phi in block.phis:
                 self.results[phi] = self.fresh(phi.bits, phi.components)
-        self.line("at = 0")
+            ways_in = [pred for pred in self.graph.preds[block] if pred in self.graph.reachable]
+            self.depths[block] = (self.depths[ways_in[0]] + 1) % _DEEPEST if len(ways_in) == 1 else 0
+        outermost = [block for block in live if not self.depths[block]]
+        self.line(f"at = 0; undefined = {self.bind(self.machine)}.undefined")
         with self.under("while True"):
-            for start in range(0, len(live), _BLOCKS_PER_GUARD):
-                guarded = live[start : start + _BLOCKS_PER_GUARD]
+            for start in range(0, len(outermost), _BLOCKS_PER_GUARD):
+                guarded = outermost[start : start + _BLOCKS_PER_GUARD]
                 with self.under(f"if at <= {self.graph.order[guarded[-1]]}"):
                     for block in guarded:
                         with self.under(f"if at == {self.graph.order[block]}"):
                             self._block(block)
         self.line("yield")  # never reached: it makes a generator of a program that does not wait
         return Compiled(self.finish("hits"), self.graph.blocks, self.origins, self._counters)
+
+    def call(self, function: Any, *arguments: str) -> str:
+        """A steady call is made once in a dispatch."""
+        source = super().call(function, *arguments)
+        if self.tracer or not isinstance(function, Steady) or self.is_known(source):
+            return source
+        if not all(map(self._is_steady, arguments)):
+            return source
+        once = f"{self.bind(function.function)}({', '.join(self.steady.get(x, x) for x in arguments)})"
+        kept, keep = self.machine.kept, self.bind(self._keep)
+        source = f"{self.bind(kept)}[{len(kept)}] or {keep}({len(kept)}, {once})"
+        kept.append(None)
+        self.steady[source] = once
+        return source
+
+    def _is_steady(self, expression: str) -> bool:
+        lanes = expression.strip("(,)").split(",")
+        return expression in self.steady or all(x in self.steady or self.is_known(x) for x in lanes)
+
+    def assign(self, bits: int, components: int, expression: str) -> Value:
+        result = super().assign(bits, components, expression)
+        if expression in self.steady or self.is_known(expression):
+            self.steady |= {lane: lane for lane in result.lanes}
+        return result
+
+    def named(self, expression: str) -> str:
+        name = super().named(expression)
+        if expression in self.steady:
+            self.steady[name] = name
+        return name
+
+    def one_lane(self, site: Site, result: str, operands: list[str]) -> None:
+        """In a loop, plain float arithmetic stands in line. It runs twice as fast, but is slower to compile."""
+        bits, symbol = site.width(0)[0], FLOAT_OPERATORS.get(site.op)
+        if not (symbol and bits in self._floats and self.graph.loops[self.block]) or self.tracer:
+            super().one_lane(site, result, operands)
+            return
+        patterns, numbers = map(self.bind, self._floats[bits])
+        self.line(f"{patterns}[0] = {operands[0]}; {patterns}[1] = {operands[1]}")
+        exact = f"{numbers}[0] {symbol} {numbers}[1]"
+        if site.bits == 1:
+            self.line(f"{result} = 1 if {exact} else 0")
+        else:
+            self.line(
+                f"{numbers}[0] = x = {exact}; {result} = {patterns}[0] if x == x else {QUIET_NAN[bits]}"
+            )
 
     def _counters(self, instr: Instr) -> list[tuple[Loop, str]]:
         homes = (b for b in self.graph.blocks if instr in b.instrs or b is self.empty_loops.get(instr))
@@ -132,6 +193,7 @@ class Compiler(Operations):
             with self.under(f"if {self.condition(self._value_of(branch.condition).lanes[0], block)}"):
                 self._edge(then)
             with self.under("else"):
+                self.block = block
                 self._edge(otherwise)
         elif successors:
             self._edge(successors[0])
@@ -146,14 +208,15 @@ class Compiler(Operations):
             sources = [self._value_of(phi.srcs[(phi.preds or []).index(self.block)]) for phi in phis]
             targets = tuple_of(lane for phi in phis for lane in self._value_of(phi).lanes)
             self.line(f"{targets} = {self.chosen([lane for source in sources for lane in source.lanes])}")
-        self.line(f"at = {self.graph.order[target]}")
         loop = next((loop for loop in self.graph.loops[target] if first_block(loop.body) is target), None)
-        if loop is None:
-            return
-        if self.graph.order[target] > self.graph.order[self.block]:
-            self.iterations[loop] = self.local()
-            self.line(f"{self.iterations[loop]} = 0")
+        is_forward = self.graph.order[target] > self.graph.order[self.block]
+        if loop and is_forward:
+            self.iterations[loop] = self.named("0")
+        if self.depths[target]:
+            self._block(target)
         else:
+            self.line(f"at = {self.graph.order[target]}")
+        if loop and not is_forward:
             self._repeat(loop, target)
 
     def chosen(self, lanes: list[str]) -> str:
@@ -181,7 +244,10 @@ class Compiler(Operations):
 
     def _stand_for(self, header: Block) -> Instr:
         """A loop without instructions is reported at the line before it."""
-        instr = Instr(Kind.JUMP, "continue", [], line=self.instr.line)
+        before = reversed(self.graph.blocks[: self.graph.order[self.block]])
+        instr = Instr(
+            Kind.JUMP, "continue", [], line=next((b.instrs[-1].line for b in before if b.instrs), 0)
+        )
         self.empty_loops[instr] = header
         return instr
 
@@ -199,7 +265,7 @@ class Compiler(Operations):
         if instr.kind is Kind.CONST:
             return literal(instr.bits, instr.values)
         if instr.kind is Kind.UNDEF:
-            return self._undefined(instr)
+            return _undefined(self, self.bind(self.machine), instr)
         if instr in self.skipped:
             return literal(instr.bits, [0] * instr.components)
         if instr.kind is Kind.CALL:
@@ -229,31 +295,22 @@ class Compiler(Operations):
         return self.apply("fsat", [result], width, {}) if "sat" in instr.flags else result
 
     def leave_open(self, instr: Instr, operands: list[Value], result: Value) -> None:
-        def apply(op: str, first: Value, *rest: Value | int) -> Value:
-            others = [
-                x if isinstance(x, Value) else literal(first.bits, [x] * instr.components) for x in rest
-            ]
-            bits = 1 if op in ("ine", "uge") else instr.bits if op == "bcsel" else first.bits
-            return self.value(self.apply(op, [first, *others], (bits, instr.components), {}))
-
-        with self.under(f"if {self.bind(self.machine)}.undefined"):
-            other = apply("ixor", result, self._undefined(instr))
-            unsure = is_open(instr, operands, result, apply)
-            if promises(instr):
-                self.line(f"{self.bind(self.machine)}.has_wrapped |= any({unsure.packed})")
-            chosen = apply("bcsel", unsure, other, result)
-            self.line(f"{result.packed} = {chosen.packed}")
-
-    def _undefined(self, like: Instr) -> Value:
-        (lane,) = self.assign(like.bits, 1, f"{self.bind(self.machine)}.undefined & {mask(like.bits)},").lanes
-        return Value(like.bits, (lane,) * like.components)
+        machine = self.bind(self.machine)
+        if self.tracer:
+            with self.under("if undefined"):
+                _flip_if_open(self, machine, instr, operands, result)
+            return
+        widths = tuple((x.bits, len(x.lanes)) for x in (result, *operands))
+        flip = _flipper(self.library, instr.op, instr.flags, widths)
+        lanes = ",".join([lane for x in (result, *operands) for lane in x.lanes])
+        self.line(f"if undefined: {result.packed} = {self.bind(flip)}({machine},{lanes})")
 
     def builtin(self, site: Site, operands: Sequence[Operand]) -> Operand:
         """Adds the operations that wait or that end the invocation."""
         if site.op in COLLECTIVES:
             values = [self.value(operand) for operand in operands]
-            wait = self._wait(self.block, len(self.lines), self.collective(site), values)
-            return self.assign(site.bits, site.components, wait)
+            self.line(self._wait(self.block, len(self.lines), self.collective(site), values))
+            return self.assign(site.bits, site.components, f"{self.bind(self.machine)}.invocation.answer")
         if site.op == "memcpy_deref":
             self.memcpy(site, *operands)
         elif site.op == "barrier":
@@ -284,6 +341,35 @@ class Compiler(Operations):
         with self.under(f"if {self.condition(condition, self.site)}"):
             self._event(name)
             self.line("return" if name != "demote" else f"{self.bind(self.machine)}.invocation.helper = True")
+
+
+def _undefined(code: Code, machine: str, like: Instr) -> Value:
+    return Value(like.bits, (code.named(f"{machine}.undefined & {mask(like.bits)}"),) * like.components)
+
+
+def _flip_if_open(code: Code, machine: str, instr: Instr, operands: list[Value], result: Value) -> None:
+    def apply(op: str, first: Value, *rest: Value | int) -> Value:
+        others = [x if isinstance(x, Value) else literal(first.bits, [x] * instr.components) for x in rest]
+        bits = 1 if op in ("ine", "uge") else instr.bits if op == "bcsel" else first.bits
+        return code.value(code.apply(op, [first, *others], (bits, instr.components), {}))
+
+    other = apply("ixor", result, _undefined(code, machine, instr))
+    unsure = is_open(instr, operands, result, apply)
+    if promises(instr):
+        code.line(f"{machine}.has_wrapped |= any({unsure.packed})")
+    code.line(f"{result.packed} = {apply('bcsel', unsure, other, result).packed}")
+
+
+@lru_cache(maxsize=1024)
+def _flipper(
+    library: Library, op: str, flags: frozenset[str], widths: tuple[Width, ...]
+) -> Callable[..., Lanes]:
+    """The same as a function of the machine and of all lanes, since it is long and seldom runs."""
+    code = Code(library)
+    result, *operands = values = [code.fresh(*width) for width in widths]
+    _flip_if_open(code, "machine", Instr(Kind.ALU, op, [], *widths[0], flags=flags), operands, result)
+    code.line(f"return {result.packed}")
+    return code.finish("machine", *(lane for value in values for lane in value.lanes))
 
 
 def _meet(active: Active, lane: int) -> Lanes:

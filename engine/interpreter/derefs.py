@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.effects import Manner
 from nirsat.engine.interpreter.machine import Machine, Site, Width
+from nirsat.engine.interpreter.stages import plain
 from nirsat.engine.interpreter.values import Value
 from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Variable
@@ -115,8 +116,8 @@ def copier(target: Side, source: Side, site: Site) -> Callable[..., None]:
     (to, to_type, _), (of, of_type, _) = target, source
     if isinstance(to_type, Vector):
         width = to_type.bits, to_type.components
-        load = of.load(of_type, width, source.manner, site)
-        store = to.store(to_type, width, mask(to_type.components), target.manner)
+        load = plain(of.load(of_type, width, source.manner, site))
+        store = plain(to.store(to_type, width, mask(to_type.components), target.manner))
         return lambda target, source: store(target, load(source))
     if isinstance(to_type, Struct) and isinstance(of_type, Struct):
         fields = [

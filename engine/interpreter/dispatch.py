@@ -11,7 +11,7 @@ from typing import Literal
 from nirsat.engine.cases.case import Case
 from nirsat.engine.cases.grid import grid_of, workgroups
 from nirsat.engine.cases.limits import DEFAULT_STEPS
-from nirsat.engine.interpreter.binding import Binding, MakeObject
+from nirsat.engine.interpreter.binding import Binding
 from nirsat.engine.interpreter.callees import Callees
 from nirsat.engine.interpreter.compiler import Compiler, Watched
 from nirsat.engine.interpreter.controlled import ControlledCompiler
@@ -19,7 +19,7 @@ from nirsat.engine.interpreter.dependence import Dependence
 from nirsat.engine.interpreter.effects import End
 from nirsat.engine.interpreter.interface import Declared
 from nirsat.engine.interpreter.machine import Machine
-from nirsat.engine.interpreter.memory import Object, OutOfFuel, Undefined
+from nirsat.engine.interpreter.memory import MakeObject, Object, OutOfFuel, Undefined
 from nirsat.engine.interpreter.outcome import Outcome, Stop
 from nirsat.engine.interpreter.placed import meets_in_memory, placed_slots
 from nirsat.engine.interpreter.pointers import Codecs
@@ -30,6 +30,7 @@ from nirsat.engine.interpreter.tracing import Tracer
 from nirsat.engine.ir.counting import is_counted
 from nirsat.engine.ir.memories import require_declared_structs
 from nirsat.engine.ir.program import Program
+from nirsat.engine.ir.rays import RAY_STAGES
 from nirsat.engine.language.library import Library
 from nirsat.engine.support.errors import NirsatError
 
@@ -56,6 +57,7 @@ class Interpreter:
         self._machine = tracer.machine if tracer else Machine()
         self._leads = True
         self._machine.has_whole_words = bool(library.settings["whole_words"])
+        self._machine.has_placed_slots = meets_in_memory(program, library)
         compiler = ControlledCompiler if isinstance(tracer, Dependence) else Compiler
         self._compiled = compiler(
             program, library, self._machine, self.codecs, watched or Watched(), tracer
@@ -67,7 +69,7 @@ class Interpreter:
         )
         self.blocks = self._compiled.blocks
         self.placed = None
-        if meets_in_memory(program, library):
+        if self._machine.has_placed_slots:
             self.placed = placed_slots(self.interface, library, self._machine, self.codecs)
         self._costs = [sum(map(is_counted, block.instrs)) for block in self.blocks]
 
@@ -99,10 +101,11 @@ class Interpreter:
             self._machine.grid = grid_of(self.program, case)
         except NirsatError as error:
             raise NirsatError(f"case {case.id}: {error.message}", error.place) from None
-        shown = zip(case.args, binding.views, strict=True)
-        self._machine.open_to_callees = [
-            view.object for x, view in shown if view and self._callees.may_write(x)
-        ]
+        if self.interface.stage in RAY_STAGES:
+            shown = zip(case.args, binding.views, strict=True)
+            self._machine.open_to_callees = [
+                view.object for x, view in shown if view and self._callees.may_write(x)
+            ]
         return binding
 
     def run(self, case: Case, steps: int = DEFAULT_STEPS) -> Outcome:
@@ -121,11 +124,12 @@ class Interpreter:
             range(math.prod(machine.grid.size)) if case.only_invocations is None else case.only_invocations
         )
         steps_per_group = 1 + (1 + len(self.blocks[0].instrs)) * len(indices)
+        start = functools.partial(self._compiled.start, hits)
         try:
             for group in workgroups(machine.grid, case):
                 machine.group = group
                 machine.spend(steps_per_group)
-                run_workgroup(machine, lambda: self._compiled.start(hits), indices)
+                run_workgroup(machine, start, indices)
         except Undefined as error:
             stop = self._stop("undefined", f"undefined behaviour{self._who()}: {error}", error)
         except OutOfFuel as error:

@@ -48,6 +48,9 @@ FORMULAS = {
     **{f"i2i{to}": f"{_SIGNED} & {mask(to)}" for to in _WIDTHS},
 }
 
+# On floats, as Python's numbers. A double has room for these to round correctly to a single.
+FLOAT_OPERATORS = {"fadd": "+", "fsub": "-", "fmul": "*", "feq": "==", "fneu": "!=", "flt": "<", "fge": ">="}
+
 
 @cache
 def formula(name: str, bits: int) -> Callable[..., str]:

@@ -8,7 +8,7 @@ from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.machine import Machine, Site
 from nirsat.engine.interpreter.memory import Undefined
 from nirsat.engine.interpreter.texels import Image, has_float_texels
-from nirsat.engine.ir.integers import mask, signed
+from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.interface import coordinate_count
 
 _PREFIXES = ("image_deref_", "bindless_image_", "image_")
@@ -38,25 +38,27 @@ def image_operation(machine: Machine, site: Site) -> Callable[..., Lanes | None]
     action, dimension = action_of(site.op), str(site.indices.get("image_dim"))
     count = coordinate_count(dimension, site.indices.get("image_array") == "true")
     is_float, manner = has_float_texels(site.indices), site.manner()
+    first, is_multisampled = site.number("range_base"), "MSAA" in dimension
 
     def find(number: Lanes) -> Image:
-        index = number[0] + site.number("range_base")
+        index = number[0] + first
         if index not in machine.images:
             raise Undefined(f"image {index} is not bound")
         return machine.images[index]
 
     def locate(number: Lanes, coordinates: Lanes, sample: Lanes) -> tuple[Image, int | None]:
-        image, bits = find(number), site.width(1)[0]
-        position = [signed(coordinate, bits) for coordinate in coordinates[:count]]
-        return image, image.offset(position, sample[0] if "MSAA" in dimension else 0)
+        image, sign = find(number), 1 << site.width(1)[0] - 1
+        position = [(coordinate ^ sign) - sign for coordinate in coordinates[:count]]
+        return image, image.offset(position, sample[0] if is_multisampled else 0)
 
     def load(number: Lanes, coordinates: Lanes, sample: Lanes, lod: Lanes) -> Lanes:
         image, offset = locate(number, coordinates, sample)
         if offset is not None:
             machine.note(manner, image.texels, offset, image.texel_size, image.bits // 8)
         texel = image.fetch(None if lod[0] else offset, site.bits, is_float, site.instr)
-        flipped = image.texels.outside & mask(site.bits) if offset is None else 0
-        return (*(channel ^ flipped for channel in texel), 0)[: site.components]
+        if offset is None and (flipped := image.texels.outside & mask(site.bits)):
+            texel = tuple(channel ^ flipped for channel in texel)
+        return (*texel, 0)[: site.components]
 
     def store(number: Lanes, coordinates: Lanes, sample: Lanes, value: Lanes, lod: Lanes) -> None:
         image, offset = locate(number, coordinates, sample)

@@ -15,6 +15,7 @@ from nirsat.engine.ir.flags import (
 )
 from nirsat.engine.ir.interface import addresses_in, footprint, memory_size, parameters, scalars, variables_in
 from nirsat.engine.ir.program import Address, Program, Variable
+from nirsat.engine.ir.types import Opaque, size_of
 
 
 def pointing_into(program: Program, memory: int) -> set[int | None]:
@@ -30,6 +31,11 @@ class Declared:
     def __init__(self, program: Program, interface: Program) -> None:
         self.interface, self.parameters = interface, parameters(interface) | parameters(program)
         self.constant_pointers = pointing_into(interface, CONSTANT)
+        self.passed = {  # each parameter that is a value: its offset, and its size without and with padding
+            position: (each.driver_location or 0, size_of(each.type), footprint(each.type))
+            for position, each in self.parameters.items()
+            if not isinstance(each.type, Opaque)
+        }
         self.sizes: dict[int, int] = {}  # of each memory that variables lie in
         self.initial: dict[int, list[tuple[int, bytes]]] = {}
         self.addresses: dict[int, list[Address]] = {}  # among those bytes
@@ -49,6 +55,7 @@ class Declared:
                 variables = variables_in(interface, memory)
             self.initial[memory] = [found for each in variables if (found := _initial_bytes(each))]
             self.addresses[memory] = addresses_in(variables)
+        self.occupied = {memory: size for memory, size in self.sizes.items() if size}
 
 
 def _initial_bytes(variable: Variable) -> tuple[int, bytes] | None:

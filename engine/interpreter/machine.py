@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import math
 import operator
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from dataclasses import dataclass
+from struct import Struct
+from typing import Literal, TypeAlias, TypeVar
 
 from nirsat.engine.cases.grid import Grid, Triple
 from nirsat.engine.cases.samplers import Sampler
 from nirsat.engine.interpreter.alu import Lanes, atomic_update
 from nirsat.engine.interpreter.effects import Access, Effect, End, Event, Invention, Manner, Ordered, Write
 from nirsat.engine.interpreter.memory import (
+    Location,
+    MakeObject,
     Object,
     OutOfFuel,
     Pages,
     Reader,
     Space,
+    SpaceKey,
     Transfer,
     Undefined,
     lanes_format,
@@ -30,6 +35,7 @@ from nirsat.engine.ir.flags import (
     ATOMIC,
     MODES,
     ORDERED,
+    PUSH_CONST,
     SHADER_IN,
     SHADER_OUT,
     SHARED,
@@ -46,6 +52,7 @@ from nirsat.engine.support.errors import NirsatError, unknown
 
 _new = tuple.__new__  # makes a named tuple in half the time that its own constructor takes
 
+T = TypeVar("T")
 Width: TypeAlias = tuple[int, int]  # bits and components
 
 
@@ -54,6 +61,9 @@ RING = "ring "  # and its number
 
 # A case may state invented results. Each has room for 16 lanes, at a place that its operands choose.
 RESULTS, RESULT_ROOM = "the invented results", 128
+
+REGISTERS = "the registers"
+LEAST_PUSH_CONSTANTS = 256  # bytes
 
 # Effects and messages know an object by its name.
 _PLAINER = {
@@ -112,15 +122,28 @@ class Query:
     candidates: int = 0
 
 
-@dataclass(slots=True)
 class Invocation:
-    index: int = 0
-    local_id: Triple = (0, 0, 0)
-    helper: bool = False
-    pages: list[Pages] = field(default_factory=list)  # of each private object
-    to_print: list[tuple[int, Lanes]] = field(default_factory=list)  # printf's arguments, with their bits
-    shader_calls: int = 0  # rays, queries, callable shaders and reported intersections so far
-    queries: dict[Lanes, Query] = field(default_factory=dict)  # by address
+    def __init__(self, group: Triple, index: int, local_id: Triple) -> None:
+        self.index, self.local_id, self.who = index, local_id, _new(End, (group, index))
+        self.helper = False
+        self.pages: Sequence[tuple[Object, Pages]] = ()  # of each private object
+        self.answer: Lanes = ()  # to the subgroup operation that it waited for
+        self.to_print: list[tuple[int, Lanes]] = []  # printf's arguments, with their bits
+        self.shader_calls = 0  # rays, queries, callable shaders and reported intersections so far
+        self.queries: dict[Lanes, Query] = {}  # by address
+
+
+class _Slots(dict[int, Object]):
+    """By mode: inputs, outputs and loose uniforms. Each is made when it is first needed."""
+
+    make: Callable[[int], Object]
+
+    def __missing__(self, mode: int) -> Object:
+        made = self[mode] = self.make(mode)
+        return made
+
+
+_NO_GRID, _NOBODY = Grid(), Invocation((0, 0, 0), 0, (0, 0, 0))  # until a case is bound
 
 
 class Machine:
@@ -132,22 +155,28 @@ class Machine:
         self.is_in_step = False  # whether an atomic waits for its subgroup
         self.samples = Samples()  # may be shared with another program's machine
         self.has_whole_words = False  # a 32-bit access may run past the end of its object
-        self.reset()
+        self.has_registers = False
+        self.registers = Object(REGISTERS, TEMP, 0)
+        self.has_placed_slots = False  # inputs and outputs lie in other memories
+        self.kept: list[object] = []  # for each steady call in the code: its result in this dispatch, or None
+        self.slots = _Slots()
+        self.reset(Object)
 
-    def reset(self) -> None:
-        self.spaces: dict[tuple[int, int], Space] = {}  # by memory and buffer
-        self.descriptors: dict[tuple[int, int], Lanes] = {}  # by memory and buffer: the pointer
-        self.slots: dict[int, Object] = {}  # by mode: inputs, outputs and loose uniforms
+    def reset(self, make: MakeObject) -> None:
+        self.kept[:] = [None] * len(self.kept)
+        self.slots.clear()
+        self._make = make
+        self._results: Object | None = None
+        self.spaces: dict[SpaceKey, Space] = {}
+        self.descriptors: dict[SpaceKey, Lanes] = {}  # the pointer to each buffer
         self.ring: Callable[[int], Object] | None = None  # by number, where the target has them
         self.images: dict[int, Image] = {}  # by number: the binding plus the array index
         self.textures: dict[int, Image] = {}
         self.samplers: dict[int, Sampler] = {}  # by number, or by a kernel argument's position
         self.system: Mapping[str, Lanes] = {}
-        self.registers = Object("the registers", TEMP, 1 << 64)
-        self.private: list[Object] = [self.registers]
+        self.private: list[Object] = []
         self.per_group: list[Object] = []
         self.open_to_callees: list[Object] = []  # what a shader that this one calls may write
-        self.results = Object(RESULTS, 0, RESULT_ROOM << 32)
         self.modes: dict[str, int] = {}  # of the objects, by name
         self.seed: int | None = None
         self.undefined = 0  # the bits of an undefined value
@@ -155,9 +184,9 @@ class Machine:
         self.invented: list[Invention] = []
         self.accesses: list[Access] = []
         self.decided: set[tuple[Instr, int]] = set()  # of the watched tests
-        self.grid = Grid()
+        self.grid = _NO_GRID
         self.group: Triple = (0, 0, 0)
-        self.invocation = Invocation()
+        self.invocation = _NOBODY
         self.effects: list[Effect] = []
         self.printed = bytearray()
         self.turns: list[tuple[End, int]] = []  # each invocation that ran, and the effects before its turn
@@ -165,21 +194,34 @@ class Machine:
         self.fuel = 0
         self.polled = 0  # bytes read in a way that waits for others, since the invocation's turn began
 
-    def space(self, memory: int, buffer: int = 0) -> Space:
-        if memory == SYSTEM:
-            return self._ring_space(buffer)
-        if known := self.spaces.get((memory, buffer)):
-            return known
-        if buffer or memory & (UBO | SSBO):
-            return Space(f"{MEMORY_NAMES[memory]}: that buffer is not bound")
-        return self.spaces.setdefault((memory, 0), Space(MEMORY_NAMES[memory]))
+    @property
+    def results(self) -> Object:
+        self._results = self._results or self._make(RESULTS, 0, RESULT_ROOM << 32)
+        return self._results
 
-    def _ring_space(self, number: int) -> Space:
-        if (SYSTEM, number) not in self.spaces:
-            self.spaces[SYSTEM, number] = Space(f"{RING}{number}")
+    def keep(self, position: int, result: T) -> T:
+        if not self.notes_accesses:  # or else each load must be seen
+            self.kept[position] = result
+        return result
+
+    def space(self, key: SpaceKey) -> Space:
+        if known := self.spaces.get(key):
+            return known
+        memory, buffer = key
+        if memory == SYSTEM:
+            made = self.spaces[key] = Space(f"{RING}{buffer}")
             if self.ring:
-                self.spaces[SYSTEM, number].add(0, self.ring(number))
-        return self.spaces[SYSTEM, number]
+                made.add(0, self.ring(buffer))
+        elif buffer or memory & (UBO | SSBO):
+            made = Space(f"{MEMORY_NAMES[memory]}: that buffer is not bound")
+        else:
+            made = self.spaces[key] = Space(MEMORY_NAMES[memory])
+            if memory == PUSH_CONST:  # neither the program nor the case has declared any
+                made.add(0, self._make(made.name, memory, LEAST_PUSH_CONSTANTS))
+        return made
+
+    def find(self, location: Location, size: int) -> tuple[Object, int]:
+        return self.space(location[0]).find(location[1], size)
 
     def spend(self, steps: int) -> None:
         self.fuel -= steps
@@ -189,17 +231,37 @@ class Machine:
     def event(self, name: str, *details: object) -> None:
         self.effects.append(Event(name, details))
 
-    def load(self, space: Space, address: int, size: int, manner: Manner, reader: Reader) -> bytearray:
-        found, offset = space.find(address, size)
-        if manner.flags & WATCHED or self.notes_accesses:
-            self.note(manner, found, offset, size, reader.unit)
-        return found.read(offset, size, reader)
+    def loader(
+        self, lanes: Struct, manner: Manner, reader: Reader, is_padded: bool = False
+    ) -> Callable[[Location], Lanes]:
+        """A padded access may run on past its object's last byte."""
+        needed, is_watched = 1 if is_padded else lanes.size, manner.flags & WATCHED
 
-    def store(self, space: Space, address: int, data: bytes, manner: Manner, unit: int) -> None:
-        found, offset = space.find(address, len(data))
-        self.write(found, offset, data)
-        if manner.flags & ORDERED or self.notes_accesses:
-            self.note(manner, found, offset, len(data), unit, data, "store")
+        def load(location: Location) -> Lanes:
+            key, address = location
+            space = self.spaces.get(key) or self.space(key)
+            start, end, found = space.spans[bisect_right(space.starts, address)]  # `find`, without the call
+            if address + needed > end:
+                raise space.outside(address, needed)
+            if is_watched or self.notes_accesses:
+                self.note(manner, found, address - start, lanes.size, reader.unit)
+            return found.load(address - start, lanes, reader)
+
+        return load
+
+    def storer(
+        self, lanes: Struct, manner: Manner, unit: int, is_padded: bool = False
+    ) -> Callable[[Location, Sequence[int]], None]:
+        needed, is_ordered, pack = 1 if is_padded else lanes.size, manner.flags & ORDERED, lanes.pack
+
+        def store(location: Location, value: Sequence[int]) -> None:
+            key, address = location
+            found, offset = (self.spaces.get(key) or self.space(key)).find(address, needed)
+            self.write(found, offset, data := pack(*value))
+            if is_ordered or self.notes_accesses:
+                self.note(manner, found, offset, len(data), unit, data, "store")
+
+        return store
 
     def note(
         self,
@@ -238,6 +300,24 @@ class Machine:
         elif not self.invocation.helper:
             self.effects.append(_new(Write, (to.name, offset, to.write(offset, data), data)))
 
+    def lane_writer(self, mode: int, unit: int, count: int, past: int) -> Callable[[int | None, Lanes], None]:
+        """For lanes that lie side by side in slots. Each is an effect of its own."""
+        pack, split = lanes_format(8 * unit, count).pack, Struct(f"{unit}s" * count).unpack
+        slots, lanes = self.slots, range(count)
+
+        def write(start: int | None, value: Lanes) -> None:
+            if start is None:
+                return
+            to, data, offset = slots[mode], pack(*value), start + past
+            if count == 1 or to.private or not to.writable or self.invocation.helper:
+                self.write(to, offset, data)
+                return
+            name, old, new = to.name, split(to.write(offset, data)), split(data)
+            for k in lanes:
+                self.effects.append(_new(Write, (name, offset + k * unit, old[k], new[k])))
+
+        return write
+
     def atomic(self, site: Site) -> Callable[[Object, int, Sequence[Lanes]], Lanes]:
         """The read, update and write of the site's `atomic_op`, at an offset of an object."""
         name = str(site.indices["atomic_op"])
@@ -250,7 +330,7 @@ class Machine:
         manner = site.manner()._replace(flags=site.number("access") & ~VOLATILE | ATOMIC)
 
         def apply(on: Object, offset: int, operands: Sequence[Lanes]) -> Lanes:
-            old = lanes.unpack(on.read(offset, lanes.size, reader))
+            old = on.load(offset, lanes, reader)
             self.write(on, offset, new := lanes.pack(*map(update, old, *operands)))
             if name == "cmpxchg" and all(map(operator.ne, old, operands[0])):  # it has only read
                 self.note(manner, on, offset, lanes.size, site.bits // 8)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
@@ -14,11 +14,13 @@ from nirsat.engine.ir.flags import CONSTANT, PUSH_CONST, SHADER_IN, TEMP, UBO, U
 from nirsat.engine.ir.program import Instr
 
 PAGE = 256
-_READ_ONLY = UBO | PUSH_CONST | CONSTANT | UNIFORM | SHADER_IN
+READ_ONLY = UBO | PUSH_CONST | CONSTANT | UNIFORM | SHADER_IN
 
-_ZEROS, _BLANK = bytearray(PAGE), bytearray([ARBITRARY]) * PAGE
+_BYTES = [struct.Struct(f"{size}s") for size in range(PAGE + 1)]  # these move bytes faster than slices do
 
 Pages: TypeAlias = dict[int, bytearray]
+SpaceKey: TypeAlias = tuple[int, int]  # a memory, and a buffer's index in it or 0
+Location: TypeAlias = tuple[SpaceKey, int]  # with an address
 
 
 class Reader(NamedTuple):
@@ -49,6 +51,15 @@ def lanes_format(bits: int, count: int) -> struct.Struct:
     return struct.Struct(f"<{count}{ {8: 'B', 16: 'H', 32: 'I', 64: 'Q'}[bits] }")
 
 
+@cache
+def page_of(byte: int) -> bytearray:
+    """It is shared, so nobody may change it."""
+    return bytearray([byte]) * PAGE
+
+
+_ZEROS, _BLANK = page_of(0), page_of(ARBITRARY)
+
+
 def flipped(data: bytes | bytearray, bits: int) -> bytearray:
     return bytearray((int.from_bytes(data, "little") ^ bits).to_bytes(len(data), "little"))
 
@@ -64,12 +75,9 @@ class Object:
         self.mode = mode
         self.size = size
         self.private = mode & TEMP != 0
-        self.writable = not mode & _READ_ONLY
-        # Uninitialised private memory is what `undefined` is, so that a variable may become a value.
+        self.writable = not mode & READ_ONLY
         self.blank = _ZEROS if self.private else _BLANK
-        self.outside = (
-            0  # of an image: the bits that are flipped in what is read beyond its extent, or far off
-        )
+        self.outside = 0  # of an image: the bits that are flipped in what is read beyond its extent
         self.initial: Pages = {}  # what the case gave it
         self.pages: Pages = {}
         self.transfers: list[Transfer] | None = None  # where a tracer wants them
@@ -78,18 +86,28 @@ class Object:
         """`reader` lets a subclass make up the content that suits it."""
         if self.transfers is not None:
             self.transfers.append(Transfer(self, offset, size))
+        return self._get(offset, size)
+
+    def load(self, offset: int, lanes: struct.Struct, reader: Reader) -> tuple[int, ...]:
+        """What `read` gives, unpacked. Where nobody watches, the bytes need not be copied first."""
         number, start = offset // PAGE, offset % PAGE
-        data = (self.pages.get(number) or self.initial.get(number) or self.blank)[start : start + size]
-        while start + size > PAGE:
-            number, start = number + 1, start - PAGE
-            data += (self.pages.get(number) or self.initial.get(number) or self.blank)[: start + size]
-        return data
+        if self.transfers is None and type(self) is Object and start + lanes.size <= PAGE:
+            return lanes.unpack_from(self.pages.get(number) or self.initial.get(number) or self.blank, start)
+        return lanes.unpack(self.read(offset, lanes.size, reader))
 
     def write(self, offset: int, data: bytes) -> bytes:
         """Returns the bytes that were there."""
-        old = self._put(self.pages, offset, data)
+        number, start, size = offset // PAGE, offset % PAGE, len(data)
+        if start + size <= PAGE:
+            if not (page := self.pages.get(number)):
+                page = self.pages[number] = (self.initial.get(number) or self.blank).copy()
+            old: bytes = _BYTES[size].unpack_from(page, start)[0]
+            _BYTES[size].pack_into(page, start, data)
+        else:
+            old = bytes(self._get(offset, size))
+            self._put(self.pages, offset, data)
         if self.transfers is not None:
-            self.transfers.append(Transfer(self, offset, len(data), old))
+            self.transfers.append(Transfer(self, offset, size, old))
         return old
 
     def preset(self, offset: int, data: bytes) -> None:
@@ -112,18 +130,28 @@ class Object:
         for number in sorted(self.initial.keys() | self.pages.keys()):
             yield range(number * PAGE, min(self.size, (number + 1) * PAGE))
 
-    def _put(self, pages: Pages, offset: int, data: bytes) -> bytes:
+    def _get(self, offset: int, size: int) -> bytearray:
         number, start = offset // PAGE, offset % PAGE
-        end = start + len(data)
-        if end > PAGE:
-            cuts = [0, *range(PAGE - start, len(data), PAGE), len(data)]
-            return b"".join(self._put(pages, offset + a, data[a:b]) for a, b in pairwise(cuts))
-        page = pages.get(number)
-        if page is None:
+        data = (self.pages.get(number) or self.initial.get(number) or self.blank)[start : start + size]
+        while start + size > PAGE:
+            number, start = number + 1, start - PAGE
+            data += (self.pages.get(number) or self.initial.get(number) or self.blank)[: start + size]
+        return data
+
+    def _put(self, pages: Pages, offset: int, data: bytes) -> None:
+        number, start, size = offset // PAGE, offset % PAGE, len(data)
+        if start + size > PAGE:
+            for a, b in pairwise([0, *range(PAGE - start, size, PAGE), size]):
+                self._put(pages, offset + a, data[a:b])
+            return
+        if not (page := pages.get(number)):
             page = pages[number] = (self.initial.get(number) or self.blank).copy()
-        old = bytes(page[start:end])
-        page[start:end] = data
-        return old
+        _BYTES[size].pack_into(page, start, data)
+
+
+MakeObject: TypeAlias = Callable[[str, int, int], Object]  # from its name, mode and size
+
+_BELOW_ALL = 0, 0, Object("nothing", 0, 0)
 
 
 class Space:
@@ -132,42 +160,34 @@ class Space:
     def __init__(self, name: str) -> None:
         self.name = name
         self.starts: list[int] = []
-        self.objects: list[Object] = []
+        self.spans = [_BELOW_ALL]  # start, end and object, by the number of starts up to an address
 
     def add(self, start: int, placed: Object) -> bool:
         """False if the object would overlap another."""
-        position = bisect_right(self.starts, start)
-        if position and self.starts[position - 1] + self.objects[position - 1].size > start:
+        starts, end = self.starts, start + placed.size
+        position = bisect_right(starts, start)
+        if self.spans[position][1] > start or (position < len(starts) and end > starts[position]):
             return False
-        if position < len(self.starts) and start + placed.size > self.starts[position]:
-            return False
-        self.starts.insert(position, start)
-        self.objects.insert(position, placed)
+        starts.insert(position, start)
+        self.spans.insert(position + 1, (start, end, placed))
         return True
 
     def end(self) -> int:
         """Of a buffer's space, which holds only that buffer."""
-        if not self.objects:
+        if not self.starts:
             raise Undefined(self.name)
-        return self.starts[0] + self.objects[0].size
+        return self.spans[1][1]
 
     def find(self, address: int, size: int) -> tuple[Object, int]:
-        position = bisect_right(self.starts, address) - 1
-        if position < 0:
-            raise Undefined(f"out of bounds: nothing lies at {address:#x} in {self.name}")
-        found, offset = self.objects[position], address - self.starts[position]
-        if offset + size > found.size:
-            raise Undefined(
-                f"out of bounds: {size} bytes at offset {offset} of {found.name}, which has {found.size}"
-            )
-        return found, offset
+        start, end, found = self.spans[bisect_right(self.starts, address)]
+        if address + size > end:
+            raise self.outside(address, size)
+        return found, address - start
 
-
-class PaddedSpace(Space):
-    """A view of a space in which an access may run on past its object's last byte."""
-
-    def __init__(self, space: Space) -> None:
-        self.name, self.starts, self.objects = space.name, space.starts, space.objects
-
-    def find(self, address: int, size: int) -> tuple[Object, int]:
-        return super().find(address, 1)
+    def outside(self, address: int, size: int) -> Undefined:
+        start, _, found = span = self.spans[bisect_right(self.starts, address)]
+        if span is _BELOW_ALL:
+            return Undefined(f"out of bounds: nothing lies at {address:#x} in {self.name}")
+        return Undefined(
+            f"out of bounds: {size} bytes at offset {address - start} of {found.name}, which has {found.size}"
+        )

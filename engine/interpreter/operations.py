@@ -22,6 +22,7 @@ from nirsat.engine.interpreter.rays import Rays
 from nirsat.engine.interpreter.registers import register_operation
 from nirsat.engine.interpreter.resources import Resource, descriptor_operation
 from nirsat.engine.interpreter.stage_io import Slots, slot_operation
+from nirsat.engine.interpreter.stages import Pure, Steady
 from nirsat.engine.interpreter.subgroups import ballot_operation
 from nirsat.engine.interpreter.system import system_value
 from nirsat.engine.interpreter.textures import Texture
@@ -97,9 +98,9 @@ class Operations(Code):
             local, cast_from = above.local, above.cast_from
         else:
             cast_from = self.value(source)
-            local = self._pointer(addressing.decode(), cast_from.packed)
+            local = self._pointer(Steady(addressing.decode()), cast_from.packed)
         if align_mul > 1:
-            local = self._pointer(addressing.promise(align_mul, align_offset), local)
+            local = self._pointer(Pure(addressing.promise(align_mul, align_offset)), local)
         stride = site.number("ptr_stride")
         alignment = math.gcd(align_mul, align_offset) or (above.alignment if above else 1 << 32)
         return Deref(local, addressing, type_, width, stride, False, cast_from, above, alignment)
@@ -114,9 +115,7 @@ class Operations(Code):
         raise NirsatError("the interpreter has no memory for a deref of this mode")
 
     def _pointer(self, function: object, *arguments: str) -> str:
-        local = self.local()
-        self.line(f"{local} = {self.call(function, *arguments)}")
-        return local
+        return self.named(self.call(function, *arguments))
 
     def _step(self, site: Site, parent: Deref, index: Value) -> Deref:
         """From a deref to a field, an element, a neighbour or every element."""
@@ -134,19 +133,19 @@ class Operations(Code):
             subscript = Subscript(index.bits or 32, index.is_constant, bool(site.number("in_bounds")))
             move, stride, type_ = addressing.element(type_, subscript), stride_of(type_), indexed(type_)
         alignment = math.gcd(parent.alignment, distance, stride)
-        child = Deref(
-            self.local(), addressing, type_, parent.width, stride, parent.wild, None, parent, alignment
-        )
+        is_wildcard = site.op == "deref_array_wildcard"
         parents = parent.local if parent.wild else f"[{parent.local}]"
-        if site.op == "deref_array_wildcard":
+        if is_wildcard:
             every = f"for p in {parents} for k in range({int(length_of(parent.type))})"
-            self.line(f"{child.local} = [{self.call(move, 'p', 'k')} {every}]")
-            return replace(child, wild=True)
-        if parent.wild:
-            self.line(f"{child.local} = [{self.call(move, 'p', *index.lanes)} for p in {parents}]")
+            pointer = f"[{self.call(move, 'p', 'k')} {every}]"
+        elif parent.wild:
+            pointer = f"[{self.call(move, 'p', *index.lanes)} for p in {parents}]"
         else:
-            self.line(f"{child.local} = {self.call(move, parent.local, *index.lanes)}")
-        return child
+            pointer = self.call(Pure(move), parent.local, *index.lanes)
+        is_wild = is_wildcard or parent.wild
+        return Deref(
+            self.named(pointer), addressing, type_, parent.width, stride, is_wild, None, parent, alignment
+        )
 
     def _addressed(self, deref: Operand) -> Addressed:
         if not isinstance(deref, Deref) or not isinstance(deref.addressing, Addressed):

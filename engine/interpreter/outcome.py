@@ -57,7 +57,7 @@ class Miss:
         return f"args[{self.argument}][{self.position}] is {self.found}, expected {self.expected}"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Outcome:
     case: Case
     stop: Stop | None

@@ -123,13 +123,15 @@ class PlacedSlots(Object):
                 continue
             if address >= ADDRESS_LIMIT or address % CELL:
                 raise Undefined(f"the place {locator.place.name} puts a cell at {address:#x}")
-            space = self.machine.space(locator.place.memory, locator.place.buffer)
-            found, start = space.find(address, CELL)
+            found, start = self.machine.find(((locator.place.memory, locator.place.buffer), address), CELL)
             yield found, start + offset % CELL
 
     def read(self, offset: int, size: int, reader: Reader | None = None) -> bytearray:
-        data, by_cell = bytearray(), reader and reader._replace(unit=min(reader.unit, CELL))
+        data = bytearray()
         for start, count in _cells(offset, size):
+            by_cell = reader and Reader(
+                reader.instr, min(reader.unit, CELL), reader.first_lane + (start - offset) // reader.unit
+            )
             found, at = next(self.homes(start), (None, 0))
             data += found.read(at, count, by_cell) if found else bytes(count)
         return data

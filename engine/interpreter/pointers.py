@@ -25,6 +25,7 @@ WINDOW_SIZE = 1 << 25
 _WINDOWS = {CONSTANT: 1, SHARED: 2, TEMP: 3, TASK_PAYLOAD: 4, GLOBAL: 5}
 WIDE_WINDOWS = 1 << 39  # where they start in a 64-bit format, so that a truncated address shows
 FIRST_FREE_ADDRESS = WINDOW_SIZE * (len(_WINDOWS) + 1)
+_WORD = mask(32)
 _REMEMBERED = 1 << 12  # pointers, with the memory that each names
 
 
@@ -47,12 +48,13 @@ class Codec:
         self.null: Lanes = (self.format.null & mask(self.format.bits),) * self.format.components
         self.in_global_memory = self.format.is_global
         self.wide = self.format.bits * self.format.components >= 64
-        self._member = cache(self._compiled)
+        self._member, self.getter = cache(self._compiled), cache(self._getter)
+        self.window = cache(self._window)
         self.memory_holding = lru_cache(_REMEMBERED)(self._memory_holding)
 
-    def get(self, member: str, pointer: Lanes, mode: int = 0) -> int:
-        lanes = self._member(member, mode)(pointer)
-        return lanes[0] if len(lanes) == 1 else joined(lanes)
+    def _getter(self, member: str) -> Callable[[Lanes], int]:
+        function = self._member(member, 0)
+        return lambda pointer: lanes[0] if len(lanes := function(pointer)) == 1 else joined(lanes)
 
     @property
     def size(self) -> int:
@@ -71,17 +73,20 @@ class Codec:
         return 0
 
     def pointer(self, mode: int, base: int, offset: int, size: int = 0) -> Lanes:
-        return self._member("pointer", mode)((base,), (offset & self.step_mask,), (size & mask(32),))
+        return self._member("pointer", mode)((base,), (offset & self.step_mask,), (size & _WORD,))
 
-    def window(self, memory: int) -> int:
+    def _window(self, memory: int) -> int:
         """The address of a memory's first byte."""
         if memory not in _WINDOWS or not (self.in_global_memory or memory == GLOBAL):
             return 0
         return _WINDOWS[memory] * WINDOW_SIZE + (WIDE_WINDOWS if self.wide else 0)
 
+    def _refuse(self, *operands: Lanes) -> Lanes:
+        raise NirsatError(f"a pointer in the format {self.format.name} cannot be used as a value")
+
     def _compiled(self, member: str, mode: int) -> Callable[..., Lanes]:
         if self.kind == "opaque":
-            raise NirsatError(f"a pointer in the format {self.format.name} cannot be used as a value")
+            return self._refuse
         parameters = {"p": self.width}
         if member == "pointer":
             parameters = {"base": (64, 1), "offset": (self.format.step, 1), "size": (32, 1)}
@@ -103,9 +108,8 @@ class Codecs:
             if name in formats
         }
         self.of = cache(self._of)
-
-    def __contains__(self, memory: int) -> bool:
-        return memory in self._by_memory
+        # Where the other memories lie in global memory, or 0.
+        self.windows = {memory: x.window(memory) for memory, x in self._by_memory.items() if memory != GLOBAL}
 
     def _of(self, modes: int) -> Codec:
         found = [codec for memory, codec in self._by_memory.items() if memory & modes]

@@ -70,10 +70,10 @@ class Printer:
         """OpenCL takes only literals, which lie in constant memory."""
         codec, text = self.codecs.of(CONSTANT), bytearray()
         memory, member = (CONSTANT, "offset") if codec.kind == "offset" else (GLOBAL, "address")
-        start = codec.get(member, (pointer,))
+        start = codec.getter(member)((pointer,))
         while not text.endswith(b"\0"):
             self.machine.spend(1)
-            found, offset = self.machine.space(memory).find(start + len(text), 1)
+            found, offset = self.machine.find(((memory, 0), start + len(text)), 1)
             text += found.read(offset, 1)
         return bytes(text[:-1])
 

@@ -126,12 +126,13 @@ class Rays:
             self.machine, site.number("memory"), None, self.codecs, aligned=True, strict=True
         )
         decode, size = payloads.decode(), site.number("range")
+        whole = payloads.locator(size, 1)
 
         def locate(pointer: Lanes) -> tuple[Object, int]:
             self.machine.spend(size // _WORD)
-            if not (place := payloads.locate(decode(pointer), 0, size, 1)):
+            if not (place := whole(decode(pointer))):
                 raise Undefined("the payload lies outside its memory")
-            return place[0].find(place[1], size)
+            return self.machine.find(place, size)
 
         return locate
 

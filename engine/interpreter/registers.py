@@ -32,6 +32,7 @@ def _declaration(site: Site) -> Instr:
 def register_operation(machine: Machine, site: Site) -> Callable[..., Lanes | None] | None:
     if site.op not in LOADS + STORES:
         return None
+    machine.has_registers = True
     declaration, base = _declaration(site), site.number("base")
     bits, components = declaration.number("bit_size"), declaration.number("num_components")
     unit, length = scalar_size(bits), declaration.number("num_array_elems") or 1

@@ -21,12 +21,15 @@ from nirsat.engine.interpreter.effects import Manner
 from nirsat.engine.interpreter.machine import Machine, Site, Width
 from nirsat.engine.interpreter.memory import Undefined
 from nirsat.engine.interpreter.pointers import Codecs, joined
+from nirsat.engine.interpreter.stages import Pure, Steady
 from nirsat.engine.ir.flags import SSBO, UBO, descriptor_memory
 from nirsat.engine.ir.integers import mask, signed
 from nirsat.engine.ir.program import Variable
 from nirsat.engine.ir.rays import SCENE
 from nirsat.engine.ir.types import Opaque, Struct, Type, count_of, length_of
 from nirsat.engine.support.errors import NirsatError
+
+_WORD = mask(32)
 
 
 def descriptor_number(descriptor_set: int, binding: int) -> int:
@@ -40,9 +43,9 @@ def descriptor_operation(machine: Machine, site: Site, codecs: Codecs) -> Callab
     padding = (0,) * (site.components - 1)
     if site.op == "vulkan_resource_index":
         first = descriptor_number(site.number("desc_set"), site.number("binding"))
-        return lambda index: (first + index[0] & mask(32), *padding)
+        return Pure(lambda index: (first + index[0] & _WORD, *padding))
     if site.op == "vulkan_resource_reindex":
-        return lambda index, delta: (index[0] + delta[0] & mask(32), *padding)
+        return Pure(lambda index, delta: (index[0] + delta[0] & _WORD, *padding))
     if site.op == "load_vulkan_descriptor" and site.indices["desc_type"] == SCENE:
         return lambda index: (index[0], *padding)
     if site.op == "load_vulkan_descriptor":
@@ -50,10 +53,10 @@ def descriptor_operation(machine: Machine, site: Site, codecs: Codecs) -> Callab
         codec = codecs.of(memory)
         if codec.width != (site.bits, site.components):
             raise NirsatError(f"this descriptor does not have the shape of its format, {codec.format.name}")
-        return lambda index: machine.descriptors.get((memory, index[0]), codec.null)
+        return Steady(lambda index: machine.descriptors.get((memory, index[0]), codec.null))
     if site.op in ("get_ssbo_size", "get_ubo_size"):
         mode = SSBO if site.op == "get_ssbo_size" else UBO
-        return lambda index: (machine.space(mode, joined(index)).end() & mask(32),)
+        return lambda index: (machine.space((mode, joined(index))).end() & _WORD,)
     if site.op == "addr_mode_is":
         return lambda address: (int(codecs.memory_at(joined(address)) & site.number("mem_modes") != 0),)
     return None
@@ -72,7 +75,7 @@ class Resource(Addressing):
         if variable.sampler is None and self.in_kernel and variable.type == Opaque("sampler"):
             return lambda: (self.machine.samplers.get(variable.location or 0, Sampler()).number, 0, None)
         first = variable.binding if variable.sampler is None else Sampler.inline(variable.sampler).number
-        return lambda: (first, 0, None)
+        return Pure(lambda: (first, 0, None))
 
     def field(self, parent: Struct, position: int) -> Callable[[Pointer], Pointer]:
         return mover(sum(count_of(field.type) for field in parent.fields[:position]))
@@ -85,7 +88,7 @@ class Resource(Addressing):
             index = signed(index, subscript.bits)
             if index < 0 or 0 < length <= index:
                 fault = fault or bad_index(index, length)
-            return first, flat + index * each & mask(32), fault
+            return first, flat + index * each & _WORD, fault
 
         return element
 
@@ -94,9 +97,9 @@ class Resource(Addressing):
             first, flat, fault = pointer
             if fault:
                 raise Undefined(fault)
-            return (first + flat & mask(32), *(0,) * (width[1] - 1))
+            return (first + flat & _WORD, *(0,) * (width[1] - 1))
 
-        return encode
+        return Pure(encode)
 
     def load(self, type_: Type, width: Width, manner: Manner, site: Site) -> Load:
         return self.encode(width)

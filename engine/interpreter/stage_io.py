@@ -20,8 +20,9 @@ from nirsat.engine.interpreter.effects import Invention, Manner, Origin
 from nirsat.engine.interpreter.invented import digest
 from nirsat.engine.interpreter.machine import Machine, Site, Width
 from nirsat.engine.interpreter.memory import Reader, Undefined, lanes_format
+from nirsat.engine.interpreter.stages import Located, Pure, steady_if
 from nirsat.engine.ir.flags import SHADER_IN, SHADER_OUT, UNIFORM
-from nirsat.engine.ir.integers import mask, signed
+from nirsat.engine.ir.integers import mask
 from nirsat.engine.ir.program import Instr, Program, Variable
 from nirsat.engine.ir.types import Struct, Type, Vector, length_of, scalar_size, slots_of
 from nirsat.engine.support.errors import NirsatError
@@ -36,11 +37,13 @@ PLAIN_PLACES = tuple(f"load_barycentric_{kind}" for kind in ("pixel", "centroid"
 
 _ABSENT = "a constant index is out of range"  # defined: such a load gives 0, and such a store does nothing
 _WIDEST_ACCESS = 8 * SLOT  # sixteen 64-bit lanes
+_WORD = mask(32)
+_END = (VERTEX - _WIDEST_ACCESS) // CELL  # of the cells at which an access may start
 _SMOOTH = "INTERP_MODE_SMOOTH"
 
 
 def _where(arrayed: int, cell: int) -> int:
-    if arrayed >= MAX_ARRAYED or cell * CELL >= VERTEX - _WIDEST_ACCESS:
+    if arrayed >= MAX_ARRAYED or cell >= _END:
         raise Undefined(f"out of bounds: slot {cell // 4} of element {arrayed}")
     return arrayed * VERTEX + cell * CELL
 
@@ -50,37 +53,57 @@ def upper_half(instr: Instr) -> int:
     return 2 * ("high_16bits" in str(instr.indices.get("io_flags", "")))
 
 
-def _reader(machine: Machine, mode: int, width: Width, site: Site) -> Callable[[int, int], Lanes]:
+def _reader(machine: Machine, mode: int, width: Width, site: Site) -> Callable[[int | None], Lanes]:
+    """It takes the first cell's offset, or None for cells that are absent."""
     bits, components = width
-    unit = scalar_size(bits)
-    lanes = [
-        (lane * max(unit, CELL) + upper_half(site.instr), Reader(site.instr, unit, lane))
-        for lane in range(components)
-    ]
-    unpack = lanes_format(8 * unit, components).unpack
+    unit, past = scalar_size(bits), upper_half(site.instr)
+    count = components if unit >= CELL else 1  # of the lanes that lie side by side
+    lanes, readers = lanes_format(8 * unit, count), [Reader(site.instr, unit, k) for k in range(components)]
 
-    def read(arrayed: int, cell: int) -> Lanes:
-        slots, start, data = machine.slots[mode], _where(arrayed, cell), b""
-        for past, reader in lanes:
-            data += slots.read(start + past, unit, reader)
-        return unpack(data)
+    def read(start: int | None) -> Lanes:
+        if start is None:
+            return (0,) * components
+        slots = machine.slots[mode]
+        if count == components:
+            return slots.load(start + past, lanes, readers[0])
+        return tuple([slots.load(start + past + k * CELL, lanes, x)[0] for k, x in enumerate(readers)])
 
-    return read if bits > 1 else lambda arrayed, cell: tuple(min(lane, 1) for lane in read(arrayed, cell))
+    return read if bits > 1 else lambda start: tuple(min(lane, 1) for lane in read(start))
+
+
+def _load(
+    machine: Machine, mode: int, width: Width, site: Site, locate: Callable[..., int | None]
+) -> Located:
+    is_fixed = mode == UNIFORM or (mode == SHADER_IN and not machine.has_placed_slots)
+    return Located(locate, steady_if(is_fixed, _reader(machine, mode, width, site)))
 
 
 def _writer(
     machine: Machine, mode: int, width: Width, wrmask: int, past: int = 0
-) -> Callable[[int, int, Lanes], None]:
+) -> Callable[[int | None, Lanes], None]:
+    """Each lane is an effect of its own."""
     bits, components = width
-    unit, scale = scalar_size(bits), mask(32) if bits == 1 else 1
-    enabled = [(lane, lane * max(unit, CELL) + past) for lane in range(components) if wrmask >> lane & 1]
+    unit, scale = scalar_size(bits), _WORD if bits == 1 else 1
+    enabled = [lane for lane in range(components) if wrmask >> lane & 1]
+    if bits >= 32 and len(enabled) == components:
+        return machine.lane_writer(mode, unit, components, past)
 
-    def write(arrayed: int, cell: int, lanes: Lanes) -> None:
-        slots, start = machine.slots[mode], _where(arrayed, cell)
-        for lane, distance in enabled:
-            machine.write(slots, start + distance, (lanes[lane] * scale).to_bytes(unit, "little"))
+    def write(start: int | None, lanes: Lanes) -> None:
+        if start is not None:
+            for lane in enabled:
+                data = (lanes[lane] * scale).to_bytes(unit, "little")
+                machine.write(machine.slots[mode], start + past + lane * max(unit, CELL), data)
 
     return write
+
+
+def _start_of(pointer: Pointer) -> int | None:
+    arrayed, cell, fault = pointer
+    if fault is _ABSENT:
+        return None
+    if fault:
+        raise Undefined(fault)
+    return _where(arrayed, cell)
 
 
 def barycentric(
@@ -98,7 +121,7 @@ def barycentric(
 def interpolated(machine: Machine, lanes: Lanes, bits: int, weights: Lanes) -> Lanes:
     """An input has the case's value. If the case asks for invented values, its low bits vary over the pixel."""
     nudge = 0 if machine.seed is None else (weights[0] ^ weights[1]) & mask(bits // 2)
-    return tuple([lane ^ nudge for lane in lanes])
+    return tuple([lane ^ nudge for lane in lanes]) if nudge else lanes
 
 
 def is_interpolated(variable: Variable, program: Program) -> bool:
@@ -137,76 +160,65 @@ class Slots(Addressing):
 
     def root(self) -> Callable[[], Pointer]:
         pointer = 0, 4 * self.first_slot + self.declared.component, None
-        return lambda: pointer
+        return Pure(lambda: pointer)
 
     def field(self, parent: Struct, position: int) -> Callable[[Pointer], Pointer]:
         return mover(4 * sum(slots_of(field.type) for field in parent.fields[:position]))
 
     def element(self, parent: Type, subscript: Subscript) -> Callable[[Pointer, int], Pointer]:
         cells, length = cells_per_element(self.declared, parent), length_of(parent)
-        picks_vertex = self.arrayed and parent == self.declared.type
+        picks_vertex, sign = self.arrayed and parent == self.declared.type, 1 << subscript.bits - 1
 
         def step(pointer: Pointer, index: int) -> Pointer:
             arrayed, cell, fault = pointer
-            index = signed(index, subscript.bits)
+            index = (index ^ sign) - sign
             if index < 0 or 0 < length <= index:
                 fault = _ABSENT if subscript.constant else fault or bad_index(index, length)
-            return (index & mask(32), cell, fault) if picks_vertex else (arrayed, cell + index * cells, fault)
+            return (index & _WORD, cell, fault) if picks_vertex else (arrayed, cell + index * cells, fault)
 
         return step
 
     def offset(self, pointer: Pointer) -> Lanes:
         """In slots, from the variable's first."""
         _, cell, _ = pointer
-        return (cell // 4 - self.first_slot & mask(32),)
+        return (cell // 4 - self.first_slot & _WORD,)
 
     def load(self, type_: Type, width: Width, manner: Manner, site: Site) -> Load:
         return self.interpolate(plain_place(self.declared), width, site)
 
     def interpolate(self, kind: str, width: Width, site: Site) -> Callable[..., Lanes]:
+        if not self.interpolates and site.op in ("load_deref", "copy_deref"):
+            return _load(self.machine, self.modes, width, site, _start_of)
         read = _reader(self.machine, self.modes, width, site)
 
         def load(pointer: Pointer, *operands: Lanes) -> Lanes:
-            arrayed, cell, fault = pointer
-            if fault is _ABSENT:
-                return (0,) * width[1]
-            if fault:
-                raise Undefined(fault)
+            _, cell, fault = pointer
             if kind == "at_vertex":
-                return read(operands[0][0], cell)
-            if not self.interpolates:
-                return read(arrayed, cell)
+                pointer = operands[0][0], cell, fault
+            if fault or kind == "at_vertex" or not self.interpolates:
+                return read(_start_of(pointer))
             weights = barycentric(self.machine, site.instr, kind, self.declared.interpolation, operands)
-            return interpolated(self.machine, read(arrayed, cell), width[0], weights)
+            return interpolated(self.machine, read(_start_of(pointer)), width[0], weights)
 
         return load
 
     def store(self, type_: Type, width: Width, wrmask: int, manner: Manner) -> Store:
-        write = _writer(self.machine, self.modes, width, wrmask)
-
-        def store(pointer: Pointer, lanes: Lanes) -> None:
-            arrayed, cell, fault = pointer
-            if fault is None:
-                write(arrayed, cell, lanes)
-            elif fault is not _ABSENT:
-                raise Undefined(fault)
-
-        return store
+        return Located(_start_of, _writer(self.machine, self.modes, width, wrmask), stored=1)
 
     def encode(self, width: Width) -> Callable[[Pointer], Lanes]:
         raise NirsatError(f"{self.declared.name} has no address, so a deref of it cannot be used as a value")
 
 
-def _cell(site: Site) -> Callable[[Lanes], int]:
+def _locator(site: Site) -> Callable[[Lanes, Lanes], int]:
     first = site.number("location") + site.number("dual_src") * SECOND_SOURCE
     slots, component = site.number("slots"), site.number("component")
 
-    def cell(offset: Lanes) -> int:
+    def locate(arrayed: Lanes, offset: Lanes) -> int:
         if offset[0] >= slots:
             raise Undefined(f"out of bounds: slot offset {offset[0]} of {slots}")
-        return 4 * (first + offset[0]) + component
+        return _where(arrayed[0], 4 * (first + offset[0]) + component)
 
-    return cell
+    return locate
 
 
 def slot_operation(machine: Machine, site: Site) -> Callable[..., Lanes | None] | None:
@@ -215,20 +227,16 @@ def slot_operation(machine: Machine, site: Site) -> Callable[..., Lanes | None] 
     if site.op == "read_slot":
         if site.number("memory") not in (SHADER_IN, SHADER_OUT):
             raise NirsatError("read_slot reads shader_in or shader_out")
-        read, cell = _reader(machine, site.number("memory"), width, site), _cell(site)
-        return lambda arrayed, offset: read(arrayed[0], cell(offset))
+        return _load(machine, site.number("memory"), width, site, _locator(site))
     if site.op == "write_slot":
-        write, cell = (
-            _writer(machine, SHADER_OUT, site.width(0), site.number("wrmask"), upper_half(site.instr)),
-            _cell(site),
-        )
-        return lambda value, arrayed, offset: write(arrayed[0], cell(offset), value)
+        write = _writer(machine, SHADER_OUT, site.width(0), site.number("wrmask"), upper_half(site.instr))
+        return Located(_locator(site), write, stored=0)
     if site.op == "load_interpolated_input":
-        read, cell = _reader(machine, SHADER_IN, width, site), _cell(site)
-        return lambda weights, offset: interpolated(machine, read(0, cell(offset)), site.bits, weights)
+        read, locate = _reader(machine, SHADER_IN, width, site), _locator(site)
+        return lambda weights, offset: interpolated(machine, read(locate((0,), offset)), site.bits, weights)
     if site.op == "load_uniform":
-        read = _reader(machine, UNIFORM, width, site)
-        return lambda offset: read(0, 4 * (site.number("base") + offset[0]))
+        base = site.number("base")
+        return _load(machine, UNIFORM, width, site, lambda offset: _where(0, 4 * (base + offset[0])))
     if site.op.startswith("load_barycentric_") and width == (32, 2) and "interp_mode" in site.indices:
         kind = site.op.removeprefix("load_barycentric_")
         return lambda *operands: barycentric(

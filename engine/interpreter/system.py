@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import attrgetter
 
 from nirsat.engine.interpreter.alu import Lanes
 from nirsat.engine.interpreter.machine import Machine, Site
+from nirsat.engine.interpreter.stages import steady_if
 from nirsat.engine.ir.integers import divide_up, mask
 from nirsat.engine.support.errors import NirsatError, unknown
 
 
 def _global_id(m: Machine) -> list[int]:
     """Without the dispatch's offset, which NIR adds as load_base_global_invocation_id."""
-    return [g * size + k for g, size, k in zip(m.group, m.grid.size, m.invocation.local_id, strict=True)]
+    (x, y, z), (width, height, depth), (i, j, k) = m.group, m.grid.size, m.invocation.local_id
+    return [x * width + i, y * height + j, z * depth + k]
 
 
 def _global_size(m: Machine) -> list[int]:
@@ -29,22 +32,25 @@ def lane_of(m: Machine) -> int:
     return m.invocation.index % m.grid.subgroup_size
 
 
-_COMPUTED: dict[str, Callable[[Machine], Sequence[int]]] = {
-    "local_invocation_id": lambda m: m.invocation.local_id,
-    "local_invocation_index": lambda m: [m.invocation.index + m.system.get("first_lane", (0,))[0]],
-    "workgroup_id": lambda m: m.group,
+_OF_DISPATCH: dict[str, Callable[[Machine], Sequence[int]]] = {
     "workgroup_size": lambda m: m.grid.size,
     "num_workgroups": lambda m: m.grid.groups,
-    "global_invocation_id": _global_id,
-    "global_invocation_index": _global_index,
     "global_size": _global_size,
     "base_global_invocation_id": lambda m: m.grid.offset,
     "base_workgroup_id": lambda m: [0, 0, 0],
     "work_dim": lambda m: [m.grid.dimensions],
     "subgroup_size": lambda m: [m.grid.subgroup_size],
+    "num_subgroups": lambda m: [divide_up(math.prod(m.grid.size), m.grid.subgroup_size)],
+}
+_COMPUTED: dict[str, Callable[[Machine], Sequence[int]]] = {
+    **_OF_DISPATCH,
+    "local_invocation_id": attrgetter("invocation.local_id"),
+    "local_invocation_index": lambda m: [m.invocation.index + m.system.get("first_lane", (0,))[0]],
+    "workgroup_id": attrgetter("group"),
+    "global_invocation_id": _global_id,
+    "global_invocation_index": _global_index,
     "subgroup_id": lambda m: [m.invocation.index // m.grid.subgroup_size],
     "subgroup_invocation": lambda m: [lane_of(m)],
-    "num_subgroups": lambda m: [divide_up(math.prod(m.grid.size), m.grid.subgroup_size)],
 }
 
 _MASKS: dict[str, Callable[[int], int]] = {
@@ -93,7 +99,14 @@ def system_value(machine: Machine, site: Site, otherwise: Callable[[], Lanes]) -
     name, limit, count = site.op.removeprefix("load_"), mask(site.bits), site.components
     if name in _COMPUTED:
         compute = _COMPUTED[name]
-        return lambda: tuple([number & limit for number in compute(machine)])
+
+        def along_axes() -> Lanes:
+            x, y, z = compute(machine)
+            return x & limit, y & limit, z & limit
+
+        return steady_if(
+            name in _OF_DISPATCH, along_axes if count == 3 else lambda: (compute(machine)[0] & limit,)
+        )
     if name in _MASKS:
         return lambda: split(
             _MASKS[name](lane_of(machine)) & mask(machine.grid.subgroup_size), site.bits, count
@@ -102,10 +115,10 @@ def system_value(machine: Machine, site: Site, otherwise: Callable[[], Lanes]) -
     def stated() -> Lanes:
         if name in machine.system:
             return tuple(number & limit for number in (*machine.system[name], *(0,) * count)[:count])
-        if name in _VERTEX_IDS:
-            return (_vertex_ids(machine.system)[name] & limit,)
         if name == "invocation_id":
             return (machine.invocation.index,)
+        if name in _VERTEX_IDS:
+            return (_vertex_ids(machine.system)[name] & limit,)
         return (STATED[name],) * count if name in STATED else otherwise()
 
-    return stated
+    return steady_if(name in STATED, stated)

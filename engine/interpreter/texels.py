@@ -51,13 +51,20 @@ class Image:
         stored = (0,) * self.channels
         if offset is not None:
             lanes = lanes_format(self.bits, self.channels)
-            stored = lanes.unpack(self.texels.read(offset, lanes.size, Reader(reader, self.bits // 8)))
+            stored = self.texels.load(offset, lanes, Reader(reader, self.bits // 8))
         absent = 0, 0, 0, encoder(bits)(1.0) if is_float else 1
-        return tuple(self._widen(channel, bits, is_float) for channel in stored) + absent[self.channels :]
+        if not self._is_unconverted(bits, is_float):
+            stored = tuple([self._widen(channel, bits, is_float) for channel in stored])
+        return stored + absent[self.channels :]
 
     def pack(self, lanes: Lanes, bits: int, is_float: bool) -> bytes:
-        channels = [self._narrow(lane, bits, is_float) for lane in lanes[: self.channels]]
+        channels = lanes[: self.channels]
+        if not self._is_unconverted(bits, is_float):
+            channels = tuple([self._narrow(lane, bits, is_float) for lane in channels])
         return lanes_format(self.bits, len(channels)).pack(*channels)
+
+    def _is_unconverted(self, bits: int, is_float: bool) -> bool:
+        return bits == self.bits and not (is_float and self.encoding.endswith("norm"))
 
     def _widen(self, channel: int, bits: int, is_float: bool) -> int:
         if is_float and self.encoding.endswith("norm"):

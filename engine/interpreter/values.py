@@ -34,3 +34,12 @@ def literal(bits: int, numbers: Sequence[int]) -> Value:
 def tuple_of(items: Iterable[object]) -> str:
     """The source of a tuple of any length."""
     return f"({''.join([f'{item},' for item in items])})"
+
+
+def is_literal(source: str) -> bool:
+    """Whether it is a number or a tuple of numbers."""
+    return not source.strip("(0123456789,)")
+
+
+def parse_literal(source: str) -> int | tuple[int, ...]:
+    return int(source) if source.isdigit() else tuple(map(int, source[1:].split(",")[:-1]))

@@ -140,18 +140,17 @@ class Stage:
             self.stop = str(trial.outcome.stop)
         else:
             return None
-        made: dict[int, Object] = {}
 
         def make(name: str, mode: int, size: int) -> Object:
             if mode == SYSTEM or (mode == SHARED and name == "shared memory"):
                 return memory.object(name, mode, size)
-            made[mode] = Object(name, mode, size)
+            made = Object(name, mode, size)
             if mode == SHADER_IN and given:
-                made[mode].initial = given.lowered
-            return made[mode]
+                made.initial = given.lowered
+            return made
 
-        left = trial.outcome
-        right = self.lowered.resume(self.lowered.bind(trial.case(), make), _LOWERED_STEPS)
+        binding = self.lowered.bind(trial.case(), make)
+        left, right = trial.outcome, self.lowered.resume(binding, _LOWERED_STEPS)
         pair = (left, right) if is_last or right.stop else (without_handover(left), without_handover(right))
         if found := difference(*pair, self.source.stage):
             if unknown := unshared_inventions(left, right):
@@ -159,7 +158,7 @@ class Stage:
             raise Mismatch(f"in {who}, with A unlowered and B lowered: {found}")
         memory.claim(self.source.stage, who, right)
         self._count(left, right)
-        return Slots(outputs, made[SHADER_OUT].pages)
+        return Slots(outputs, binding.machine.slots[SHADER_OUT].pages)
 
     def _run_plain(
         self, system: Mapping[str, Lanes], given: Slots | None, absent: frozenset[int], random: Random
