@@ -30,8 +30,7 @@ class Grid:
 
 
 def _triple(axes: tuple[int, ...], rest: int) -> Triple:
-    x, y, z = axes if len(axes) == 3 else (*axes, rest, rest, rest)[:3]
-    return x, y, z
+    return axes if len(axes) == 3 else (*axes, rest, rest, rest)[:3]  # type: ignore[return-value]
 
 
 def grid_of(program: Program, case: Case) -> Grid:
@@ -53,10 +52,10 @@ def grid_of(program: Program, case: Case) -> Grid:
     for group in case.only_groups or ():
         if any(map(operator.ge, group, groups)):
             raise NirsatError(f"only_groups reaches past the dispatch's {groups}")
-    subgroup_size = case.subgroup_size or nearest_subgroup_size(program, DEFAULT_SUBGROUP)
-    if subgroup_size != (allowed := nearest_subgroup_size(program, subgroup_size)):
+    subgroup_size = nearest_subgroup_size(program, case.subgroup_size or DEFAULT_SUBGROUP)
+    if case.subgroup_size and case.subgroup_size != subgroup_size:
         raise NirsatError(
-            f"the program allows no subgroup of {subgroup_size} invocations; the nearest size is {allowed}"
+            f"the program allows no subgroup of {case.subgroup_size} invocations; the nearest size is {subgroup_size}"
         )
     return Grid(size, groups, _triple(case.global_offset, 0), len(case.global_size) or 3, subgroup_size)
 

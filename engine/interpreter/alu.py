@@ -246,8 +246,9 @@ def _to_floats(to: int) -> dict[str, Lanewise]:
     encode = encoder(to)
 
     def from_whole(w: int, sign: int) -> Scalar:
-        if w < 64:  # a double holds it
-            return lambda a: encode(float((a ^ sign) - sign))
+        if w < 64 and to > 16:  # a double holds it, and it cannot overflow
+            _, _, as_bytes, as_pattern = packers(to, 1)
+            return lambda a: as_pattern(as_bytes((a ^ sign) - sign))[0]
         return lambda a: from_integer((a ^ sign) - sign, to)
 
     return {
@@ -295,10 +296,16 @@ def _dot(w: int, a: Lanes, b: Lanes) -> int:
     return reduce(lanewise("fadd", w), map(lanewise("fmul", w), a, b))
 
 
-def _across(test: str, combine: Callable[..., bool]) -> Horizontal:
+def _if_floats_equal(answer: int) -> Horizontal:
+    """It gives `answer` if all lanes are equal, and otherwise the opposite."""
+
     def make(w: int) -> Callable[..., Lanes]:
-        each = lanewise(test, w)
-        return lambda a, b: (1,) if combine(map(each, a, b)) else (0,)
+        def compare(a: Lanes, b: Lanes) -> Lanes:
+            as_bytes, as_floats, _, _ = packers(w, len(a))
+            is_equal = all(map(operator.eq, as_floats(as_bytes(*a)), as_floats(as_bytes(*b))))
+            return (answer if is_equal else 1 - answer,)
+
+        return compare
 
     return make
 
@@ -322,10 +329,10 @@ def _normalized_packing(size: int, is_signed: bool) -> dict[str, Horizontal]:
 
 _REDUCTIONS: dict[str, Horizontal] = {
     "fdot": lambda w: lambda a, b: (_dot(w, a, b),),
-    "ball_fequal": _across("feq", all),
-    "ball_iequal": _across("ieq", all),
-    "bany_fnequal": _across("fneu", any),
-    "bany_inequal": _across("ine", any),
+    "ball_fequal": _if_floats_equal(1),
+    "ball_iequal": lambda w: lambda a, b: (int(a == b),),
+    "bany_fnequal": _if_floats_equal(0),
+    "bany_inequal": lambda w: lambda a, b: (int(a != b),),
 }
 
 HORIZONTAL: dict[str, Horizontal] = {

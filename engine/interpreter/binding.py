@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from operator import sub
 
 from nirsat.engine.cases.case import ARBITRARY, Argument, Case, StoredPointer
 from nirsat.engine.cases.limits import MAX_ARRAYED
@@ -82,16 +80,19 @@ class View:
         return int.from_bytes(self.object.read(self.start + position * self.stride, self.size), "little")
 
     def preset(self, patterns: Mapping[int, int]) -> None:
-        """By position. Neighbours go in together."""
-        size, done = self.size, 0
+        """By position, and at least one. Neighbours go in together."""
+        size, stride, preset = self.size, self.stride, self.object.preset
         data = lanes_format(8 * size, len(patterns)).pack(*patterns.values())
-        if self.stride != size:
-            for k, position in enumerate(patterns):
-                self.object.preset(self.start + position * self.stride, data[k * size : (k + 1) * size])
-            return
-        for skipped, run in itertools.groupby(map(sub, patterns, itertools.count())):
-            first, done = done, done + size * len(list(run))
-            self.object.preset(self.start + skipped * size + first, data[first:done])
+        first = following = 0  # the positions that bound a run of neighbours
+        done = 0  # bytes of `data`
+        for position in patterns:
+            if position != following or stride != size:
+                if run := data[done : done + (following - first) * size]:
+                    preset(self.start + first * stride, run)
+                    done += len(run)
+                first = position
+            following = position + 1
+        preset(self.start + first * stride, data[done:])
 
     def touched(self, count: int) -> Iterator[int]:
         for span in self.object.touched():
@@ -117,7 +118,7 @@ class Binding:
     ) -> None:
         self.machine, self.declared, self.codecs = machine, declared, codecs
         self.case, self._make, self.placed = case, make, placed
-        self._pointed_at = {stored.arg for argument in case.args for stored in argument.pointers}
+        self._pointed_at: set[int] = set()
         self.rings: dict[int, Object] = {}
         self.interface, self.parameters = declared.interface, declared.parameters
         self.addresses: dict[int, tuple[int, int]] = {}  # by argument: its memory, and where it is in that
@@ -130,7 +131,7 @@ class Binding:
         if machine.has_registers:
             machine.registers = self.make(REGISTERS, TEMP, 1 << 64, Object)
             machine.private.append(machine.registers)
-        for memory, size in self._memory_sizes().items():
+        for memory, size in self._survey().items():
             self._add_memory(memory, size)
         if placed is not None:
             machine.slots.update(placed)
@@ -156,7 +157,10 @@ class Binding:
             )
         try:
             for position, argument in enumerate(case.args):
-                self.views.append(self._add_argument(position, argument))
+                only_passed = argument.kind == "pointer" or (
+                    argument.kind == "scalar" and not argument.expect
+                )
+                self.views.append(None if only_passed else self._add_argument(position, argument))
             for position, argument in enumerate(case.args):
                 self._fill_argument(position, argument)
         except NirsatError as error:
@@ -179,13 +183,16 @@ class Binding:
             lanes = codec.pointer(memory, codec.window(memory), start + offset, start + size)
         return lanes_format(*codec.width).pack(*lanes)
 
-    def _memory_sizes(self) -> dict[int, int]:
+    def _survey(self) -> dict[int, int]:
+        """Notes the arguments that stored pointers reach. Gives the size of each memory that is needed."""
         sizes = self.declared.occupied.copy()
         if self.placed is not None:
             sizes[SHARED] = max(sizes.get(SHARED, 0), _SHARED_BETWEEN_STAGES)
         for argument in self.case.args:
             if memory := MEMORY_VIEWS.get(argument.kind):
                 sizes[memory] = max(sizes.get(memory, 0), argument.size)
+            for stored in argument.pointers:
+                self._pointed_at.add(stored.arg)
         return sizes
 
     def _add_memory(self, memory: int, size: int) -> None:
@@ -222,10 +229,7 @@ class Binding:
         return round_up(free, ALIGNMENT)
 
     def _add_argument(self, position: int, argument: Argument) -> View | None:
-        kind = argument.kind
-        if kind == "pointer" or (kind == "scalar" and not argument.expect):
-            return None
-        unit = argument.bits // 8
+        kind, unit = argument.kind, argument.bits // 8
         if kind in OWN_OBJECTS:
             shown = self._add_object(position, argument)
         elif kind in MEMORY_VIEWS:

@@ -149,6 +149,15 @@ _NO_GRID, _NOBODY = Grid(), Invocation((0, 0, 0), 0, (0, 0, 0))  # until a case 
 class Machine:
     """Compiled code keeps the one machine that it was made for; `reset` readies it for a dispatch."""
 
+    # Python is slow to find an attribute among more than thirty, unless they are slots.
+    __slots__ = (
+        "_make", "_results", "accesses", "decided", "descriptors", "effects", "fuel", "grid", "group",
+        "has_placed_slots", "has_registers", "has_whole_words", "has_wrapped", "images", "invented",
+        "invocation", "is_in_step", "kept", "modes", "notes_accesses", "open_to_callees", "per_group",
+        "polled", "printed", "private", "probes", "registers", "ring", "samplers", "samples", "seed", "slots",
+        "spaces", "system", "textures", "transfers", "turns", "undefined",
+    )  # fmt: skip
+
     def __init__(self) -> None:
         self.transfers: list[Transfer] | None = None  # a tracer's, for every object
         self.notes_accesses = False
@@ -229,7 +238,7 @@ class Machine:
             raise OutOfFuel
 
     def event(self, name: str, *details: object) -> None:
-        self.effects.append(Event(name, details))
+        self.effects.append(_new(Event, (name, details)))
 
     def loader(
         self, lanes: Struct, manner: Manner, reader: Reader, is_padded: bool = False
@@ -256,10 +265,13 @@ class Machine:
 
         def store(location: Location, value: Sequence[int]) -> None:
             key, address = location
-            found, offset = (self.spaces.get(key) or self.space(key)).find(address, needed)
-            self.write(found, offset, data := pack(*value))
+            space = self.spaces.get(key) or self.space(key)
+            start, end, found = space.spans[bisect_right(space.starts, address)]
+            if address + needed > end:
+                raise space.outside(address, needed)
+            self.write(found, address - start, data := pack(*value))
             if is_ordered or self.notes_accesses:
-                self.note(manner, found, offset, len(data), unit, data, "store")
+                self.note(manner, found, address - start, len(data), unit, data, "store")
 
         return store
 
@@ -312,9 +324,10 @@ class Machine:
             if count == 1 or to.private or not to.writable or self.invocation.helper:
                 self.write(to, offset, data)
                 return
-            name, old, new = to.name, split(to.write(offset, data)), split(data)
+            name, old, new, effects = to.name, split(to.write(offset, data)), split(data), self.effects
             for k in lanes:
-                self.effects.append(_new(Write, (name, offset + k * unit, old[k], new[k])))
+                effects.append(_new(Write, (name, offset, old[k], new[k])))
+                offset += unit
 
         return write
 

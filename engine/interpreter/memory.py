@@ -90,9 +90,13 @@ class Object:
 
     def load(self, offset: int, lanes: struct.Struct, reader: Reader) -> tuple[int, ...]:
         """What `read` gives, unpacked. Where nobody watches, the bytes need not be copied first."""
-        number, start = offset // PAGE, offset % PAGE
-        if self.transfers is None and type(self) is Object and start + lanes.size <= PAGE:
-            return lanes.unpack_from(self.pages.get(number) or self.initial.get(number) or self.blank, start)
+        if self.transfers is None and type(self) is Object:
+            number = offset // PAGE
+            page = self.pages.get(number) or self.initial.get(number) or self.blank
+            try:
+                return lanes.unpack_from(page, offset % PAGE)
+            except struct.error:  # it runs on into the next page
+                pass
         return lanes.unpack(self.read(offset, lanes.size, reader))
 
     def write(self, offset: int, data: bytes) -> bytes:
@@ -101,8 +105,9 @@ class Object:
         if start + size <= PAGE:
             if not (page := self.pages.get(number)):
                 page = self.pages[number] = (self.initial.get(number) or self.blank).copy()
-            old: bytes = _BYTES[size].unpack_from(page, start)[0]
-            _BYTES[size].pack_into(page, start, data)
+            span = _BYTES[size]
+            old: bytes = span.unpack_from(page, start)[0]
+            span.pack_into(page, start, data)
         else:
             old = bytes(self._get(offset, size))
             self._put(self.pages, offset, data)

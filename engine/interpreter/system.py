@@ -112,9 +112,11 @@ def system_value(machine: Machine, site: Site, otherwise: Callable[[], Lanes]) -
             _MASKS[name](lane_of(machine)) & mask(machine.grid.subgroup_size), site.bits, count
         )
 
+    zeros = (0,) * count
+
     def stated() -> Lanes:
         if name in machine.system:
-            return tuple(number & limit for number in (*machine.system[name], *(0,) * count)[:count])
+            return tuple([number & limit for number in (*machine.system[name], *zeros)[:count]])
         if name == "invocation_id":
             return (machine.invocation.index,)
         if name in _VERTEX_IDS:

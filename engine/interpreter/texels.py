@@ -21,7 +21,7 @@ def has_float_texels(indices: Mapping[str, Index]) -> bool:
     return texel_type(indices).startswith("float")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Image:
     texels: Object
     extent: tuple[int, ...]  # layers and faces come last

@@ -26,6 +26,7 @@ class Packers(NamedTuple):
     to_patterns: Callable[[bytes], tuple[int, ...]]
 
 
+@cache
 def packers(bits: int, count: int) -> Packers:
     numbers, patterns = (struct.Struct(f"<{count}{code}") for code in _CODES[bits])
     return Packers(patterns.pack, numbers.unpack, numbers.pack, patterns.unpack)

@@ -113,3 +113,15 @@ def test_every_built_in_operation_is_computed():
     }
     vectors = {name for name in built_in if name.startswith(("vec", "lane"))}
     assert built_in - on_derefs - vectors - alu.LANEWISE.keys() - alu.HORIZONTAL.keys() == set()
+
+
+@pytest.mark.parametrize("bits", [16, 32, 64])
+def test_whole_vectors_are_equal_where_every_lane_is(bits):
+    numbers = floats(bits)[[0, 1, 2, 10]]  # both zeros, one and NaN
+    for a, b in itertools.product(map(np.array, itertools.product(numbers, repeat=2)), repeat=2):
+        patterns = [tuple(each.view(f"u{bits // 8}").tolist()) for each in (a, b)]
+        for op, expected in {
+            "ball_fequal2": all(a == b), "bany_fnequal2": any(a != b),
+            "ball_iequal2": a.tobytes() == b.tobytes(), "bany_inequal2": a.tobytes() != b.tobytes(),
+        }.items():  # fmt: skip
+            assert alu.HORIZONTAL[op](bits)(*patterns) == (expected,)
