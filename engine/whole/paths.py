@@ -48,7 +48,8 @@ class Path(NamedTuple):
         return None if new else True
 
     def follows(self, other: Formula) -> bool:
-        return _conjuncts_of(self.formula).held.issuperset(conjuncts(other))
+        """Two paths mostly start alike, so the latest conditions are looked at first."""
+        return all(map(_conjuncts_of(self.formula).held.__contains__, reversed(conjuncts(other))))
 
     def narrowed(self, value: Formula) -> Formula:
         """Without the choices at its top that have been made on the way here."""
