@@ -14,7 +14,17 @@ from nirsat.engine.check.scenes import POINTEE_KINDS
 from nirsat.engine.interpreter.binding import ALIGNMENT, Binding
 from nirsat.engine.interpreter.machine import MEMORY_NAMES
 from nirsat.engine.interpreter.memory import Object
-from nirsat.engine.ir.flags import ACCESS, CONSTANT, GLOBAL, SHADER_OUT, SHARED, TEMP
+from nirsat.engine.ir.flags import (
+    ACCESS,
+    CONSTANT,
+    GLOBAL,
+    PUSH_CONST,
+    SHADER_OUT,
+    SHARED,
+    TEMP,
+    UBO,
+    UNIFORM,
+)
 from nirsat.engine.ir.floats import FRACTION_BITS, encoder
 from nirsat.engine.ir.hard_numbers import edgy_float, edgy_integer
 from nirsat.engine.ir.integers import mask
@@ -102,6 +112,11 @@ class Contents:
             name, mode, size, self.content, self.first.objects.get(name) if self.first else None
         )
         return self.objects[name]
+
+    @property
+    def parameters(self) -> set[str]:
+        """The names of the objects that hold them."""
+        return {name for name, each in self.objects.items() if each.mode & (UNIFORM | PUSH_CONST | UBO)}
 
     def has_strayed(self) -> bool:
         """Whether it has gone beyond the part of a buffer that the first program used, where a case ends it."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import NamedTuple
 
-from nirsat.engine.check.contents import Cell, Contents, Style
+from nirsat.engine.check.contents import Cell, Contents, Style, Target
 from nirsat.engine.check.goals import Goals
 from nirsat.engine.check.lazy import Key
 from nirsat.engine.check.roles import Roles
@@ -93,6 +93,16 @@ class Inputs(Subject):
         scene = replace(scene, only_invocations=None) if self.whole else scene
         contents.binding = self.interpreter.bind(scene, contents.make_object)
         return Trial(scene, contents, self.interpreter.resume(contents.binding, steps))
+
+    def with_zero_data(self, trial: Trial, steps: int) -> Trial:
+        """Only its pointers and parameters stay."""
+        parameters = trial.contents.parameters
+        kept = {
+            key: cell
+            for key, cell in trial.cells.items()
+            if key.object in parameters or isinstance(cell.value, Target)
+        }
+        return self.trial(trial.scene, Random(0), Style(plain=True), kept, steps)
 
     def repeat(self, trial: Trial, other: Subject, steps: int) -> Second:
         """Runs another program on the same input, which is quicker than writing it down."""

@@ -40,6 +40,7 @@ _PATIENCE = (
     6  # times as much is tried while nothing has been compared, or something new is still within reach
 )
 _FEW = 10  # a yes needs one input that counts for each so many on which floats may be anything
+_LAST_RESORTS = 8  # inputs
 
 
 class _Check:
@@ -61,6 +62,7 @@ class _Check:
         self.found: tuple[Finding, Trial] | None = None  # the most telling so far
         self.found_exactly: tuple[Finding, Trial] | None = None  # likewise, where floats were excused
         self.unbounded = 0  # inputs
+        self.arbitrary: list[Trial] = []  # the first on which no difference would have counted
         self.work = 0
 
     @activity("testing")
@@ -78,6 +80,9 @@ class _Check:
                 report.executed = by_a + trial.outcome.instructions, by_b + trial.second.outcome.instructions
         if not _is_plain(self.found):
             self._sharpen(inputs - half or 1)
+        if not report.defined:  # a long signed sum may overflow on any other data
+            for trial in [self.a.with_zero_data(x, search.steps) for x in self.arbitrary]:
+                self._compare(trial)
         if effort and not (self.found or self.found_exactly):
             from nirsat.engine.check.proving import prove
 
@@ -147,6 +152,7 @@ class _Check:
             is_arbitrary = is_new and self.judge.is_arbitrary(trial.case, _steps_for(trial))
         if is_arbitrary:
             self.stops["what it does depends on an undefined value, or it breaks a promise such as nsw"] += 1
+            self.arbitrary += [trial] * (len(self.arbitrary) < _LAST_RESORTS)
             return
         report.defined += 1
         self.a.is_taming = self.unbounded > report.defined

@@ -12,7 +12,6 @@ from nirsat.engine.check.inputs import Inputs, Subject, Trial
 from nirsat.engine.check.lazy import Key
 from nirsat.engine.check.steering import Goal, Steering
 from nirsat.engine.ir.cfg import FlowGraph
-from nirsat.engine.ir.flags import PUSH_CONST, UBO, UNIFORM
 from nirsat.engine.ir.floats import decoder, encoder
 
 _INPUTS_PER_RECORDING = 12
@@ -32,7 +31,6 @@ _ATTEMPTS = {
 _SHAKEN = 0.15  # the share of inputs that get edgy numbers at random
 _ZEROINGS = 3  # inputs whose data is all zero
 _SPOILINGS = 10  # inputs that fail just one of a shader's own tests
-_PARAMETERS = UNIFORM | PUSH_CONST | UBO
 
 
 def _loop_entries(graph: FlowGraph) -> dict[int, int]:
@@ -235,7 +233,7 @@ class Sharpening:
             if base.outcome.reached <= zeroed:
                 return
             zeroed |= base.outcome.reached
-            parameters = {name for name, each in base.contents.objects.items() if each.mode & _PARAMETERS}
+            parameters = base.contents.parameters
             cells = base.cells | {
                 key: cell._replace(value=encoder(8 * cell.size)(float(key.object in parameters)))
                 for key, cell in base.cells.items()
