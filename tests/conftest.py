@@ -1,10 +1,14 @@
-"""A common fixture, and `--no-skips`, with which CI fails a test that a missing tool would otherwise hide."""
+"""Common fixtures, and `--no-skips`, with which CI fails a test that a missing tool would otherwise hide."""
 
 import os
 import signal
+from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from support import DATA
+
+from nirsat.cli import commands
 
 os.environ["NIRSAT_PROGRESS"] = "0"  # what a command writes must not depend on how long it takes
 
@@ -16,6 +20,25 @@ def file_with(tmp_path):
     def write(text):
         (tmp_path / "mine.rules").write_text(text, encoding="utf-8")
         return tmp_path / "mine.rules"
+
+    return write
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """Writes files, by their names, into the working folder. Gives a function that runs a command there."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words, status=0):
+        result = CliRunner().invoke(commands, words, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    def write(files):
+        for name, text in files.items():
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_text(text, encoding="utf-8", newline="")
+        return run
 
     return write
 

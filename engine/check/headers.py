@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nirsat.engine.cases.grid import fixed_workgroup
+from nirsat.engine.check.stage_interface import other_interface
 from nirsat.engine.ir.flags import IMAGE, SHADER_OUT, UNIFORM
 from nirsat.engine.ir.header import Header
 from nirsat.engine.ir.interface import parameters, variables_in
+from nirsat.engine.ir.ops import OpTable
 from nirsat.engine.ir.program import Program, Variable
 from nirsat.engine.ir.types import count_of
 from nirsat.engine.support.errors import NirsatError
@@ -35,7 +37,7 @@ def require_alike(a: Program, b: Program) -> None:
             raise NirsatError(f"its {what} is {right}, and {a.source.name} has {left}", b.source.at(0))
 
 
-def other_declaration(a: Program, b: Program) -> str | None:
+def other_declaration(a: Program, b: Program, ops: OpTable) -> str | None:
     """The first that both make, and make differently, in words."""
     for key in _STATED:
         values = _stated(a.header, key), _stated(b.header, key)
@@ -43,6 +45,8 @@ def other_declaration(a: Program, b: Program) -> str | None:
             left, right = (str(value).lower() if isinstance(value, bool) else value for value in values)
             return f"A's header says {key}: {left}, and B's says {right}"
     are_modules = a.source.text is None and b.source.text is None  # a dump leaves the rest out
+    if difference := other_interface(a, b, ops, are_modules=are_modules):
+        return difference
     for what, read in _OF_MODULES.items() if are_modules else ():
         if read(a.header) != read(b.header):
             return f"A and B declare different {what}"

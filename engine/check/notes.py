@@ -21,6 +21,11 @@ def unbounded_floats(inputs: int) -> str:
     )
 
 
+def default_constants(a: Program) -> list[str]:
+    assumed = ", ".join(a.header.assumed_constants)
+    return [f"specialisation constants had their defaults, {assumed}; --spec gives others"] * bool(assumed)
+
+
 def global_offset(a: Program, b: Program, case: Case) -> str | None:
     """For a shrunk case, in which what is not 0 matters."""
     in_a, in_b = (any(instr.op == _GLOBAL_OFFSET for instr in program.instrs()) for program in (a, b))

@@ -16,8 +16,16 @@ from nirsat.engine.check.expectations import with_expectations
 from nirsat.engine.check.headers import moves_parameters, other_declaration, require_alike
 from nirsat.engine.check.inputs import Inputs, Subject, Trial
 from nirsat.engine.check.judge import Finding, Grade, Judge, has_undefined_values
+from nirsat.engine.check.left_open import undefined_results
 from nirsat.engine.check.lenient import LenientJudge
-from nirsat.engine.check.notes import RELAXED_ACCEPTS, global_offset, other_numbering, unbounded_floats
+from nirsat.engine.check.liberties import wider_liberty
+from nirsat.engine.check.notes import (
+    RELAXED_ACCEPTS,
+    default_constants,
+    global_offset,
+    other_numbering,
+    unbounded_floats,
+)
 from nirsat.engine.check.pair import Pair, hides_layout, shares_layout
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report
 from nirsat.engine.check.sampling import caveats, moved_derivative
@@ -63,6 +71,7 @@ class _Check:
         self.found_exactly: tuple[Finding, Trial] | None = None  # likewise, where floats were excused
         self.unbounded = 0  # inputs
         self.arbitrary: list[Trial] = []  # the first on which no difference would have counted
+        self.samples: list[Trial] = []  # defined ones, which together run all of B that has run
         self.work = 0
 
     @activity("testing")
@@ -155,6 +164,8 @@ class _Check:
             self.arbitrary += [trial] * (len(self.arbitrary) < _LAST_RESORTS)
             return
         report.defined += 1
+        if len(self.samples) < _FEW or self.coverage["B"].gains_by(right):
+            self.samples.append(trial)
         self.a.is_taming = self.unbounded > report.defined
         self.coverage["A"].add(left)
         self.coverage["B"].add(right)
@@ -180,17 +191,23 @@ class _Check:
             report.reason = f"A was defined on no input. For example:\n{self.stops.most_common(1)[0][0]}"
         elif not (self.compared or report.proved):
             report.reason = "no defined input made A do anything visible"
-        elif moved := moved_derivative(a, b, self.coverage["B"].blocks()):
-            report.verdict, report.reason = "no", moved
+        elif unseen := moved_derivative(a, b, self.coverage["B"].blocks()) or self._wider_liberty():
+            report.verdict, report.reason = "no", unseen
         else:
             report.verdict = "yes"
-            report.notes += caveats(a, b, self.pair.samples)
+            report.notes += caveats(a, b, self.pair.samples) + default_constants(a)
             report.notes += [unbounded_floats(self.unbounded)] * bool(self.unbounded and not self.exact_judge)
         if report.verdict != "no" and self.exact_judge and self.found_exactly:
             self._conclude_exactly(self.exact_judge, *self.found_exactly)
         if not report:
             report.proved, report.passes, report.unproved = False, None, ""
         return report
+
+    def _wider_liberty(self) -> str | None:
+        """NIR text may leave out its float controls, so only modules are held to them."""
+        if any(side.program.source.text is not None for side in (self.pair.a, self.pair.b)):
+            return None
+        return wider_liberty(self.pair, ((trial.case(), _steps_for(trial)) for trial in self.samples))
 
     def _conclude_exactly(self, judge: Judge, finding: Finding, trial: Trial) -> None:
         report, is_accepted = self.report, bool(self.report)
@@ -207,6 +224,7 @@ class _Check:
         report.verdict, report.reason, report.endless_after = "no", finding.text, finding.endless_after
         offset = global_offset(pair.a.program, pair.b.program, finding.case)
         report.notes = [offset] if offset else []
+        report.notes += undefined_results(pair.b, finding.case, SLOWDOWN * steps)
         report.case = print_cases([with_expectations(finding.case, pair, steps)])
 
 
@@ -238,7 +256,7 @@ def check_refinement(
     effort: float = 0,
 ) -> Report:
     require_alike(a, b)
-    if declared := other_declaration(a, b):
+    if declared := other_declaration(a, b, library.ops):
         return Report("no", declared)
     report = _Check(a, b, library, seed, shares_layout(a, b), floats).run(inputs, effort)
     if report.verdict == "no" and hides_layout(a, b):

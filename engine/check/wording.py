@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nirsat.engine.interpreter.effects import Access, End, Event, Ordered
 from nirsat.engine.interpreter.machine import OUTPUTS
-from nirsat.engine.interpreter.stage_io import CELL, SLOT, VERTEX
+from nirsat.engine.interpreter.stage_io import CELL, SECOND_SOURCE, SLOT, VERTEX
 from nirsat.engine.ir.flags import SHADER_OUT, mode_names
 from nirsat.engine.ir.slots import slot_name
 
@@ -33,8 +33,9 @@ def place_in_words(byte: Byte, stage: str = "") -> str:
     if name != OUTPUTS:
         return f"byte {offset} of {name}"
     index, within = divmod(offset, VERTEX)
-    slot = slot_name(within // SLOT, stage, SHADER_OUT) if stage else f"slot {within // SLOT}"
-    return f"output {slot}, component {within % SLOT // CELL}, index {index}"
+    is_second, slot = divmod(within // SLOT, SECOND_SOURCE)
+    name = slot_name(slot, stage, SHADER_OUT) if stage else f"slot {slot}"
+    return f"output {name}{' (second source)' * is_second}, component {within % SLOT // CELL}, index {index}"
 
 
 def event_in_words(event: Event | End | None) -> str:

@@ -50,6 +50,16 @@ class Tracer(ABC):
         """For the condition of the `if` after a block, or of one inside an operation."""
 
 
+class Onlooker(Tracer):
+    """Watches arithmetic, and leaves all else alone."""
+
+    def around(self, site: Site, function: Callable[..., Any]) -> Callable[..., Any]:
+        return function
+
+    def branch(self, site: Site | Block) -> Callable[[int], int]:
+        return int
+
+
 def stored_lanes(site: Site, arguments: tuple[Any, ...]) -> list[int]:
     """Those that a plain store writes."""
     wrmask = int(site.indices.get("wrmask", -1))

@@ -32,6 +32,7 @@ _FORBIDS: dict[str, Set[str]] = {
 FLOAT_FLAGS = frozenset(_FORBIDS)
 PRESERVED = frozenset(["sz", "inf", "nan"])
 STRICTEST = PRESERVED | {"exact"}
+LOW_PRECISION = "RelaxedPrecision"  # a flag only in a module that `check` compares with another
 
 
 def freedoms(instr: Instr, program: Program) -> Freedoms:

@@ -72,6 +72,7 @@ class Reading:
     layout: str | None = None  # as for --layout
     shader: str | None = None  # which of a log's shaders: a position or a stage
     lenient: bool = False  # for whoever asks nothing that depends on what the text leaves open
+    keeps_latitude: bool = False  # of SPIR-V, for a module that is compared and not lowered
     defines: tuple[str, ...] = ()
     includes: tuple[str, ...] = ()
     compiler_options: tuple[str, ...] = ()
@@ -146,6 +147,7 @@ def _read_binary(
         spec=reading.spec,
         accept=target.require_stage,
         new_builder=new_builder,
+        keeps_latitude=reading.keeps_latitude,
     )
     target.require_address_bits(program)
     state_streams(program)

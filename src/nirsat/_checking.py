@@ -50,7 +50,7 @@ def compared(
         layout = settings_for(a, settings).get("layout") or ""
         own = (settings_for(b or a, settings) | of_b).get("layout") or layout
         setup, first, second = pair(
-            a, b, settings | {"layout": f"{layout},{for_a}"}, of_b | {"layout": f"{own},{for_b}"}
+            a, b, settings | {"layout": f"{layout},{for_a}"}, of_b | {"layout": f"{own},{for_b}"}, on=on
         )
         report = checked(setup, first, second, rigour, on)
         warnings[:] = first.warnings + (second.warnings if second else [])
@@ -94,7 +94,11 @@ def require_exact_floats(setup: Setup, tested: str) -> None:
 
 
 def pair(
-    a: ShaderLike, b: ShaderLike | None, settings: Settings, of_b: Settings | None = None
+    a: ShaderLike,
+    b: ShaderLike | None,
+    settings: Settings,
+    of_b: Settings | None = None,
+    on: str = "interpreter",
 ) -> tuple[Setup, Program, Program | None]:
     """Both under the same address formats: those asked for, else those that B's text states, else A's.
 
@@ -115,10 +119,17 @@ def pair(
         )
         if own.formats:
             settings = settings | {"formats": own.formats | dict(setup.reading.formats)}
-    setup, first = prepare(a, settings)
+    setup, keeps_latitude = Setup(**settings_for(a, settings)), given.is_spirv and on == "interpreter"
+    of_a = replace(setup.reading, keeps_latitude=keeps_latitude)
+    first = read_program(input_of(a, of_a), setup.library, setup.target, of_a)
     if own:
         require_alike(first, own)  # before A's formats fail to fit it
-    reading = replace(reading, formats=first.formats, spec=reading.spec if given.is_spirv else {})
+    reading = replace(
+        reading,
+        formats=first.formats,
+        spec=reading.spec if given.is_spirv else {},
+        keeps_latitude=keeps_latitude,
+    )
     if own and reading.entry == setup.reading.entry:  # it picks A; B's one function may have any name
         reading = replace(reading, entry=None)
     second = read_program(given, setup.library, setup.target, reading)

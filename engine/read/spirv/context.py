@@ -107,6 +107,7 @@ class Context:
     foreign: set[int]  # the variables of other entry points
     settings: Mapping[str, Index]  # the target's parameters
     constants: OpenConstants
+    keeps_latitude: bool  # marks what SPIR-V leaves to a device, and NIR does not
     refused: dict[int, NirsatError] = field(default_factory=dict)  # declarations; raised if they are used
     globals: dict[int, tuple[Value, SpirvType]] = field(default_factory=dict)
     locals: dict[int, tuple[Value, SpirvType]] = field(default_factory=dict)  # of the call being inlined

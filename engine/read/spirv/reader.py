@@ -50,6 +50,7 @@ def read_spirv(
     spec: Mapping[int, str] = MappingProxyType({}),
     accept: Callable[[Program], None] = lambda program: None,
     new_builder: Callable[..., Builder] = Builder,
+    keeps_latitude: bool = False,
 ) -> Program:
     """The entry point as one valid, structured function in deref form.
 
@@ -68,14 +69,17 @@ def read_spirv(
     unaddressed = ("image", "texture", *(mode for mode, is_so in addressed.items() if not is_so))
     chosen = {mode: library.formats[name] for mode, name in names.items() if mode not in unaddressed}
     declarations, foreign = specialised(module, spec), module.foreign_variables(entry_point)
-    open_ids = spec_ids(module) - spec.keys() if library.settings["specialisable"] else set()
+    is_specialisable = library.settings["specialisable"]
+    open_ids = spec_ids(module) - spec.keys() if is_specialisable or keeps_latitude else set()
     passes = Passes(library.ops, partial(evaluate, library))
     fold = Folder(library.ops, passes.evaluate, floats=False).everything  # those wait for the execution modes
 
     def read(constants: OpenConstants) -> Program:
         builder = new_builder(library.ops, fold, fuses_mad=library.settings["mad"] == "fused")
         program = Program(stage, source, formats=names)
-        context = Context(module, program, builder, chosen, bits, foreign, library.settings, constants)
+        context = Context(
+            module, program, builder, chosen, bits, foreign, library.settings, constants, keeps_latitude
+        )
         try:
             _read_entry_point(context, declarations, entry_point, passes)
         except Refusal as refusal:
@@ -83,7 +87,7 @@ def read_spirv(
             raise module.error(at, str(refusal)) from None
         return program
 
-    if open_ids:
+    if open_ids and is_specialisable:
         # What is refused may lie in a branch that the defaults rule out.
         with contextlib.suppress(NirsatError):
             return read(OpenConstants(module, open_ids, assumes_all=False))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from nirsat.engine.ir.freedoms import STRICTEST
+from nirsat.engine.ir.freedoms import LOW_PRECISION, STRICTEST
 from nirsat.engine.ir.program import Instr
 from nirsat.engine.ir.refusal import Refusal, unsupported
 from nirsat.engine.read.spirv import stages
@@ -36,6 +36,7 @@ from nirsat.engine.read.spirv.instructions import (
     variables,
     workgroups,
 )
+from nirsat.engine.read.spirv.latitude import left_open
 from nirsat.engine.read.spirv.module import check_decorations, literal
 from nirsat.engine.read.spirv.types import SpirvType
 
@@ -57,6 +58,7 @@ def translate(context: Context, instruction: Instruction) -> tuple[Value, SpirvT
     """The instruction's result, if it has one."""
     builder = context.builder
     builder.line, builder.float_flags = instruction.position, context.float_flags
+    has_latitude = context.keeps_latitude and instruction.name != "OpSpecConstantOp"
     if instruction.name == "OpSpecConstantOp":
         instruction = _unwrapped(instruction)
     if decorations := context.decorations(instruction):
@@ -66,12 +68,16 @@ def translate(context: Context, instruction: Instruction) -> tuple[Value, SpirvT
             builder.float_flags = stages.fast_math(context, literal(decorations, "FPFastMathMode"))
         if "NoContraction" in decorations:
             builder.float_flags |= STRICTEST
+        if has_latitude and LOW_PRECISION in decorations:
+            builder.float_flags |= {LOW_PRECISION}
     if instruction.name == "OpExtInst":
         value = _extended(context, instruction)
     elif instruction.name in HANDLERS:
         value = HANDLERS[instruction.name](context, instruction)
     else:
         raise unsupported("this instruction")
+    if has_latitude and value is not None:
+        value = left_open(context, instruction, value)
     return None if value is None else typed(value, context.result(instruction))
 
 

@@ -64,13 +64,16 @@ def _integer_to_float(context: Context, instruction: Instruction) -> Value:
     return context.builder.alu(op, context.ssa(instruction[0]))
 
 
+def rounded_operand(context: Context, instruction: Instruction) -> Instr:
+    """Of a conversion to an integer, which itself rounds towards zero."""
+    x, rounding = context.ssa(instruction[0]), _rounding(context, instruction)
+    return context.builder.alu(TO_INTEGRAL[rounding], x) if rounding in TO_INTEGRAL else x
+
+
 @HANDLERS("OpConvertFToS", "OpConvertFToU")
 def _float_to_integer(context: Context, instruction: Instruction) -> Value:
-    b, x, bits = context.builder, context.ssa(instruction[0]), context.result_bits(instruction)
-    signed, rounding = instruction.name == "OpConvertFToS", _rounding(context, instruction)
-    op = f"f2{'i' if signed else 'u'}{bits}"
-    if rounding in TO_INTEGRAL:
-        x = b.alu(TO_INTEGRAL[rounding], x)
+    b, x = context.builder, rounded_operand(context, instruction)
+    op = f"f2{'i' if instruction.name == 'OpConvertFToS' else 'u'}{context.result_bits(instruction)}"
     return b.alu(f"convert::{op}_sat" if "SaturatedConversion" in context.decorations(instruction) else op, x)
 
 

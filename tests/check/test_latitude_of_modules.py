@@ -1,0 +1,109 @@
+"""A module may not leave more to the device than the one that it is checked against."""
+
+import pytest
+from glsl_bodies import compiled
+from spirv_modules import needs_clang, needs_glslang
+
+import nirsat
+
+pytestmark = needs_glslang
+
+
+def both_ways(a, b):
+    return nirsat.check(a, b, inputs=40), nirsat.check(b, a, inputs=40, effort=0)
+
+
+@pytest.mark.parametrize(
+    ("guarded", "bare", "cause"),
+    [
+        ("o = x << (y & 31u);", "o = x << y;", "a shift"),
+        ("i = j >> (y & 31u);", "i = j >> y;", "a shift"),
+        ("o = x >> (uint(w) & 31u);", "o = x >> uint(w);", "a shift"),
+        ("o = y == 0u ? 0u : x / y;", "o = x / y;", "a division"),
+        ("o = y == 0u ? 0u : x % y;", "o = x % y;", "a division"),
+        ("i = j == -1 ? -i : i / j;", "i = i / j;", "a division"),
+        ("o = a < 0.0 ? 0u : uint(a);", "o = uint(a);", "a conversion"),
+        ("i = a >= 2147483648.0 ? 0x7fffffff : int(a);", "i = int(a);", "a conversion"),
+        (
+            "i = isinf(float16_t(a)) && a < 0.0 ? 1 << 31 : int(float16_t(a));",
+            "i = int(float16_t(a));",
+            "a conversion",
+        ),
+        ("f = isnan(a) ? 1.0 : min(a, 1.0);", "f = min(a, 1.0);", "a minimum"),
+        ("o = min(max(x, y), z);", "o = clamp(x, y, z);", "a clamp"),
+        ("i = min(max(i, j), 7);", "i = clamp(i, j, 7);", "a clamp"),
+    ],
+)
+def test_a_guard_against_an_undefined_result_must_stay(tmp_path, guarded, bare, cause):
+    dropped, added = both_ways(compiled(tmp_path, guarded), compiled(tmp_path, bare))
+    assert (dropped.verdict, added.verdict) == ("no", "yes")
+    assert f"B has {cause}" in dropped.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("o = x / y;", "o = y == 0u ? ~0u : x / y;"),
+        ("o = x << y;", "o = y > 31u ? 0u : x << y;"),
+        ("o = clamp(x, y, z);", "o = max(min(x, z), y);"),
+        ("o = y < 32u ? x << y : 0u;", "uint early = x << y; o = y < 32u ? early : 0u;"),
+        ("o = a > -1.0 && a < 0.0 ? 0u : 5u;", "o = a > -1.0 && a < 0.0 ? uint(a) : 5u;"),
+        ("i = a == -2147483648.0 ? 1 << 31 : 5;", "i = a == -2147483648.0 ? int(a) : 5;"),
+    ],
+)
+def test_an_undefined_result_may_become_any_and_go_unused(tmp_path, a, b):
+    assert nirsat.check(compiled(tmp_path, a), compiled(tmp_path, b), inputs=40, effort=0)
+
+
+def test_the_same_undefined_results_are_still_proved(tmp_path):
+    body = "o = (x << y) / z + uint(min(a, b));"
+    assert nirsat.check(compiled(tmp_path, body), compiled(tmp_path, f"o = 1u; {body}"), inputs=10).proved
+
+
+def test_a_lowering_keeps_to_what_nir_defines(tmp_path):
+    source, guarded = compiled(tmp_path, "o = x << y;"), compiled(tmp_path, "o = y > 31u ? 0u : x << y;")
+    assert nirsat.check(source, nirsat.lower(guarded), inputs=40).verdict == "no"
+
+
+@pytest.mark.parametrize(
+    ("strict", "loose", "liberty"),
+    [
+        ("precise float t = a * b + c; f = t;", "f = a * b + c;", "fuse"),
+        ("precise float t = a * b + c; f = t; r[0] = b * c + a;", "f = a * b + c; r[0] = b * c + a;", "fuse"),
+        ("f = a * b;", "mediump float s = a, t = b; f = s * t;", "compute with fewer bits"),
+    ],
+)
+def test_floats_may_not_get_more_room(tmp_path, strict, loose, liberty):
+    loosened, tightened = both_ways(compiled(tmp_path, strict), compiled(tmp_path, loose))
+    assert (loosened.verdict, tightened.verdict) == ("no", "yes")
+    assert f"B lets a device {liberty}" in loosened.reason
+
+
+def test_precise_arithmetic_may_stand_beside_the_same_that_is_not(tmp_path):
+    parts = "precise float t = a * b + c; f = t;", "r[0] = a * b + c;"
+    assert all(both_ways(compiled(tmp_path, " ".join(parts)), compiled(tmp_path, " ".join(parts[::-1]))))
+
+
+@needs_clang
+@pytest.mark.parametrize(
+    ("strict", "loose"), [("sqrt(*o)", "native_sqrt(*o)"), ("fma(o[0], o[1], o[2])", "mad(o[0], o[1], o[2])")]
+)
+def test_a_kernel_may_not_get_a_less_precise_function(project, strict, loose):
+    project(
+        {
+            f"{name}.cl": f"kernel void k(global float *o) {{ *o = {call}; }}"
+            for name, call in (("a", strict), ("b", loose))
+        }
+    )
+    assert [report.verdict for report in both_ways("a.cl", "b.cl")] == ["no", "yes"]
+
+
+def test_a_yes_names_the_constants_that_it_took_at_their_defaults(project):
+    text = """#version 450
+        layout(constant_id=0) const uint K = 3; layout(constant_id=1) const uint UNUSED = 4;
+        buffer B {{ uint o; }}; void main() {{ o = {}; }}"""
+    project({"a.comp": text.format("K"), "b.comp": text.format("3 + (K & 4)")})
+    assert nirsat.check("a.comp", "b.comp").notes == [
+        "specialisation constants had their defaults, 0=3; --spec gives others"
+    ]
+    assert nirsat.check("a.comp", "b.comp", spec={0: 4}).verdict == "no"
