@@ -24,6 +24,7 @@ _SWITCHES = ("early_fragment_tests", "post_depth_coverage")  # here a missing li
 _OF_MODULES: dict[str, Callable[[Header], object]] = {
     "transform feedback": lambda header: sorted(header.xfb_outputs.split(", ")),
     "interlocks": lambda header: {mode for mode in header.execution_modes if "Interlock" in mode.name},
+    "rates of shading: one runs for each sample": lambda header: header.uses_sample_shading,
 }
 _UNBOUNDED = 1 << 24  # numbers for an array without a length
 

@@ -14,6 +14,7 @@ from nirsat.engine.ir.program import Instr, Kind, Program, Variable
 from nirsat.engine.ir.slot_use import locations, slot_accesses
 from nirsat.engine.ir.slots import first_slot, slot_name
 from nirsat.engine.ir.types import Vector, without_arrays
+from nirsat.engine.support.counts import counted
 
 _AT_THE_ENDS = ("VERTEX", SHADER_IN), ("FRAGMENT", SHADER_OUT)  # between stages, linking may change a type
 _FLAT, _INTERPOLATED = "flat", "interpolated"
@@ -29,6 +30,13 @@ def other_interface(a: Program, b: Program, ops: OpTable, *, are_modules: bool) 
             if in_a[mode, slot] and how not in in_a[mode, slot]:
                 name = f"{'input' if mode == SHADER_IN else 'output'} {slot_name(slot, a.stage, mode)}"
                 return f"the {name} is {min(in_a[mode, slot])} in A, and {how} in B"
+    if are_modules and a.stage != "FRAGMENT":
+        for kind, left, right in (
+            ("clip", a.header.clip_distance_array_size, b.header.clip_distance_array_size),
+            ("cull", a.header.cull_distance_array_size, b.header.cull_distance_array_size),
+        ):
+            if right > left:  # one that is not written is undefined, and still counts
+                return f"B has {counted(right, f'{kind} distance')}, and A has {left}"
     return None
 
 

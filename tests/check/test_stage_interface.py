@@ -58,3 +58,18 @@ def test_a_second_source_is_named(project):
     text = "#version 450\nlayout(location=0, index=1) out vec4 c; void main() {{ c = vec4({}); }}"
     project({"a.frag": text.format(1), "b.frag": text.format(2)})
     assert "FRAG_RESULT_DATA0 (second source)" in nirsat.check("a.frag", "b.frag").reason
+
+
+def test_a_shader_keeps_running_for_each_sample(project):
+    text = "#version 450\nlayout(location=0) in vec4 v; layout(location=0) out vec4 c; void main() {{ c = v; {} }}"
+    project({"a.frag": text.format("int unused = gl_SampleID;"), "b.frag": text.format("")})
+    assert "one runs for each sample" in nirsat.check("a.frag", "b.frag").reason
+    assert nirsat.check("a.frag", "a.frag", inputs=4)
+
+
+@pytest.mark.parametrize("kind", ["Clip", "Cull"])
+def test_no_distance_is_added(project, kind):
+    text = "#version 450\nout float gl_{0}Distance[{1}]; void main() {{ gl_{0}Distance[0] = 1; }}"
+    project({"a.vert": text.format(kind, 1), "b.vert": text.format(kind, 2)})
+    assert nirsat.check("a.vert", "b.vert").reason == f"B has 2 {kind.lower()} distances, and A has 1"
+    assert nirsat.check("b.vert", "a.vert", inputs=4)
