@@ -12,6 +12,7 @@ the source. The corpus needs SPIRV-Tools of 2024 or later. Exits with 1 if any m
 from __future__ import annotations
 
 import re
+import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
@@ -65,6 +66,8 @@ def faults(path: Path, inputs: int) -> list[str]:
             found.append(f"read back: {report.verdict}: {report.reason}")
     except nirsat.NirsatError as error:
         return [f"refused: {error}"]
+    except subprocess.CalledProcessError:
+        return ["spirv-dis cannot read it, and may be too old"]
     return found
 
 
