@@ -65,6 +65,8 @@ class _Compiler:
         self.actions: list[str] = []
         self.numbers = Numbers(self.tests, self._leaf)
         self.classes: dict[Term, str] = {}
+        # These are only compared: a join would pair all statements that share an address.
+        self.of_earlier_statements: set[Term] = set()
         self.symbols: dict[Sym, Number] = {}
         self.deferred: list[tuple[Number, Static, Static | None]] = []  # columns that must equal a static
         self.rows: dict[tuple[str, ...], dict[str, str]] = {}
@@ -134,6 +136,9 @@ class _Compiler:
         return [getattr(node.operands[k].shape, axis) for k, axis in self.ops[node.op].open_sizes]
 
     def _match(self, term: Term, name: str = "", is_implied: bool = False) -> str:
+        if term in self.of_earlier_statements:
+            self.tests.append(f"(value-eq {(name := self._fresh('e'))} {self.classes[term]})")
+            return name
         if term in self.classes:
             return self.classes[term]
         if not name and term == self.instance.pattern:
@@ -196,9 +201,10 @@ class _Compiler:
     def _match_node(self, node: Node, name: str, is_implied: bool) -> None:
         sort = schema.sort_of(self.ops[node.op])
         columns = [] if sort == "D" else [self._shape_columns(node.shape, is_implied)]
-        columns += [
-            self._match(term, is_implied=node.op not in (BARE_IF, *GROUP_OPS)) for term in node.operands
-        ]
+        for term in node.operands:
+            columns.append(self._match(term, is_implied=node.op not in (BARE_IF, *GROUP_OPS)))
+            if node.op in GROUP_OPS:
+                self.of_earlier_statements |= {x for x in subterms(term) if isinstance(x, Var)}
         columns += [self._column(value, schema.INDEX_BITS) for _, value in node.indices]
         columns += [self._column(size, _SHAPE_BITS) for size in self._open_sizes(node)]
         if sort == "S" and name == "root" and self.instance.rule.analysis:  # a fact is about its result
