@@ -34,7 +34,8 @@ def measure(program: Path, source: Path, cases: Path) -> tuple[float, str]:
         outcomes = [interpreter.run(case, STEPS) for case in alike]
         seconds += time.process_time()
         for outcome in outcomes:
-            writes = [effect[:] for effect in outcome.effects if isinstance(effect, Write)]
+            # Without the names of the objects, which are worded otherwise in each version.
+            writes = [effect[1:] for effect in outcome.effects if isinstance(effect, Write)]
             digest.update(repr((writes, outcome.instructions, bool(outcome.stop))).encode())
     return seconds, digest.hexdigest()
 
