@@ -48,6 +48,11 @@ def _shared(n: int) -> str:
     return _shader(f"{writes}\nbarrier();\n{reads}", _each(n, "shared uint tile#[2];"))
 
 
+def _barriers(n: int) -> str:
+    steps = _each(n, "tile[x & 1u] = x; barrier(); x += tile[x + #u & 1u]; barrier();")
+    return _shader(steps, "shared uint tile[2];")
+
+
 def _locals(n: int) -> str:
     parts = "uint own# = data[#];", "if (data[#] > 1u) own# += data[# + 1];", "data[# + 1] = own#;"
     return _shader("\n".join(_each(n, part) for part in parts))
@@ -101,6 +106,8 @@ SHAPES = {
     ),
     "returns": Shape("comp", _repeating("if (x == #u) { data[1] = #u; return; } data[# + 2] = x;"), 200),
     "switch": Shape("comp", _repeating("case #u: x = data[# + 1]; break;", "switch (x) {", "}"), 500),
+    "ladder": Shape("comp", _repeating("if (x == #u) x = data[# + 1]; else", "", "x = 0u;"), 100),
+    "barriers": Shape("comp", _barriers, 50),
     "loops": Shape("comp", _repeating("for (uint i = 0; i < (x & 3u); i++) x += data[i + #u];"), 100),
     "nest": Shape("comp", _nest, 6),
     "shared": Shape("comp", _shared, 200),
