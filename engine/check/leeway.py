@@ -16,7 +16,7 @@ from nirsat.engine.interpreter.subgroups import EXCHANGES, Active, Collective, c
 from nirsat.engine.interpreter.tracing import PLAIN_STORES
 from nirsat.engine.ir.freedoms import NO_INF, freedoms
 from nirsat.engine.ir.integers import mask
-from nirsat.engine.ir.ops import OpTable
+from nirsat.engine.ir.ops import OPEN_UNLESS, OpTable
 from nirsat.engine.ir.program import Block, Program
 
 UNBOUNDED = Source("a float that may be anything")
@@ -78,7 +78,7 @@ class Leeway(Dependence):
 
     def arithmetic(self, site: Site, function: Scalar) -> Scalar:
         is_packing = site.op != site.instr.op and site.instr.op.startswith(("pack_", "unpack_"))
-        if site.op == "bcsel" or is_packing:
+        if site.op in ("bcsel", OPEN_UNLESS) or is_packing:
             return super().arithmetic(site, function)
         if not self.ops[site.op].float_sources:
             return self._on_bits(site, function)

@@ -51,6 +51,9 @@ PERMITTED = [
     ("f = a / 3.0;", "f = a * (1.0 / 3.0);"),
     ("f = mix(a, b, c);", "f = a + c * (b - a);"),
     ("f = a * 0.0;", "f = 0.0;"),
+    ("float zero = 0.0; f = max(zero, -zero);", "f = -0.0;"),
+    ("float x = 0.1; f = x * 3.0 * 7.0 * 11.0;", "f = 23.100000381469727;"),
+    fused("f = clamp(a * b + c, -9.0, 9.0);"),
 ]
 
 WRONG = [
@@ -70,6 +73,10 @@ WRONG = [
     ("atomicAdd(f, a * b + c);", "atomicAdd(f, a * b - c);"),
     ("f = subgroupAdd(a * b + c);", "f = subgroupMax(a * b + c);"),
     ("o = uint(isnan(a));", "o = 0;"),
+    ("f = max(a, 0.0);", "f = a;"),
+    ("f = clamp(a, 0.0, 1.0);", "f = min(a, 1.0);"),
+    ("f = min(a * b + c, d);", "f = min(a * b - c, d);"),
+    ("o = int(max(a, 0.0));", "o = int(a);"),
 ]
 
 

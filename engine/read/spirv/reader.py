@@ -71,7 +71,9 @@ def read_spirv(
     declarations, foreign = specialised(module, spec), module.foreign_variables(entry_point)
     is_specialisable = library.settings["specialisable"]
     open_ids = spec_ids(module) - spec.keys() if is_specialisable or keeps_latitude else set()
-    passes = Passes(library.ops, partial(evaluate, library))
+    # A folded float would have lost the room that its operation had.
+    spared = {name for name, op in library.ops.items() if op.float_sources} if keeps_latitude else ()
+    passes = Passes(library.ops, partial(evaluate, library), spared)
     fold = Folder(library.ops, passes.evaluate, floats=False).everything  # those wait for the execution modes
 
     def read(constants: OpenConstants) -> Program:
