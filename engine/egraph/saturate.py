@@ -57,6 +57,7 @@ class Saturator:
     backend: type[Egglog] = Egglog
     rulebook: type[Rulebook] = Rulebook
     thorough = False  # loads every operation and works out every analysis, whether or not a rule needs it
+    explains_groups = False  # also loads groups of statements that cannot work out
     inspects_notes = False  # whether `_inspect` reads more than the terms
     watches_facts = False  # notes which facts found something, even if all are shipped ones
 

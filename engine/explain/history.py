@@ -20,15 +20,18 @@ _DEFINITION = re.compile(r"(%\w+|\bssa_\d+) *=")
 
 
 class History:
-    """`thorough` puts the whole program and all analyses in each graph, which is slower.
+    """`thorough` puts the whole program and all analyses in each graph, which is slower. With `groups`,
+    it also shows the statements that a rule about several of them nearly matches, which is slower still.
 
     A lowering that fails still has its graphs. Origins travel in the instructions' notes, because
     passes copy those.
     """
 
-    def __init__(self, lowerer: Lowerer, source: Program, *, thorough: bool = False) -> None:
+    def __init__(self, lowerer: Lowerer, source: Program, *, thorough: bool, groups: bool = True) -> None:
         self.lowerer = copy.copy(lowerer)
-        self.lowerer.saturator = self._recorder = Recorder(lowerer.library, thorough=thorough)
+        self.lowerer.saturator = self._recorder = Recorder(
+            lowerer.library, thorough=thorough, explains_groups=thorough and groups
+        )
         self.source = copy_program(source) if source.source.text is not None else self._as_text(source)
         self._line_word = "line" if source.source.text is not None else "printed line"
         self.lines = ["", *(self.source.source.text or "").split("\n")]

@@ -106,9 +106,9 @@ class Recorder(Saturator):
     inspects_notes = True
     last: Recording
 
-    def __init__(self, library: Library, *, thorough: bool) -> None:
+    def __init__(self, library: Library, *, thorough: bool, explains_groups: bool) -> None:
         super().__init__(library)
-        self.thorough = thorough
+        self.thorough, self.explains_groups = thorough, explains_groups
 
     def _inspect(self, plan: Plan, loaded: Loaded, snapshot: Snapshot) -> None:
         book, egglog, classes = self.book, self.book.egglog, snapshot.classes

@@ -58,7 +58,7 @@ class Joiner:
         """None if there is no group to try."""
         if not (outlines := self._outlines()):
             return None
-        aliasing, explains = Aliasing(self.program, self.saturator.library), self.saturator.thorough
+        aliasing, explains = Aliasing(self.program, self.saturator.library), self.saturator.explains_groups
         finder, meetings = Finder(aliasing.spans), Meetings(self.body, aliasing)
         found = self._groups(outlines, finder, meetings)
         groups = sorted(_distinct(found), key=finder.urgency)
@@ -72,7 +72,7 @@ class Joiner:
     def _offer(
         self, groups: list[Group], rules_of: dict[Group, list[Rule]], finder: Finder, meetings: Meetings
     ) -> Joined | None:
-        offered, explains = {group.members for group in groups}, self.saturator.thorough
+        offered, explains = {group.members for group in groups}, self.saturator.explains_groups
         wanted = {rule for group, rules in rules_of.items() if group.members in offered for rule in rules}
         rules = tuple(rule for rule in self.rules if explains or rule in wanted)
         excerpt = Excerpt(groups, finder, self.prices.ops, shows_all=explains)
@@ -97,8 +97,8 @@ class Joiner:
     def _groups(
         self, outlines: dict[Outline, list[Rule]], finder: Finder, meetings: Meetings
     ) -> dict[Group, list[Rule]]:
-        """Each with the rules that may match it. To explain a rule, also those that cannot work out."""
-        explains, candidates, found = self.saturator.thorough, self.saturator.selector.candidates, {}
+        """Each with the rules that may match it. To explain a rule, also the nearest that cannot work out."""
+        explains, candidates, found = self.saturator.explains_groups, self.saturator.selector.candidates, {}
         alike = defaultdict[Outline, list[Outline]](list)
         for outline in outlines:
             alike[outline._replace(relation=None)].append(outline)
@@ -107,12 +107,16 @@ class Joiner:
             fitting = (some for outline, some in alike.items() if ops.issuperset(outline.ops))
             groups = [group for some in fitting for group in finder.groups(row, some)]
             groups += [group for outline in outlines if explains for group in near_misses(row, outline)]
+            shown = set[tuple[Outline, Instr]]()  # each with the last statement of a hopeless group
             for group in (group for group in groups if _identity(group) not in self._idle):
                 members, gaps = group.members, group.outline.gaps
                 shapes = tuple((x.bits, x.components) for member in members for x in (*member.srcs, member))
                 rules = [rule for rule in outlines[group.outline] if takes_shapes(rule, shapes, candidates)]
                 obstacles = (meetings.obstacle(row, members, gaps, at) for at in (members[0], members[-1]))
-                if explains or (rules and not all(obstacles)):
+                if rules and not all(obstacles):
+                    found[group] = rules
+                elif explains and (group.outline, members[-1]) not in shown:
+                    shown.add((group.outline, members[-1]))
                     found[group] = rules
         return found
 

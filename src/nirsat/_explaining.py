@@ -23,7 +23,7 @@ class Trace:
 
     def __init__(self, setup: Setup, source: Program) -> None:
         self._setup, self._source = setup, source
-        self._histories: dict[bool, History] = {}
+        self._histories: dict[tuple[bool, bool], History] = {}
 
     @property
     def shader(self) -> Shader:
@@ -41,7 +41,8 @@ class Trace:
         from nirsat.engine.explain.why import rules_named, why
 
         rules = rules_named(rule, self._setup.library)
-        return [why(found, self._history(thorough=True), line, limit) for found in rules]
+        groups = any(found.is_group for found in rules)
+        return [why(found, self._history(thorough=True, groups=groups), line, limit) for found in rules]
 
     def egg(self) -> str:
         """An egglog program that does what this lowering did."""
@@ -61,12 +62,14 @@ class Trace:
     def _repr_svg_(self) -> str:
         return str(self.svg())
 
-    def _history(self, *, thorough: bool) -> History:
+    def _history(self, *, thorough: bool, groups: bool = True) -> History:
         from nirsat.engine.explain.history import History
 
-        if thorough not in self._histories:
-            self._histories[thorough] = History(self._setup.lowerer, self._source, thorough=thorough)
-        return self._histories[thorough]
+        if (key := (thorough, groups)) not in self._histories:
+            self._histories[key] = History(
+                self._setup.lowerer, self._source, thorough=thorough, groups=groups
+            )
+        return self._histories[key]
 
 
 class _Picture(str):
