@@ -35,6 +35,7 @@ _WORD = 4
 _PIECE = 8  # bytes of a payload that are invented together: the widest scalar
 # The operand of rq_initialize that a query gives back.
 _KEPT = {"flags": "flags", "tmin": "t_min", "world_ray_origin": "start", "world_ray_direction": "direction"}
+_USED_BITS = {"cull_mask": 0xFF, "table_offset": 0xF, "table_stride": 0xF, "miss_index": 0xFFFF}
 _SYSTEM_VALUES = ("load_ray_", "load_cull_mask", "load_shader_record_ptr")
 
 
@@ -201,10 +202,11 @@ def _floats(lanes: Lanes, bits: int) -> Lanes:
 
 
 def _named(site: Site, op: Op, operands: tuple[Lanes, ...]) -> dict[str, Lanes]:
-    return {
+    given = {
         declared.name: _floats(lanes, site.width(k)[0]) if declared.shape.is_float else lanes
         for k, (declared, lanes) in enumerate(zip(op.operands, operands, strict=False))
     }
+    return given | {name: (given[name][0] & used,) for name, used in _USED_BITS.items() if name in given}
 
 
 def _has_payload(site: Site) -> bool:

@@ -68,6 +68,28 @@ def test_the_prover_alone_tells_them_apart_too(fault):
     assert any(not attempt.obstacle for attempt in attempts(a, b, setup.library, 0.2)) == (not fault)
 
 
+@pytest.mark.parametrize(
+    ("operands", "verdict"),
+    [
+        ("~0u, 17, 18, 0x10003", "yes"),
+        ("127, 1, 2, 3", "no"),
+        ("255, 9, 2, 3", "no"),
+        ("255, 1, 2, 0x8003", "no"),
+    ],
+)
+def test_only_the_low_bits_of_a_mask_and_of_table_indices_count(operands, verdict):
+    a, b = (
+        nirsat.parse(compiled(
+            f"#version 460\n{HEADER}layout(binding = 7) uniform accelerationStructureEXT world;"
+            "layout(location = 0) rayPayloadEXT int sent;"
+            f"void main() {{ sent = 1; traceRayEXT(world, 0, {each}, vec3(0), 0, vec3(1), 9, 0); }}",
+            "rgen",
+        ))
+        for each in ("255, 1, 2, 3", operands)
+    )  # fmt: skip
+    assert nirsat.check(a, b, inputs=3, effort=0).verdict == verdict
+
+
 def test_rays_keep_their_order_and_need_not_be_spelt_alike():
     def rays(*lines):
         trace = "traceRayEXT(scene, 0, 1, 0, 0, 0, vec3({}), 0, vec3(1), 9, 0);"
