@@ -35,7 +35,9 @@ def require_alike(a: Program, b: Program) -> None:
         ("workgroup size", fixed_workgroup(a), fixed_workgroup(b)),
     ):
         if left != right:
-            raise NirsatError(f"its {what} is {right}, and {a.source.name} has {left}", b.source.at(0))
+            raise NirsatError(
+                f"its {what} is {right} as B, and {a.source.name} has {left} as A", b.source.at(0)
+            )
 
 
 def other_declaration(a: Program, b: Program, ops: OpTable) -> str | None:

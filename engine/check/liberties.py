@@ -12,7 +12,7 @@ from nirsat.engine.interpreter.alu import HORIZONTAL, Scalar
 from nirsat.engine.interpreter.machine import Site
 from nirsat.engine.interpreter.tracing import Onlooker
 from nirsat.engine.ir import freedoms as free
-from nirsat.engine.ir.ops import OpTable
+from nirsat.engine.ir.ops import NARROWED, OpTable
 from nirsat.engine.ir.program import Instr, Program
 
 _NATIVE = "native"
@@ -91,6 +91,10 @@ def wider_liberty(pair: Pair, cases: Iterable[tuple[Case, int]]) -> str | None:
     """An instruction of B's is paired with those of A's that compute on the same operands. Each case has its steps."""
     a, b = pair.a.program, pair.b.program
     in_a, in_b = (_liberties(program, pair.a.library.ops) for program in (a, b))
+    for user in (
+        x for x in b.instrs() if x.op not in NARROWED
+    ):  # the reader may have merged a full twin into it
+        in_b.update({x: in_b[x] - {free.LOW_PRECISION} for x in user.srcs if x in in_b})
     if all(of_b <= of_a for of_a in set(in_a.values()) for of_b in set(in_b.values())):
         return None
     cases = list(cases)

@@ -27,12 +27,13 @@ from nirsat.engine.check.notes import (
     unbounded_floats,
 )
 from nirsat.engine.check.pair import Pair, hides_layout, shares_layout
+from nirsat.engine.check.precision import lost_precision
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report
 from nirsat.engine.check.sampling import caveats, moved_derivative
 from nirsat.engine.check.search import Search
 from nirsat.engine.check.sharpening import Sharpening
 from nirsat.engine.check.shrink import shrink
-from nirsat.engine.interpreter import Interpreter
+from nirsat.engine.interpreter import Case, Interpreter
 from nirsat.engine.ir.freedoms import EXACT
 from nirsat.engine.ir.interface import reads_descriptor_offsets
 from nirsat.engine.ir.program import Program
@@ -207,7 +208,11 @@ class _Check:
         """NIR text may leave out its float controls, so only modules are held to them."""
         if any(side.program.source.text is not None for side in (self.pair.a, self.pair.b)):
             return None
-        return wider_liberty(self.pair, ((trial.case(), _steps_for(trial)) for trial in self.samples))
+
+        def cases() -> Iterator[tuple[Case, int]]:
+            return ((trial.case(), _steps_for(trial)) for trial in self.samples)
+
+        return wider_liberty(self.pair, cases()) or lost_precision(self.pair, cases())
 
     def _conclude_exactly(self, judge: Judge, finding: Finding, trial: Trial) -> None:
         report, is_accepted = self.report, bool(self.report)

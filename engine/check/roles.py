@@ -14,7 +14,7 @@ from nirsat.engine.ir.derefs import chain_of
 from nirsat.engine.ir.flags import GLOBAL, SHARED, SSBO, TEMP, UBO
 from nirsat.engine.ir.formats import pointer_bits
 from nirsat.engine.ir.interface import variables_in
-from nirsat.engine.ir.ops import OpTable
+from nirsat.engine.ir.ops import NARROWED, OpTable
 from nirsat.engine.ir.program import If, Instr, Kind, Program, nodes
 from nirsat.engine.ir.restrict import restrict_argument
 from nirsat.engine.ir.types import Vector
@@ -155,7 +155,7 @@ def _copied_from(here: Lane) -> list[Lane]:
         return [(instr.srcs[0], instr.values[lane])]
     if instr.op == f"vec{instr.components}":
         return [(instr.srcs[lane], 0)]
-    if instr.kind is Kind.PHI or instr.op == "mov":
+    if instr.kind is Kind.PHI or instr.op in ("mov", *NARROWED):
         return [(source, lane) for source in instr.srcs]
     return [(source, lane) for source in instr.srcs[1:]] if instr.op == "bcsel" else []
 

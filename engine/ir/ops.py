@@ -24,6 +24,7 @@ UP_TO_NAN, ONE_WAY, ONE_WAY_DEREF, RELAXED_FLOAT = MARKERS = (
 )
 USED_BITS = "bits::used"  # see language/used_bits.py
 OPEN_UNLESS = "open::unless"
+NARROW_FLOAT, NARROW_INTEGER = NARROWED = "spirv::narrow_float", "spirv::narrow_integer"
 FIELD_OPS = ("ubitfield_extract", "ibitfield_extract", "bitfield_insert")
 PARTIAL_OPS = (OPEN_UNLESS, *FIELD_OPS)  # the built-in ones whose result may be any value
 # A texture operation's node has values for all its operands: the first for one that is absent, the second for a deref.

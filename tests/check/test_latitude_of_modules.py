@@ -1,8 +1,11 @@
 """A module may not leave more to the device than the one that it is checked against."""
 
+import subprocess
+
 import pytest
 from glsl_bodies import compiled
 from spirv_modules import needs_clang, needs_glslang
+from support import needs_tool
 
 import nirsat
 
@@ -77,6 +80,45 @@ def test_floats_may_not_get_more_room(tmp_path, strict, loose, liberty):
     loosened, tightened = both_ways(compiled(tmp_path, strict), compiled(tmp_path, loose))
     assert (loosened.verdict, tightened.verdict) == ("no", "yes")
     assert f"B lets a device {liberty}" in loosened.reason
+
+
+@pytest.mark.parametrize(
+    ("full", "low"),
+    [
+        ("o = x * y;", "mediump uint s = x, t = y; o = s * t;"),
+        ("f = max(a, b);", "mediump float s = a, t = b; f = max(s, t);"),
+        ("f = a;", "mediump float s = a; f = s;"),
+        ("mediump float s = a; f = s; r[0] = b;", "mediump float s = a, t = b; f = s; r[0] = t;"),
+    ],
+)
+def test_no_result_may_lose_precision(tmp_path, full, low):
+    loosened, tightened = both_ways(compiled(tmp_path, full), compiled(tmp_path, low))
+    assert (loosened.verdict, tightened.verdict) == ("no", "yes")
+    assert "only B has RelaxedPrecision" in loosened.reason
+
+
+def test_low_precision_is_no_difference_where_the_value_fits(tmp_path):
+    assert nirsat.check(
+        compiled(tmp_path, "o = x & 255u;"), compiled(tmp_path, "mediump uint s = x & 255u; o = s;")
+    )
+
+
+@needs_tool("spirv-opt")
+def test_a_product_may_stand_at_both_precisions(project):
+    text = """#version 450
+        layout(binding=0) buffer B {{ float a, f, g; }};
+        void main() {{ float x = a; {} g = x * x; }}"""
+    project({"a.comp": text.format("mediump float s = x; f = s * s;")})
+    subprocess.run(["glslangValidator", "--quiet", "-V", "a.comp", "-o", "a.spv"], check=True)
+    subprocess.run(["spirv-opt", "-O", "a.spv", "-o", "b.spv"], check=True)
+    assert nirsat.check("a.spv", "b.spv", inputs=20, effort=0)
+
+
+def test_a_difference_shows_through_low_precision(tmp_path):
+    a, b = (
+        compiled(tmp_path, f"mediump uint s = x; s += 7u; o = s == {k}u ? 1u : 0u;") for k in (12345, 12346)
+    )
+    assert nirsat.check(a, b, effort=0).verdict == "no"
 
 
 def test_precise_arithmetic_may_stand_beside_the_same_that_is_not(tmp_path):

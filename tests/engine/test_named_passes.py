@@ -100,6 +100,13 @@ def test_a_pass_runs_alone(name):
     assert changed
 
 
+@pytest.mark.parametrize(("last", "left"), [("", 0), ("out[$0] = $1", 3), ("loop {\n}", 3)])
+def test_a_chain_of_branches_is_needed_only_for_what_its_last_does(last, left):
+    chain = "".join(f"%a{k} = in[${k}]\n1 %p{k} = ult %a{k}, $5\nif %p{k} {{\n" for k in range(3))
+    text = str(after(nirsat.parse(program(chain + last + "\n}" * 3)), "dead-code")[0])
+    assert (text.count("if %"), text.count("@load_deref")) == (left, left)
+
+
 @pytest.mark.parametrize("registers", [False, True])
 @pytest.mark.parametrize("seed", range(4))
 def test_locals_and_registers_become_values(seed, registers):

@@ -19,6 +19,7 @@ from nirsat.engine.read.spirv.context import ORDERING, Context, Value, access_of
 from nirsat.engine.read.spirv.growing import is_open_array
 from nirsat.engine.read.spirv.instructions import copies, memory, pointers
 from nirsat.engine.read.spirv.limits import MAX_CALL_DEPTH
+from nirsat.engine.read.spirv.low_precision import narrowed
 from nirsat.engine.read.spirv.module import BasicBlock, SpirvFunction, check_decorations
 from nirsat.engine.read.spirv.translate import translate, typed
 from nirsat.engine.read.spirv.types import SpirvType
@@ -123,7 +124,8 @@ class Call:
         builder.block = self.blocks[label]
         builder.graph.loop_hints[builder.block] = block.loop_hint
         for phi in block.phis:
-            context.locals[phi.result] = self._read(self._phi(phi).slots), context.result(phi)
+            value, type_ = self._read(self._phi(phi).slots), context.result(phi)
+            context.locals[phi.result] = narrowed(context, value, type_, phi.result), type_
         *body, last = block.body
         for instruction in self._with_copies(body) if context.constants.ids else body:
             self._translate(instruction)

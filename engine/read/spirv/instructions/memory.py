@@ -24,6 +24,7 @@ from nirsat.engine.read.spirv.context import (
 )
 from nirsat.engine.read.spirv.enumerants import supported_bits
 from nirsat.engine.read.spirv.instructions.pointers import aligned, index_into
+from nirsat.engine.read.spirv.low_precision import narrowed
 from nirsat.engine.read.spirv.types import SpirvType
 
 HANDLERS: Table[Handler] = Table()
@@ -171,4 +172,5 @@ def _load(context: Context, instruction: Instruction) -> Value:
 @HANDLERS("OpStore")
 def _store(context: Context, instruction: Instruction) -> None:
     pointer = memory_operands(instruction.operands[2:]).applied_to(context, context.pointer(instruction[0]))
-    store(context, pointer, context.value(instruction[1]))
+    value, type_ = context.value(instruction[1]), context.lookup(instruction[1])[1]
+    store(context, pointer, narrowed(context, value, type_, instruction[0]))
