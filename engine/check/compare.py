@@ -39,6 +39,12 @@ class Difference(NamedTuple):
         """Stands for the byte or the operand that differs. None if what happens differs."""
         return (self.byte, self.version) if self.byte else self.operand
 
+    @property
+    def bits(self) -> int:
+        """Those of `byte` that differ. All, if there is none or one side lacks it."""
+        left, right = (side.get(self.byte) if self.byte else None for side in self.contents)
+        return 0xFF if left is None or right is None else left ^ right
+
 
 @dataclass(slots=True)
 class _Stretch:

@@ -27,6 +27,7 @@ from nirsat.engine.ir.program import Kind
 
 _PATIENT_STEPS = 8_000_000  # for a B that may be merely slow
 _FILLS = (0, 0xFF, 0x55)
+_MORE_FILLS = [37 * k % 256 for k in range(1, 33)]
 _TRACING = 8  # times as costly as a plain run
 
 
@@ -177,7 +178,7 @@ class Judge:
         if arbitrary is None:
             return Finding(Grade.ARBITRARY, case)
         if all(each.value in arbitrary for each in found):
-            return None
+            return self._beside_undefined_bits(left, found, arbitrary, steps)
         a, b = self.sides
         a.dependence.counts, b.dependence.counts = b.doubts(right), a.doubts(left)
         a.is_traced, b.is_traced = a.needs_tracing(left), b.needs_tracing(right)
@@ -197,20 +198,43 @@ class Judge:
     def _differences(self, left: Outcome, right: Outcome) -> list[Difference]:
         return list(islice(self.pair.differences(left, right), self.most_differences))
 
-    def _arbitrary(self, left: Outcome, steps: int) -> set[object] | None:
-        """The bytes and operands that A fills from undefined values. None if more than those depends on them."""
+    def _arbitrary(self, left: Outcome, steps: int) -> dict[object, int] | None:
+        """The bytes and operands that A fills from undefined values, each with the bits that were seen to change.
+
+        None if more than those depends on them.
+        """
         # B waits for its subgroup where A does not, so a race may come out differently.
         if self.pair.by_turns and Races(self.pair.a, fixes_atomics=True).run(left.case, steps).stop:
             return None
         if false_promises(left.accesses):
             return None
-        found: set[object] = set()
+        found: dict[object, int] = {}
         for fill in [x for x in _FILLS if x != left.case.undefined] if self._may_be_arbitrary else ():
-            other = self._run(self.pair.a, replace(left.case, undefined=fill), steps)
+            other = self._refilled(left, fill, steps, found)
             if other.has_wrapped and self._wrap_matters(other.case, steps):
                 return None
-            found.update(each.value for each in differences(left, other))
         return None if None in found else found
+
+    def _refilled(self, left: Outcome, fill: int, steps: int, changed: dict[object, int]) -> Outcome:
+        """A with other undefined values. It adds to the bits that have `changed`."""
+        other = self._run(self.pair.a, replace(left.case, undefined=fill), steps)
+        for each in differences(left, other):
+            changed[each.value] = changed.get(each.value, 0) | each.bits
+        return other
+
+    def _beside_undefined_bits(
+        self, left: Outcome, found: list[Difference], changed: dict[object, int], steps: int
+    ) -> Finding | None:
+        """A byte may be partly defined, as a bit field's is. Fills cannot prove that, so it stays open."""
+        fills = iter(_MORE_FILLS)
+        while (found := [x for x in found if x.bits & ~changed[x.value]]) and None not in changed:
+            if (fill := next(fills, None)) is None:
+                text = (
+                    f"a byte that is partly undefined in A differs in bits that seem defined: {found[0].text}"
+                )
+                return Finding(Grade.OPEN, left.case, text)
+            self._refilled(left, fill, steps, changed)
+        return None
 
     @cached_property
     def _wrapping(self) -> tuple[Wraps, Interpreter]:

@@ -58,6 +58,15 @@ def test_an_undefined_result_may_become_any_and_go_unused(tmp_path, a, b):
     assert nirsat.check(compiled(tmp_path, a), compiled(tmp_path, b), inputs=40, effort=0)
 
 
+@pytest.mark.parametrize(("instead", "verdict"), [("77u", "undecided"), ("1u", "yes")])
+def test_the_defined_bits_of_a_byte_are_not_excused(tmp_path, instead, verdict):
+    a, b = (
+        compiled(tmp_path, "o = x << y & 1u;"),
+        compiled(tmp_path, f"o = y > 31u ? {instead} : x << y & 1u;"),
+    )
+    assert nirsat.check(a, b, inputs=40, effort=0).verdict == verdict
+
+
 def test_the_same_undefined_results_are_still_proved(tmp_path):
     body = "o = (x << y) / z + uint(min(a, b));"
     assert nirsat.check(compiled(tmp_path, body), compiled(tmp_path, f"o = 1u; {body}"), inputs=10).proved
