@@ -154,6 +154,16 @@ def test_hlsl_with_any_entry_point(project):
     assert nirsat.read("all.hlsl", entry="Pixel:Fragment").stage == "FRAGMENT"
     assert "no function 'main'; name its entry point" in command("print", "two.comp.hlsl", status=2).stderr
     assert "--entry Pixel:Fragment" in command("print", "all.hlsl", "--entry", "Pixel", status=2).stderr
+    conflict = command("print", "two.comp.hlsl", "--entry", "Pixel:Fragment", status=2)
+    assert "asks for the stage Fragment, but the file's name says .comp" in conflict.stderr
+
+
+@needs_glslang
+def test_a_missing_folder_is_named_only_if_compiling_fails(project):
+    text = '#version 450\n#include "n.h"\nvoid main() {}'
+    command = project({"a.comp": text, "lib/n.h": "#define N 1\n"})
+    assert "-I lbi is not a folder" in command("print", "a.comp", "-I", "lbi", status=2).stderr
+    assert not command("print", "a.comp", "-I", "lbi", "-I", "lib").stderr
 
 
 @needs_clang

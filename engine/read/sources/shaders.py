@@ -63,10 +63,12 @@ def _stage(path: Path, name: str, model: str) -> str:
     """As a file's ending."""
     if model and model not in GLSL_STAGES:
         raise unknown("stage", model, GLSL_STAGES, Source(name_of(path)).at(0))
-    endings = (path.suffix.lower(), Path(path.stem).suffix.lower(), GLSL_STAGES.get(model))
-    for ending in endings:
-        if ending and ending in GLSL_STAGES.values():
-            return ending
+    endings = (path.suffix.lower(), Path(path.stem).suffix.lower())
+    named = next((ending for ending in endings if ending in GLSL_STAGES.values()), None)
+    if named and model and GLSL_STAGES[model] != named:
+        raise error_in(path, f"--entry asks for the stage {model}, but the file's name says {named}")
+    if stage := named or GLSL_STAGES.get(model):
+        return stage
     raise error_in(
         path,
         f"the name must say the stage, as {path.stem}.frag{path.suffix} does, or else --entry {name}:Fragment; "
