@@ -56,6 +56,6 @@ def lost_precision(pair: Pair, cases: Iterable[tuple[Case, int]]) -> str | None:
             continue
         excused = {each.value for each in pair.differences(left, usual)}
         for each in pair.differences(left, right):
-            if each.byte and each.value not in excused and not a.sources(left, each, 0):
+            if each.value and each.value not in excused and not a.sources(left, each, 0):
                 return f"only B has RelaxedPrecision here, and if a device takes it: {each.text}"
     return None

@@ -97,6 +97,8 @@ def test_floats_may_not_get_more_room(tmp_path, strict, loose, liberty):
         ("o = x * y;", "mediump uint s = x, t = y; o = s * t;"),
         ("f = max(a, b);", "mediump float s = a, t = b; f = max(s, t);"),
         ("f = a;", "mediump float s = a; f = s;"),
+        ("f = a;", "mediump float s[2]; s[x & 1u] = a; f = s[x & 1u];"),
+        ("f = a;", "struct S { mediump float m; } s = S(a), t = s; f = t.m;"),
         ("mediump float s = a; f = s; r[0] = b;", "mediump float s = a, t = b; f = s; r[0] = t;"),
     ],
 )
@@ -158,3 +160,36 @@ def test_a_yes_names_the_constants_that_it_took_at_their_defaults(project):
         "specialisation constants had their defaults, 0=3; --spec gives others"
     ]
     assert nirsat.check("a.comp", "b.comp", spec={0: 4}).verdict == "no"
+
+
+@pytest.mark.parametrize(
+    ("declaration", "target"),
+    [
+        ("layout(location=1) out {} vec4 o;", "o.y"),
+        ("layout(location=1) out {} float o[2];", "o[1]"),
+        ("layout(location=1) out O {{ {} float m; }} o;", "o.m"),
+        ("layout(binding=0) buffer O {{ {} float m[4]; }} o;", "o.m[2]"),
+    ],
+)
+def test_a_part_of_a_variable_has_its_low_precision(project, declaration, target):
+    text = "#version 450\nlayout(location=0) in float a; {} void main() {{ {} = a; }}"
+    project({f"{p}.vert": text.format(declaration.format(p), target) for p in ("highp", "mediump")})
+    assert [report.verdict for report in both_ways("highp.vert", "mediump.vert")] == ["no", "yes"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "use"), [("vec4", "a", "imageStore(m, ivec2(0), t)"), ("uint", "x", "atomicAdd(o, t)")]
+)
+def test_what_an_image_or_an_atomic_gets_may_not_lose_precision(project, kind, value, use):
+    text = """#version 450
+        layout(binding=0) buffer B {{ vec4 a; uint x, o; }}; layout(binding=1, rgba32f) uniform image2D m;
+        void main() {{ {} {kind} s = {value}; {} {kind} t = s; {use}; }}"""
+    precisions = {"full": ("highp", "highp"), "low": ("mediump", "mediump"), "half": ("mediump", "highp")}
+    project(
+        {
+            f"{name}.comp": text.format(*each, kind=kind, value=value, use=use)
+            for name, each in precisions.items()
+        }
+    )
+    assert [report.verdict for report in both_ways("full.comp", "low.comp")] == ["no", "yes"]
+    assert all(both_ways("half.comp", "low.comp"))

@@ -19,7 +19,7 @@ from nirsat.engine.read.spirv.context import ORDERING, Context, Value, access_of
 from nirsat.engine.read.spirv.growing import is_open_array
 from nirsat.engine.read.spirv.instructions import copies, memory, pointers
 from nirsat.engine.read.spirv.limits import MAX_CALL_DEPTH
-from nirsat.engine.read.spirv.low_precision import narrowed
+from nirsat.engine.read.spirv.low_precision import with_precision_of
 from nirsat.engine.read.spirv.module import BasicBlock, SpirvFunction, check_decorations
 from nirsat.engine.read.spirv.translate import translate, typed
 from nirsat.engine.read.spirv.types import SpirvType
@@ -73,7 +73,7 @@ class Call:
     def _bind(self, parameter: Instruction, argument: Value) -> None:
         context, type_ = self.context, self.context.result(parameter)
         check_decorations(decorations := context.decorations(parameter))
-        context.locals[parameter.result] = typed(argument, type_)
+        context.locals[parameter.result] = typed(with_precision_of(context, parameter, argument), type_)
         if (ordering := access_of(decorations) & ORDERING) and type_.kind == "Pointer":
             context.locals[parameter.result] = context.pointer(parameter.result).with_access(ordering), type_
         if type_.kind != "Pointer" or not context.is_kernel:
@@ -125,7 +125,7 @@ class Call:
         builder.graph.loop_hints[builder.block] = block.loop_hint
         for phi in block.phis:
             value, type_ = self._read(self._phi(phi).slots), context.result(phi)
-            context.locals[phi.result] = narrowed(context, value, type_, phi.result), type_
+            context.locals[phi.result] = with_precision_of(context, phi, value), type_
         *body, last = block.body
         for instruction in self._with_copies(body) if context.constants.ids else body:
             self._translate(instruction)

@@ -9,6 +9,7 @@ from typing import Protocol, TypeAlias, TypeVar
 from nirsat.engine.ir import derefs, flags
 from nirsat.engine.ir.builder import Builder
 from nirsat.engine.ir.formats import format_keys
+from nirsat.engine.ir.freedoms import LOW_PRECISION
 from nirsat.engine.ir.layout import default_layout, size_and_alignment
 from nirsat.engine.ir.ops import Format
 from nirsat.engine.ir.program import Index, Instr, Kind, Program, Variable
@@ -63,13 +64,14 @@ class Pointer:
     path: tuple[Instr, ...] = ()
     access: int = 0
     whole: SpirvType | None = None  # what the last index was applied to
+    is_narrow: bool = False  # what it points to has RelaxedPrecision
 
     def with_access(self, access: int) -> Pointer:
         return replace(self, access=self.access | access)
 
     def moved_to(self, deref: Instr) -> Pointer:
         """A pointer of the same type and flags."""
-        return Pointer(deref, self.pointee, self.storage, access=self.access)
+        return Pointer(deref, self.pointee, self.storage, access=self.access, is_narrow=self.is_narrow)
 
 
 @dataclass(frozen=True, slots=True)
@@ -282,7 +284,15 @@ class Context:
 
     def pointer(self, id_: int) -> Pointer:
         value, type_ = self.lookup(id_)
-        return value if isinstance(value, Pointer) else self.pointer_at(as_ssa(value), type_)
+        pointer = value if isinstance(value, Pointer) else self.pointer_at(as_ssa(value), type_)
+        return (
+            replace(pointer, is_narrow=True)
+            if self.is_narrow(self.module.decorations.get(id_, {}))
+            else pointer
+        )
+
+    def is_narrow(self, decorations: Decorations) -> bool:
+        return self.keeps_latitude and LOW_PRECISION in decorations
 
     def pointer_at(self, address: Instr, type_: SpirvType) -> Pointer:
         pointee, modes = self.types.pointee(type_), self.mode_of(type_.storage)

@@ -37,7 +37,7 @@ from nirsat.engine.read.spirv.instructions import (
     workgroups,
 )
 from nirsat.engine.read.spirv.latitude import left_open
-from nirsat.engine.read.spirv.low_precision import narrowed
+from nirsat.engine.read.spirv.low_precision import with_precision_of
 from nirsat.engine.read.spirv.module import check_decorations, literal
 from nirsat.engine.read.spirv.types import SpirvType
 
@@ -78,9 +78,7 @@ def translate(context: Context, instruction: Instruction) -> tuple[Value, SpirvT
     else:
         raise unsupported("this instruction")
     if has_latitude and value is not None:
-        loaded = instruction.operands[:1] if instruction.name == "OpLoad" else ()
-        value = left_open(context, instruction, value)
-        value = narrowed(context, value, context.result(instruction), instruction.result, *loaded)
+        value = with_precision_of(context, instruction, left_open(context, instruction, value))
     return None if value is None else typed(value, context.result(instruction))
 
 

@@ -63,7 +63,9 @@ def _vector_around(pointer: Pointer) -> Pointer | None:
     whole = pointer.whole
     if whole is None or whole.kind != "Vector" or pointer.storage not in WHOLE_VECTORS:
         return None
-    return Pointer(pointer.root, whole, pointer.storage, pointer.path[:-1], pointer.access)
+    return Pointer(
+        pointer.root, whole, pointer.storage, pointer.path[:-1], pointer.access, is_narrow=pointer.is_narrow
+    )
 
 
 def load(context: Context, pointer: Pointer) -> Value:
@@ -83,7 +85,11 @@ def load(context: Context, pointer: Pointer) -> Value:
         return builder.extract(deref, path[0]) if path else deref
     for index in path:
         deref = derefs.part(builder, deref, index)
-    return load_deref(context, deref, pointer.access)
+    return _passed_through(context, pointer, load_deref(context, deref, pointer.access))
+
+
+def _passed_through(context: Context, pointer: Pointer, value: Value) -> Instr:
+    return as_ssa(narrowed(context, value, pointer.pointee) if pointer.is_narrow else value)
 
 
 def load_deref(context: Context, deref: Instr, access: int = 0) -> Instr:
@@ -109,9 +115,9 @@ def store(context: Context, pointer: Pointer, value: Value) -> None:
         for part, member in zip(parts, as_list(value, len(parts)), strict=True):
             store(context, part, member)
     elif vector := _vector_around(pointer):
-        _store_component(context, vector, pointer.path[-1], as_ssa(value))
+        _store_component(context, vector, pointer.path[-1], _passed_through(context, pointer, value))
     else:
-        store_deref(context, context.deref(pointer), as_ssa(value), pointer.access)
+        store_deref(context, context.deref(pointer), _passed_through(context, pointer, value), pointer.access)
 
 
 def _store_component(context: Context, vector: Pointer, index: Instr, value: Instr) -> None:
@@ -172,5 +178,4 @@ def _load(context: Context, instruction: Instruction) -> Value:
 @HANDLERS("OpStore")
 def _store(context: Context, instruction: Instruction) -> None:
     pointer = memory_operands(instruction.operands[2:]).applied_to(context, context.pointer(instruction[0]))
-    value, type_ = context.value(instruction[1]), context.lookup(instruction[1])[1]
-    store(context, pointer, narrowed(context, value, type_, instruction[0]))
+    store(context, pointer, context.value(instruction[1]))

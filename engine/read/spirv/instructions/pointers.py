@@ -26,15 +26,17 @@ HANDLERS: Table[Handler] = Table()
 
 
 def index_into(context: Context, pointer: Pointer, index: Instr) -> Pointer:
-    whole, access = pointer.pointee, pointer.access
+    whole, access, is_narrow = pointer.pointee, pointer.access, pointer.is_narrow
     if index.bits == 1 or index.components > 1 or (whole.kind == "Struct" and index.kind is not Kind.CONST):
         raise Refusal("an index must be an integer, and a constant one for a struct")
     position = 0
     if whole.kind == "Struct":
         position = index.values[0]
-        access |= access_of(context.module.member_decorations.get((whole.id, position), {}))
+        decorations = context.module.member_decorations.get((whole.id, position), {})
+        access |= access_of(decorations)
+        is_narrow |= context.is_narrow(decorations)
     path = (*pointer.path, index)
-    return Pointer(pointer.root, whole.member(position), pointer.storage, path, access, whole)
+    return Pointer(pointer.root, whole.member(position), pointer.storage, path, access, whole, is_narrow)
 
 
 def aligned(context: Context, pointer: Pointer, alignment: int) -> Pointer:
