@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property
-from itertools import islice
+from functools import cache, cached_property
+from itertools import chain, islice
 
-from nirsat.engine.check.compare import Difference, differences
+from nirsat.engine.check.arbitrary import FILLS, Changes, Variations
+from nirsat.engine.check.compare import Difference
 from nirsat.engine.check.endless import never_ends, strays
 from nirsat.engine.check.pair import Pair
 from nirsat.engine.check.promises import false_promises
@@ -18,16 +19,12 @@ from nirsat.engine.interpreter import Case, Interpreter, Outcome
 from nirsat.engine.interpreter.dependence import Dependence, Sources
 from nirsat.engine.interpreter.effects import Invention, Origin
 from nirsat.engine.interpreter.lookups import QUESTIONS, form_of
-from nirsat.engine.interpreter.open_results import may_be_open
+from nirsat.engine.interpreter.open_results import promises
 from nirsat.engine.interpreter.reliance import named
-from nirsat.engine.interpreter.subgroups import EXCHANGES, PARTIAL
-from nirsat.engine.ir.flags import TEMP
-from nirsat.engine.ir.interface import memory_size
+from nirsat.engine.interpreter.undefined_values import COMPARED
 from nirsat.engine.ir.program import Kind
 
 _PATIENT_STEPS = 8_000_000  # for a B that may be merely slow
-_FILLS = (0, 0xFF, 0x55)
-_MORE_FILLS = [37 * k % 256 for k in range(1, 33)]
 _TRACING = 8  # times as costly as a plain run
 
 
@@ -47,17 +44,6 @@ class Finding:
     case: Case
     text: str = ""
     endless_after: int | None = None
-
-
-def has_undefined_values(interpreter: Interpreter) -> bool:
-    program = interpreter.program
-    return bool(memory_size(program, TEMP)) or any(
-        instr.kind is Kind.UNDEF
-        or instr.op == "decl_reg"
-        or instr.op in (*EXCHANGES, *PARTIAL)
-        or may_be_open(instr, interpreter.library.ops)
-        for instr in program.instrs()
-    )
 
 
 class Side:
@@ -92,13 +78,15 @@ class Side:
         return is_doubtful
 
     def sources(self, outcome: Outcome, difference: Difference, side: int) -> Sources:
-        if not self.is_traced:
-            return frozenset()
-        if outcome.stop:
-            return self.dependence.of_stop()
-        if difference.byte:
-            return self.dependence.of_byte_at(*difference.byte, difference.ends[side])
-        return self.dependence.of_order(difference.ends[side])
+        return sources_at(self.dependence, outcome, difference, side) if self.is_traced else frozenset()
+
+
+def sources_at(dependence: Dependence, outcome: Outcome, difference: Difference, side: int) -> Sources:
+    if outcome.stop:
+        return dependence.of_stop()
+    if difference.byte:
+        return dependence.of_byte_at(*difference.byte, difference.ends[side])
+    return dependence.of_order(difference.ends[side])
 
 
 class Judge:
@@ -109,7 +97,7 @@ class Judge:
         self.sides[0].forms.update(QUESTIONS if self.sides[0].forms else ())
         self.work = 0  # instructions executed
         self.is_patient = True
-        self._may_be_arbitrary = has_undefined_values(pair.a)
+        self._of_a, self._of_b = Variations(pair.a, self._run), Variations(pair.b, self._run)
 
     def finding(self, case: Case, steps: int) -> Finding | None:
         """The most telling difference. None if there is none, or if A is not defined on the case."""
@@ -121,9 +109,21 @@ class Judge:
             return self._overdue(left, right, steps)
         return self._graded(left, right, steps)
 
+    def with_other_undefined_values(self, case: Case, steps: int) -> Finding | None:
+        """A plain difference for undefined values in B that no case can state."""
+        if not self._of_b.exist or (left := self._run(self.pair.a, case, steps)).stop:
+            return None
+        for right in self._of_b.chosen(case, self.pair.steps_of_b(left)):
+            is_overdue = right.stop and right.stop.reason == "runaway"
+            found = None if is_overdue else self._graded(left, right, steps)
+            if found and found.grade in (Grade.PLAIN, Grade.ARBITRARY):
+                return found if found.grade is Grade.PLAIN else None
+            left = self._run(self.pair.a, case, steps)  # B takes its texels from A's last run
+        return None
+
     def is_arbitrary(self, case: Callable[[], Case], steps: int) -> bool:
         """Whether no difference on the case would count."""
-        if not self._may_be_arbitrary:
+        if not self._of_a.exist:
             return False
         left = self._run(self.pair.a, case(), steps)
         return not left.stop and self._arbitrary(left, steps) is None
@@ -174,11 +174,11 @@ class Judge:
         case, found = left.case, self._differences(left, right)
         if not found:
             return None
-        arbitrary = self._arbitrary(left, steps)
-        if arbitrary is None:
+        changes = self._arbitrary(left, steps)
+        if changes is None:
             return Finding(Grade.ARBITRARY, case)
-        if all(each.value in arbitrary for each in found):
-            return self._beside_undefined_bits(left, found, arbitrary, steps)
+        if all(map(changes.cover, found)):
+            return None
         a, b = self.sides
         a.dependence.counts, b.dependence.counts = b.doubts(right), a.doubts(left)
         a.is_traced, b.is_traced = a.needs_tracing(left), b.needs_tracing(right)
@@ -187,9 +187,16 @@ class Judge:
             self.pair.a.run(case, steps)  # a control shader's outputs are read from its machine
             right = self._run(b.tracing, case, self.pair.steps_of_b(left)) if b.is_traced else right
             found = self._differences(left, right)
-        best = None
-        for each in (each for each in found if each.value not in arbitrary):
+        best, doubted = None, cache(lambda: self._doubted(changes, right, steps))
+        for each in (each for each in found if not changes.cover(each)):
             finding = self._grade_of(left, right, each)
+            if finding.grade is Grade.PLAIN and self._of_a.exist and each.value in doubted():
+                if changes.is_boundless:
+                    return Finding(Grade.ARBITRARY, case)
+                if changes.cover(each):
+                    continue
+                text = f"this may come from an undefined value in A, but none was found that explains it: {each.text}"
+                finding = Finding(Grade.OPEN, case, text)
             if finding.grade is Grade.PLAIN:
                 return finding
             best = finding if best is None or finding.grade > best.grade else best
@@ -198,43 +205,35 @@ class Judge:
     def _differences(self, left: Outcome, right: Outcome) -> list[Difference]:
         return list(islice(self.pair.differences(left, right), self.most_differences))
 
-    def _arbitrary(self, left: Outcome, steps: int) -> dict[object, int] | None:
-        """The bytes and operands that A fills from undefined values, each with the bits that were seen to change.
-
-        None if more than those depends on them.
-        """
+    def _arbitrary(self, left: Outcome, steps: int) -> Changes | None:
+        """What A fills from undefined values, at first sight. None if more than bytes and operands depends on them."""
         # B waits for its subgroup where A does not, so a race may come out differently.
         if self.pair.by_turns and Races(self.pair.a, fixes_atomics=True).run(left.case, steps).stop:
             return None
         if false_promises(left.accesses):
             return None
-        found: dict[object, int] = {}
-        for fill in [x for x in _FILLS if x != left.case.undefined] if self._may_be_arbitrary else ():
-            other = self._refilled(left, fill, steps, found)
-            if other.has_wrapped and self._wrap_matters(other.case, steps):
+        changes = Changes(left)
+        for fill in [x for x in FILLS if x != left.case.undefined] if self._of_a.exist else ():
+            other = self._run(self.pair.a, replace(left.case, undefined=fill), steps)
+            if any(map(promises, other.opened)) and self._wrap_matters(other.case, steps):
                 return None
-        return None if None in found else found
+            changes.add(other)
+        return None if changes.is_boundless else changes
 
-    def _refilled(self, left: Outcome, fill: int, steps: int, changed: dict[object, int]) -> Outcome:
-        """A with other undefined values. It adds to the bits that have `changed`."""
-        other = self._run(self.pair.a, replace(left.case, undefined=fill), steps)
-        for each in differences(left, other):
-            changed[each.value] = changed.get(each.value, 0) | each.bits
-        return other
-
-    def _beside_undefined_bits(
-        self, left: Outcome, found: list[Difference], changed: dict[object, int], steps: int
-    ) -> Finding | None:
-        """A byte may be partly defined, as a bit field's is. Fills cannot prove that, so it stays open."""
-        fills = iter(_MORE_FILLS)
-        while (found := [x for x in found if x.bits & ~changed[x.value]]) and None not in changed:
-            if (fill := next(fills, None)) is None:
-                text = (
-                    f"a byte that is partly undefined in A differs in bits that seem defined: {found[0].text}"
-                )
-                return Finding(Grade.OPEN, left.case, text)
-            self._refilled(left, fill, steps, changed)
-        return None
+    def _doubted(self, changes: Changes, right: Outcome, steps: int) -> set[object]:
+        """The differences that undefined values of A may explain. It adds to the changes, for those that they do."""
+        case, variations = changes.usual.case, self._of_a
+        left = variations.followed(case, steps)
+        self.pair.a.run(case, steps)  # a control shader's outputs are read from its machine
+        found = [(x, sources_at(variations.values, left, x, 0)) for x in self._differences(left, right)]
+        pending = [x for x, sources in found if (sources or x.value in changes.bits) and not changes.cover(x)]
+        others = chain(variations.chosen(case, steps), variations.refilled(case, steps))
+        while pending and (other := next(others, None)):
+            changes.add(other)
+            pending = [x for x in pending if not changes.cover(x)]
+        return {x.value for x, sources in found if COMPARED in sources or changes.is_boundless} | {
+            *changes.bits
+        }
 
     @cached_property
     def _wrapping(self) -> tuple[Wraps, Interpreter]:

@@ -14,6 +14,8 @@ _CAUSES = {
     "converted": "a conversion of a float that does not fit",
     "picked": "a minimum or maximum with a NaN",
     "clamped": "a clamp whose bounds are crossed, or one with a NaN",
+    "indexed": "an index past a vector's end",
+    "multiplied": "a mul24 or mad24 of a number that does not fit 24 bits",
 }
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from nirsat.engine.check.judge import Side
+from nirsat.engine.check.judge import sources_at
 from nirsat.engine.check.pair import Pair
 from nirsat.engine.interpreter import Case
 from nirsat.engine.interpreter.alu import Scalar, lanewise
@@ -13,6 +13,7 @@ from nirsat.engine.interpreter.machine import Site
 from nirsat.engine.interpreter.tracing import Onlooker
 from nirsat.engine.ir.integers import signed
 from nirsat.engine.ir.ops import NARROW_FLOAT, NARROWED, OPEN_UNLESS
+from nirsat.engine.ir.program import Program
 
 _LOW = frozenset([Source("a value of low precision")])
 
@@ -42,20 +43,24 @@ class _Following(Dependence):
         return (lambda _, x: marked(x, _LOW)) if _is_mark(site) else super().arithmetic(site, function)
 
 
+def has_low_precision(program: Program) -> bool:
+    return any(instr.op in NARROWED for instr in program.instrs())
+
+
 def lost_precision(pair: Pair, cases: Iterable[tuple[Case, int]]) -> str | None:
     """Each case has its steps."""
-    if not any(instr.op in NARROWED for instr in pair.b.program.instrs()):
+    if not has_low_precision(pair.b.program):
         return None
-    a, narrowed = Side(pair.a, _Following()), pair.b.varied(tracer=_Narrowing())
-    a.is_traced = True
+    following = _Following()
+    a, narrowed = pair.a.varied(tracer=following), pair.b.varied(tracer=_Narrowing())
     for case, steps in cases:
-        left = a.tracing.run(case, steps)
+        left = a.run(case, steps)
         pair.a.run(case, steps)  # a control shader's outputs are read from its machine
         usual, right = (b.run(case, pair.steps_of_b(left)) for b in (pair.b, narrowed))
         if left.stop or usual.stop or right.stop:
             continue
         excused = {each.value for each in pair.differences(left, usual)}
         for each in pair.differences(left, right):
-            if each.value and each.value not in excused and not a.sources(left, each, 0):
+            if each.value not in excused and not sources_at(following, left, each, 0):
                 return f"only B has RelaxedPrecision here, and if a device takes it: {each.text}"
     return None

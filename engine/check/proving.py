@@ -13,6 +13,7 @@ from nirsat.engine.check.expressions import Expressions
 from nirsat.engine.check.headers import moves_parameters
 from nirsat.engine.check.inputs import Inputs, Subject, Trial
 from nirsat.engine.check.lazy import Key
+from nirsat.engine.check.precision import has_low_precision
 from nirsat.engine.check.report import Report
 from nirsat.engine.support.progress import activity
 from nirsat.engine.whole.examples import Example, examples
@@ -36,6 +37,9 @@ def prove(a: Inputs, b: Subject, effort: float, report: Report, differs: Callabl
         report.unproved = "B's parameters lie at other offsets than A's"
         return
     for attempt in attempts(interpreter.program, b.interpreter.program, interpreter.library, effort):
+        if not attempt.obstacle and has_low_precision(b.interpreter.program):
+            report.unproved = "the prover has no model of RelaxedPrecision"
+            return
         if not attempt.obstacle:
             report.proved, report.passes = attempt.passes is None, attempt.passes
             report.unproved = "" if report.proved else report.unproved

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
 from nirsat.engine.cases.case_files import parse_cases, print_cases
 from nirsat.engine.cases.limits import DEFAULT_STEPS, SLOWDOWN
 from nirsat.engine.check.approximations import Approximations
+from nirsat.engine.check.arbitrary import has_undefined_values
 from nirsat.engine.check.blame import blame
 from nirsat.engine.check.coverage import Coverage, has_effects
 from nirsat.engine.check.expectations import with_expectations
 from nirsat.engine.check.headers import moves_parameters, other_declaration, require_alike
 from nirsat.engine.check.inputs import Inputs, Subject, Trial
-from nirsat.engine.check.judge import Finding, Grade, Judge, has_undefined_values
+from nirsat.engine.check.judge import Finding, Grade, Judge
 from nirsat.engine.check.left_open import undefined_results
 from nirsat.engine.check.lenient import LenientJudge
 from nirsat.engine.check.liberties import wider_liberty
@@ -27,16 +28,16 @@ from nirsat.engine.check.notes import (
     unbounded_floats,
 )
 from nirsat.engine.check.pair import Pair, hides_layout, shares_layout
-from nirsat.engine.check.precision import lost_precision
+from nirsat.engine.check.precision import has_low_precision, lost_precision
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report
 from nirsat.engine.check.sampling import caveats, moved_derivative
 from nirsat.engine.check.search import Search
 from nirsat.engine.check.sharpening import Sharpening
 from nirsat.engine.check.shrink import shrink
-from nirsat.engine.interpreter import Case, Interpreter
+from nirsat.engine.interpreter import Case, Interpreter, Outcome
 from nirsat.engine.ir.freedoms import EXACT
 from nirsat.engine.ir.interface import reads_descriptor_offsets
-from nirsat.engine.ir.program import Program
+from nirsat.engine.ir.program import Instr, Program
 from nirsat.engine.language.library import Library
 from nirsat.engine.lower.pipeline import Lowerer
 from nirsat.engine.support.errors import Source
@@ -50,6 +51,11 @@ _PATIENCE = (
 )
 _FEW = 10  # a yes needs one input that counts for each so many on which floats may be anything
 _LAST_RESORTS = 8  # inputs
+_MOST_NARROWED, _MOST_OPENED = (
+    400,
+    30,
+)  # inputs that run again with low precision, and with other undefined values
+_LEAST_VARYING = 1_000_000  # the work for the latter, which may otherwise be as much as the tests'
 
 
 class _Check:
@@ -73,6 +79,8 @@ class _Check:
         self.unbounded = 0  # inputs
         self.arbitrary: list[Trial] = []  # the first on which no difference would have counted
         self.samples: list[Trial] = []  # defined ones, which together run all of B that has run
+        self.opening: dict[frozenset[Instr], Trial] = {}  # defined ones, by the results that B left open
+        self.narrowed: list[Trial] | None = [] if has_low_precision(b) else None  # the defined ones
         self.work = 0
 
     @activity("testing")
@@ -165,13 +173,24 @@ class _Check:
             self.arbitrary += [trial] * (len(self.arbitrary) < _LAST_RESORTS)
             return
         report.defined += 1
-        if len(self.samples) < _FEW or self.coverage["B"].gains_by(right):
-            self.samples.append(trial)
+        self._keep(trial, left, right)
         self.a.is_taming = self.unbounded > report.defined
         self.coverage["A"].add(left)
         self.coverage["B"].add(right)
         self.compared = self.compared or self.pair.shows_something(left)
         self.found = _more_telling(self.found, finding, trial)
+
+    def _keep(self, trial: Trial, left: Outcome, right: Outcome) -> None:
+        if (
+            len(self.samples) < _FEW
+            or self.coverage["B"].gains_by(right)
+            or self.coverage["A"].gains_by(left)
+        ):
+            self.samples.append(trial)
+        if right.opened and len(self.opening) < _MOST_OPENED:
+            self.opening.setdefault(frozenset(right.opened), trial)
+        if self.narrowed is not None and len(self.narrowed) < _MOST_NARROWED:
+            self.narrowed.append(trial)
 
     def _compare_bits(self, trial: Trial) -> None:
         if self.exact_judge and not _is_plain(self.found_exactly):
@@ -192,7 +211,11 @@ class _Check:
             report.reason = f"A was defined on no input. For example:\n{self.stops.most_common(1)[0][0]}"
         elif not (self.compared or report.proved):
             report.reason = "no defined input made A do anything visible"
-        elif unseen := moved_derivative(a, b, self.coverage["B"].blocks()) or self._wider_liberty():
+        elif (
+            unseen := moved_derivative(a, b, self.coverage["B"].blocks())
+            or self._wider_liberty()
+            or self._undefined_use()
+        ):
             report.verdict, report.reason = "no", unseen
         else:
             report.verdict = "yes"
@@ -208,11 +231,20 @@ class _Check:
         """NIR text may leave out its float controls, so only modules are held to them."""
         if any(side.program.source.text is not None for side in (self.pair.a, self.pair.b)):
             return None
+        narrowed = dict.fromkeys([*self.samples, *self.narrowed] if self.narrowed else ())
+        return wider_liberty(self.pair, _cases(self.samples)) or lost_precision(self.pair, _cases(narrowed))
 
-        def cases() -> Iterator[tuple[Case, int]]:
-            return ((trial.case(), _steps_for(trial)) for trial in self.samples)
-
-        return wider_liberty(self.pair, cases()) or lost_precision(self.pair, cases())
+    def _undefined_use(self) -> str | None:
+        """A proof holds for any undefined values, and the tests had one byte for all."""
+        if self.report.proved or not has_undefined_values(self.pair.b):
+            return None
+        most = self.judge.work + max(self.work, _LEAST_VARYING)
+        for case, steps in _cases(dict.fromkeys([*self.opening.values(), *self.samples])):
+            if finding := self.judge.with_other_undefined_values(case, steps):
+                return f"B computes this from an undefined value, and for one such value: {finding.text}"
+            if self.judge.work > most:
+                break
+        return None
 
     def _conclude_exactly(self, judge: Judge, finding: Finding, trial: Trial) -> None:
         report, is_accepted = self.report, bool(self.report)
@@ -243,6 +275,10 @@ def _more_telling(
 
 def _is_plain(found: tuple[Finding, Trial] | None) -> bool:
     return found is not None and found[0].grade is Grade.PLAIN
+
+
+def _cases(trials: Iterable[Trial]) -> Iterator[tuple[Case, int]]:
+    return ((trial.case(), _steps_for(trial)) for trial in trials)
 
 
 def _steps_for(trial: Trial) -> int:

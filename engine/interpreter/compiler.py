@@ -265,7 +265,7 @@ class Compiler(Operations):
         if instr.kind is Kind.CONST:
             return literal(instr.bits, instr.values)
         if instr.kind is Kind.UNDEF:
-            return _undefined(self, self.bind(self.machine), instr)
+            return self._replaceable(_undefined(self, self.bind(self.machine), instr))
         if instr in self.skipped:
             return literal(instr.bits, [0] * instr.components)
         if instr.kind is Kind.CALL:
@@ -294,16 +294,22 @@ class Compiler(Operations):
             self.leave_open(instr, [self.value(operand) for operand in operands], self.value(result))
         return self.apply("fsat", [result], width, {}) if "sat" in instr.flags else result
 
+    def _replaceable(self, undefined: Value) -> Value:
+        if not (replaced := self.machine.any_value):
+            return undefined
+        lanes = (f"{self.bind(replaced)}({lane}, {undefined.bits})" for lane in undefined.lanes)
+        return Value(undefined.bits, tuple(map(self.named, lanes)))
+
     def leave_open(self, instr: Instr, operands: list[Value], result: Value) -> None:
-        machine = self.bind(self.machine)
+        machine, origin = self.bind(self.machine), self.bind(self.instr)
         if self.tracer:
-            with self.under("if undefined"):
-                _flip_if_open(self, machine, instr, operands, result)
+            with self.under("if True" if self.machine.any_value else "if undefined"):
+                _flip_if_open(self, machine, origin, instr, [result, *operands], self._replaceable)
             return
         widths = tuple((x.bits, len(x.lanes)) for x in (result, *operands))
         flip = _flipper(self.library, instr.op, instr.flags, widths)
         lanes = ",".join([lane for x in (result, *operands) for lane in x.lanes])
-        self.line(f"if undefined: {result.packed} = {self.bind(flip)}({machine},{lanes})")
+        self.line(f"if undefined: {result.packed} = {self.bind(flip)}({machine},{origin},{lanes})")
 
     def builtin(self, site: Site, operands: Sequence[Operand]) -> Operand:
         """Adds the operations that wait or that end the invocation."""
@@ -347,16 +353,24 @@ def _undefined(code: Code, machine: str, like: Instr) -> Value:
     return Value(like.bits, (code.named(f"{machine}.undefined & {mask(like.bits)}"),) * like.components)
 
 
-def _flip_if_open(code: Code, machine: str, instr: Instr, operands: list[Value], result: Value) -> None:
+def _flip_if_open(
+    code: Code,
+    machine: str,
+    origin: str,
+    instr: Instr,
+    values: list[Value],
+    chosen: Callable[[Value], Value] = lambda x: x,
+) -> None:
+    result, *operands = values
+
     def apply(op: str, first: Value, *rest: Value | int) -> Value:
         others = [x if isinstance(x, Value) else literal(first.bits, [x] * instr.components) for x in rest]
         bits = 1 if op in ("ine", "uge") else instr.bits if op == "bcsel" else first.bits
         return code.value(code.apply(op, [first, *others], (bits, instr.components), {}))
 
-    other = apply("ixor", result, _undefined(code, machine, instr))
+    other = chosen(apply("ixor", result, _undefined(code, machine, instr)))
     unsure = is_open(instr, operands, result, apply)
-    if promises(instr):
-        code.line(f"{machine}.has_wrapped |= any({unsure.packed})")
+    code.line(f"if any({unsure.packed}): {machine}.opened.add({origin})")
     code.line(f"{result.packed} = {apply('bcsel', unsure, other, result).packed}")
 
 
@@ -366,10 +380,10 @@ def _flipper(
 ) -> Callable[..., Lanes]:
     """The same as a function of the machine and of all lanes, since it is long and seldom runs."""
     code = Code(library)
-    result, *operands = values = [code.fresh(*width) for width in widths]
-    _flip_if_open(code, "machine", Instr(Kind.ALU, op, [], *widths[0], flags=flags), operands, result)
-    code.line(f"return {result.packed}")
-    return code.finish("machine", *(lane for value in values for lane in value.lanes))
+    values = [code.fresh(*width) for width in widths]
+    _flip_if_open(code, "machine", "origin", Instr(Kind.ALU, op, [], *widths[0], flags=flags), values)
+    code.line(f"return {values[0].packed}")
+    return code.finish("machine", "origin", *(lane for value in values for lane in value.lanes))
 
 
 def _meet(active: Active, lane: int) -> Lanes:

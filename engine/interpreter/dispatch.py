@@ -138,7 +138,7 @@ class Interpreter:
         executed = sum(map(operator.mul, hits, self._costs))
         return Outcome(
             case, stop, executed, steps - machine.fuel, hits, machine.effects, binding.views, machine.probes,
-            machine.decided, machine.invented, machine.accesses, machine.turns, machine.has_wrapped,
+            machine.decided, machine.invented, machine.accesses, machine.turns, machine.opened,
             bytes(machine.printed),
         )  # fmt: skip
 

@@ -151,15 +151,18 @@ class Machine:
 
     # Python is slow to find an attribute among more than thirty, unless they are slots.
     __slots__ = (
-        "_make", "_results", "accesses", "decided", "descriptors", "effects", "fuel", "grid", "group",
-        "has_placed_slots", "has_registers", "has_whole_words", "has_wrapped", "images", "invented",
-        "invocation", "is_in_step", "kept", "modes", "notes_accesses", "open_to_callees", "per_group",
+        "_make", "_results", "accesses", "any_value", "decided", "descriptors", "effects", "fuel", "grid", "group",
+        "has_placed_slots", "has_registers", "has_whole_words", "images", "invented",
+        "invocation", "is_in_step", "kept", "modes", "notes_accesses", "open_to_callees", "opened", "per_group",
         "polled", "printed", "private", "probes", "registers", "ring", "samplers", "samples", "seed", "slots",
         "spaces", "system", "textures", "transfers", "turns", "undefined",
     )  # fmt: skip
 
     def __init__(self) -> None:
         self.transfers: list[Transfer] | None = None  # a tracer's, for every object
+        self.any_value: Callable[[int, int], int] | None = (
+            None  # a tracer's, in place of an undefined lane of so many bits
+        )
         self.notes_accesses = False
         self.is_in_step = False  # whether an atomic waits for its subgroup
         self.samples = Samples()  # may be shared with another program's machine
@@ -189,7 +192,7 @@ class Machine:
         self.modes: dict[str, int] = {}  # of the objects, by name
         self.seed: int | None = None
         self.undefined = 0  # the bits of an undefined value
-        self.has_wrapped = False  # against a promise; only known where `undefined` is not 0
+        self.opened: set[Instr] = set()  # those whose result was open; only known where `undefined` is not 0
         self.invented: list[Invention] = []
         self.accesses: list[Access] = []
         self.decided: set[tuple[Instr, int]] = set()  # of the watched tests
@@ -207,6 +210,10 @@ class Machine:
     def results(self) -> Object:
         self._results = self._results or self._make(RESULTS, 0, RESULT_ROOM << 32)
         return self._results
+
+    def undefined_lane(self, bits: int, usual: int = 0) -> int:
+        lane = (usual ^ self.undefined) & mask(bits)
+        return self.any_value(lane, bits) if self.any_value else lane
 
     def keep(self, position: int, result: T) -> T:
         if not self.notes_accesses:  # or else each load must be seen

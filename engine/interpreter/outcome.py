@@ -71,7 +71,7 @@ class Outcome:
     invented: list[Invention] = field(default_factory=list)
     accesses: list[Access] = field(default_factory=list)  # if the interpreter was asked to note them
     turns: list[tuple[End, int]] = field(default_factory=list)  # who ran, from which effect on
-    has_wrapped: bool = False  # against a promise; only known where the case's `undefined` is not 0
+    opened: set[Instr] = field(default_factory=set)  # with an open result; only if `undefined` is not 0
     printed: bytes = b""  # by printf
 
     @property

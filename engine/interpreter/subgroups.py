@@ -89,7 +89,7 @@ def _exchanging(machine: Machine, site: Site) -> Collective:
     def exchanged(active: Active, lane: int) -> Lanes:
         selector = active[lane][-1][0]  # a swap has no second operand, and ignores this
         other = active.get(source(lane, selector))
-        return other[0] if other else (machine.undefined & mask(site.bits),) * site.components
+        return other[0] if other else tuple(machine.undefined_lane(site.bits) for _ in range(site.components))
 
     return exchanged
 
@@ -135,6 +135,6 @@ def ballot_operation(machine: Machine, site: Site) -> Callable[..., Lanes] | Non
         ballot = sum(word << k * bits for k, word in enumerate(words)) & mask(machine.grid.subgroup_size)
         is_undefined = lane[0] >= machine.grid.subgroup_size if lane else site.op in PARTIAL and not ballot
         result = function(ballot, lane[0] if lane else lane_of(machine))
-        return (result ^ machine.undefined * is_undefined & mask(site.bits),)
+        return (machine.undefined_lane(site.bits, result) if is_undefined else result,)
 
     return run

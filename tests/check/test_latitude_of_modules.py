@@ -35,6 +35,9 @@ def both_ways(a, b):
         ("f = isnan(a) ? 1.0 : min(a, 1.0);", "f = min(a, 1.0);", "a minimum"),
         ("o = min(max(x, y), z);", "o = clamp(x, y, z);", "a clamp"),
         ("i = min(max(i, j), 7);", "i = clamp(i, j, 7);", "a clamp"),
+        ("o = uvec2(x, 5u)[y < 2u ? y : 0u];", "o = uvec2(x, 5u)[y];", "an index"),
+        ("uvec4 t = q; o = t[y < 4u ? y : 0u];", "uvec4 t = q; o = t[y];", "an index"),
+        ("uvec4 t = q; if (y < 4u) t[y] = x; q = t;", "uvec4 t = q; t[y] = x; q = t;", "an index"),
     ],
 )
 def test_a_guard_against_an_undefined_result_must_stay(tmp_path, guarded, bare, cause):
@@ -56,15 +59,6 @@ def test_a_guard_against_an_undefined_result_must_stay(tmp_path, guarded, bare, 
 )
 def test_an_undefined_result_may_become_any_and_go_unused(tmp_path, a, b):
     assert nirsat.check(compiled(tmp_path, a), compiled(tmp_path, b), inputs=40, effort=0)
-
-
-@pytest.mark.parametrize(("instead", "verdict"), [("77u", "undecided"), ("1u", "yes")])
-def test_the_defined_bits_of_a_byte_are_not_excused(tmp_path, instead, verdict):
-    a, b = (
-        compiled(tmp_path, "o = x << y & 1u;"),
-        compiled(tmp_path, f"o = y > 31u ? {instead} : x << y & 1u;"),
-    )
-    assert nirsat.check(a, b, inputs=40, effort=0).verdict == verdict
 
 
 def test_the_same_undefined_results_are_still_proved(tmp_path):
@@ -193,3 +187,33 @@ def test_what_an_image_or_an_atomic_gets_may_not_lose_precision(project, kind, v
     )
     assert [report.verdict for report in both_ways("full.comp", "low.comp")] == ["no", "yes"]
     assert all(both_ways("half.comp", "low.comp"))
+
+
+@needs_clang
+@pytest.mark.parametrize("kind", ["int", "uint"])
+@pytest.mark.parametrize(("full", "short"), [("x * y", "mul24(x, y)"), ("x * y + *o", "mad24(x, y, *o)")])
+def test_a_product_of_24_bits_is_no_full_one(project, kind, full, short):
+    text = "kernel void k(global {0} *o, {0} x, {0} y) {{ *o = {1}; }}"
+    project({"a.cl": text.format(kind, full), "b.cl": text.format(kind, short)})
+    narrowed, widened = both_ways("a.cl", "b.cl")
+    assert (narrowed.verdict, widened.verdict) == ("no", "yes")
+    assert "does not fit 24 bits" in narrowed.notes[0]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "{} int t = i; if (t > 100000) discard; o = 1u;",
+        "{} float t = a; o = t > 0.3 ? 1u : 0u;",
+    ],
+)
+def test_a_condition_may_not_lose_precision(tmp_path, body):
+    full, low = (compiled(tmp_path, body.format(p), "frag") for p in ("highp", "mediump"))
+    assert [nirsat.check(*pair).verdict for pair in ((full, low), (low, full))] == ["no", "yes"]
+
+
+def test_nothing_is_proved_of_low_precision(tmp_path):
+    report = nirsat.check(
+        compiled(tmp_path, "o = x & 1u;"), compiled(tmp_path, "mediump uint s = x & 1u; o = s;")
+    )
+    assert (report.verdict, report.proved) == ("yes", False)

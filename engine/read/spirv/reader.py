@@ -29,6 +29,7 @@ from nirsat.engine.read.spirv.calls import Call
 from nirsat.engine.read.spirv.context import Context
 from nirsat.engine.read.spirv.growing import state_growth
 from nirsat.engine.read.spirv.instructions import rays, resources
+from nirsat.engine.read.spirv.instructions.latitude import separate_undefined_values
 from nirsat.engine.read.spirv.linkage import linkage_of
 from nirsat.engine.read.spirv.module import model_of
 from nirsat.engine.read.spirv.null_pointers import place_clear_of_null
@@ -110,6 +111,8 @@ def _read_entry_point(
     passes.run(program, "ssa")
     passes.repeat(program, "fold-pointers", "expand-memcpys", "dead-code", "promote", "negations", "prune")
     passes.run(program, "dead-code", "place")
+    if context.keeps_latitude:
+        separate_undefined_values(program.entry.body or [])
     if context.constants.assumed:
         program.header.assumed_constants = context.constants.assumptions()
     if context.is_kernel and any(64 in float_widths(instr, ops) for instr in program.instrs()):

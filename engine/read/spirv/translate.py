@@ -36,7 +36,7 @@ from nirsat.engine.read.spirv.instructions import (
     variables,
     workgroups,
 )
-from nirsat.engine.read.spirv.latitude import left_open
+from nirsat.engine.read.spirv.instructions.latitude import left_open
 from nirsat.engine.read.spirv.low_precision import with_precision_of
 from nirsat.engine.read.spirv.module import check_decorations, literal
 from nirsat.engine.read.spirv.types import SpirvType

@@ -6,6 +6,7 @@ from nirsat.engine.ir.program import Instr
 from nirsat.engine.ir.refusal import Refusal
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.context import Context, Handler, Table, Value, as_list, as_ssa
+from nirsat.engine.read.spirv.instructions.latitude import indexed
 
 HANDLERS: Table[Handler] = Table()
 NO_COMPONENT = 0xFFFFFFFF
@@ -97,14 +98,14 @@ def _extract_dynamic(context: Context, instruction: Instruction) -> Value:
     builder, vector, index = context.builder, context.ssa(instruction[0]), context.ssa(instruction[1])
     component = builder.extract(vector, index)
     if vector not in context.beyond:
-        return component
+        return indexed(context, component, index, vector.components)
     return builder.bcsel(builder.ult(index, vector.components), component, context.beyond[vector])
 
 
 @HANDLERS("OpVectorInsertDynamic")
 def _insert_dynamic(context: Context, instruction: Instruction) -> Value:
     vector, part, index = context.first_ssas(instruction, 3)
-    return context.builder.insert(vector, index, part)
+    return indexed(context, context.builder.insert(vector, index, part), index, vector.components)
 
 
 @HANDLERS("OpVectorShuffle")

@@ -23,6 +23,7 @@ from nirsat.engine.read.spirv.context import (
     as_ssa,
 )
 from nirsat.engine.read.spirv.enumerants import supported_bits
+from nirsat.engine.read.spirv.instructions.latitude import indexed
 from nirsat.engine.read.spirv.instructions.pointers import aligned, index_into
 from nirsat.engine.read.spirv.low_precision import narrowed
 from nirsat.engine.read.spirv.types import SpirvType
@@ -77,7 +78,8 @@ def load(context: Context, pointer: Pointer) -> Value:
     if type_.is_composite:
         return [load(context, part) for part in _parts(context, pointer)]
     if vector := _vector_around(pointer):
-        return builder.extract(as_ssa(load(context, vector)), pointer.path[-1])
+        whole, index = as_ssa(load(context, vector)), pointer.path[-1]
+        return indexed(context, builder.extract(whole, index), index, whole.components)
     deref, path = context.locate(pointer)
     if deref.op == "load_helper_invocation" and pointer.access & flags.VOLATILE:  # it then follows demotion
         return builder.intrinsic("is_helper_invocation", shape=(1, 1))
@@ -123,7 +125,8 @@ def store(context: Context, pointer: Pointer, value: Value) -> None:
 def _store_component(context: Context, vector: Pointer, index: Instr, value: Instr) -> None:
     builder = context.builder
     if vector.storage != "Output":
-        store(context, vector, builder.insert(as_ssa(load(context, vector)), index, value))
+        whole = builder.insert(as_ssa(load(context, vector)), index, value)
+        store(context, vector, indexed(context, whole, index, whole.components))
         return
     # Other invocations may be writing the other components.
     for lane in range(vector.pointee.components):

@@ -1,8 +1,9 @@
-"""Marks the results that SPIR-V leaves undefined for some operands, and NIR does not."""
+"""Marks what SPIR-V leaves undefined and NIR does not, for `check`."""
 
 from __future__ import annotations
 
-from nirsat.engine.ir.program import Instr, Kind
+from nirsat.engine.ir.cfg import first_block
+from nirsat.engine.ir.program import Body, Instr, Kind, blocks, undefined
 from nirsat.engine.read.spirv.binary import Instruction
 from nirsat.engine.read.spirv.context import Context, Value
 from nirsat.engine.read.spirv.grammar import name_of
@@ -20,6 +21,27 @@ _MARKS = {
     **dict.fromkeys(("NClamp", "fclamp"), "number_clamped"),
     "FClamp": "float_clamped",
 }
+_FACTORS = {
+    f"{sign[0]}_{name}24": f"{sign}_multiplied" for sign in ("signed", "unsigned") for name in ("mul", "mad")
+}
+
+
+def indexed(context: Context, result: Instr, index: Instr, components: int) -> Instr:
+    if not context.keeps_latitude or (index.kind is Kind.CONST and index.values[0] < components):
+        return result
+    return context.builder.alu("spirv::indexed", result, index, components)
+
+
+def separate_undefined_values(body: Body) -> None:
+    """Each use of one may see another value."""
+    first, made = first_block(body), []
+    for block in blocks(body):
+        for instr in block.instrs:
+            for position, source in enumerate(instr.srcs):
+                if source.kind is Kind.UNDEF:
+                    made.append(undefined(source.bits, source.components))
+                    instr.srcs[position] = made[-1]
+    first.instrs[:0] = made
 
 
 def left_open(context: Context, instruction: Instruction, result: Value) -> Value:
@@ -36,6 +58,8 @@ def left_open(context: Context, instruction: Instruction, result: Value) -> Valu
         return context.builder.alu(
             f"spirv::{_TO_INTEGER[name]}", result, rounded_operand(context, instruction)
         )
+    if name in _FACTORS:
+        return context.builder.alu(f"spirv::{_FACTORS[name]}", result, *map(context.ssa, operands[:2]))
     if name in _MARKS:
         return context.builder.alu(f"spirv::{_MARKS[name]}", result, *map(context.ssa, operands))
     return result
