@@ -21,7 +21,6 @@ from nirsat.engine.interpreter.effects import Invention, Origin
 from nirsat.engine.interpreter.lookups import QUESTIONS, form_of
 from nirsat.engine.interpreter.open_results import promises
 from nirsat.engine.interpreter.reliance import named
-from nirsat.engine.interpreter.undefined_values import COMPARED
 from nirsat.engine.ir.program import Kind
 
 _PATIENT_STEPS = 8_000_000  # for a B that may be merely slow
@@ -225,15 +224,15 @@ class Judge:
         case, variations = changes.usual.case, self._of_a
         left = variations.followed(case, steps)
         self.pair.a.run(case, steps)  # a control shader's outputs are read from its machine
-        found = [(x, sources_at(variations.values, left, x, 0)) for x in self._differences(left, right)]
-        pending = [x for x, sources in found if (sources or x.value in changes.bits) and not changes.cover(x)]
+        doubted = [
+            each
+            for each in self._differences(left, right)
+            if sources_at(variations.values, left, each, 0) or (right.stop and variations.values.steers)
+        ]
         others = chain(variations.chosen(case, steps), variations.refilled(case, steps))
-        while pending and (other := next(others, None)):
+        while not all(map(changes.cover, doubted)) and (other := next(others, None)):
             changes.add(other)
-            pending = [x for x in pending if not changes.cover(x)]
-        return {x.value for x, sources in found if COMPARED in sources or changes.is_boundless} | {
-            *changes.bits
-        }
+        return {each.value for each in doubted} | {*changes.bits}
 
     @cached_property
     def _wrapping(self) -> tuple[Wraps, Interpreter]:

@@ -22,8 +22,8 @@ from nirsat.engine.ir.types import scalar_size
 
 Choice: TypeAlias = Callable[[Hashable], int]  # of a value, by where it arises
 
-COMPARED = Source("a comparison of an undefined value")
 _UNDEFINED = frozenset([Source("an undefined value")])
+_COMPUTED = frozenset([Source("a result of one")])
 _EQUALITIES = ("ieq", "ine", "feq", "fneu")
 _FIRST = 0x4A3B2C1D_3F6E5D4C
 _EDGES = (0, -1, 1, 0x7FFFFFFF, 0x80000000, 0x3F800000)
@@ -53,6 +53,7 @@ class UndefinedValues(Dependence):
 
     def reset(self) -> None:
         super().reset()
+        self.steers = False  # whether one decided a branch or an address
         self._serial = count()
         self._wanted: dict[int, None] = {}  # the values that would have made a comparison's sides equal
 
@@ -67,7 +68,7 @@ class UndefinedValues(Dependence):
 
     def _shows(self) -> bool:
         in_bytes = any(note.sources for notes in self._history.values() for note in notes)
-        return in_bytes or any(modes & ~TEMP for modes, _ in self._doubts)
+        return self.steers or in_bytes or any(modes & ~TEMP for modes, _ in self._doubts)
 
     def _value(self, place: Hashable, usual: int, bits: int) -> int:
         value = self.choice(place) & mask(bits) if self.choice else int(usual)
@@ -82,21 +83,25 @@ class UndefinedValues(Dependence):
 
     def arithmetic(self, site: Site, function: Scalar) -> Scalar:
         traced = super().arithmetic(site, function)
-        if site.bits != 1 or site.width(0)[0] == 1:
-            return traced
 
-        def compared(*lanes: int) -> int:
-            if not (undefined := [lane for lane in lanes if sources_of(lane)]):
-                return traced(*lanes)
-            if site.op in _EQUALITIES and len(undefined) == 1:
-                other = sum(lanes) - undefined[0]
-                gap = other - undefined[0]
-                self._wanted |= dict.fromkeys(
-                    [other, _FIRST + gap, _FIRST - gap, _FIRST ^ other ^ undefined[0]]
-                )
-            return marked(traced(*lanes), frozenset([COMPARED]))  # type: ignore[no-any-return]
+        def computed(*lanes: int) -> int:
+            result = traced(*lanes)
+            if not sources_of(result) or site.op == "bcsel":
+                return result
+            if site.op in _EQUALITIES:
+                self._want_equal(*sorted(lanes, key=lambda lane: bool(sources_of(lane))))
+            return marked(result, _COMPUTED)  # type: ignore[no-any-return]
 
-        return compared
+        return computed
+
+    def _want_equal(self, goal: int, undefined: int) -> None:
+        """The undefined side may be the value itself, or that with a number added or bits flipped."""
+        gap = goal - undefined
+        self._wanted |= dict.fromkeys([int(goal), _FIRST + gap, _FIRST - gap, _FIRST ^ goal ^ undefined])
+
+    def enter(self, end: object, modes: int) -> None:
+        self.steers = True
+        super().enter(end, modes)
 
     def around(self, site: Site, function: Callable[..., Any]) -> Callable[..., Any]:
         traced = super().around(site, function)
@@ -107,6 +112,7 @@ class UndefinedValues(Dependence):
 
     def _moved(self, site: Site, arguments: tuple[Any, ...], result: Any, given: Sources) -> Any:
         lanes, unit = super()._moved(site, arguments, result, given), scalar_size(site.bits)
+        self.steers |= bool(given)
         of, start, size, _ = self.transfers[0]
         if not (self.choice and site.op in PLAIN_LOADS and size == unit * site.components):
             return lanes

@@ -191,7 +191,9 @@ def test_what_an_image_or_an_atomic_gets_may_not_lose_precision(project, kind, v
 
 @needs_clang
 @pytest.mark.parametrize("kind", ["int", "uint"])
-@pytest.mark.parametrize(("full", "short"), [("x * y", "mul24(x, y)"), ("x * y + *o", "mad24(x, y, *o)")])
+@pytest.mark.parametrize(
+    ("full", "short"), [("(uint)x * y", "mul24(x, y)"), ("(uint)x * y + *o", "mad24(x, y, *o)")]
+)
 def test_a_product_of_24_bits_is_no_full_one(project, kind, full, short):
     text = "kernel void k(global {0} *o, {0} x, {0} y) {{ *o = {1}; }}"
     project({"a.cl": text.format(kind, full), "b.cl": text.format(kind, short)})

@@ -44,6 +44,11 @@ def test_b_may_give_what_some_undefined_value_would(tmp_path, a, b, verdict):
     assert nirsat.check(compiled(tmp_path, a), compiled(tmp_path, b), inputs=60).verdict == verdict
 
 
+def test_an_undefined_component_excuses_no_other(tmp_path):
+    a, b = (compiled(tmp_path, f"uvec4 t; t.x = x; t.y = y; t += q; o = t.x + t.y * {k}u;") for k in (2, 3))
+    assert nirsat.check(a, b).verdict == "no"
+
+
 def test_the_unused_coordinates_of_an_image_excuse_nothing(project):
     text = """#version 450
         layout(binding=0) buffer B {{ uint o; }}; layout(binding=1, r32ui) uniform uimage2D m;
