@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 from nirsat.engine.read.sources.build import Build, Compiled
+from nirsat.engine.read.sources.funnel_shifts import INTRINSIC, with_defined_shifts
 from nirsat.engine.read.sources.tools import Rejected, error_in, run_tool, written
 from nirsat.engine.read.spirv.binary import HEADER_WORDS, decode
 from nirsat.engine.support.errors import Source, unknown
@@ -46,7 +47,7 @@ def compile_kernels(path: Path, build: Build, entry: str | None, scratch: Path) 
     """
     llvm = _Llvm(path, build, scratch)
     try:
-        return Compiled(llvm.translated(llvm.compiled("-c")))
+        return Compiled(llvm.whole())
     except _Untranslatable:
         pass
     try:
@@ -90,23 +91,39 @@ class _Llvm:
 
     def translated(self, bitcode: Path) -> bytes:
         module = self.scratch / "module.spv"
-        written(self.path, bitcode)
         try:
             run_tool(self.path, [*self.translator, bitcode, "-o", module])
         except Rejected as failure:
             raise _Untranslatable(failure.message, failure.place) from None
         return _without_debug_set(written(self.path, module), Source(name_of(self.path)))
 
+    def whole(self) -> bytes:
+        bitcode = self.compiled("-c")
+        if INTRINSIC.encode() in written(self.path, bitcode):
+            text = self._disassembled(bitcode)
+            if (mended := with_defined_shifts(text)) != text:
+                bitcode = self._assembled(mended)
+        return self.translated(bitcode)
+
     def only(self, entry: str | None, *more: str) -> bytes:
         """The module of one function and of what it calls, which are compiled just as in the whole file."""
         text = written(self.path, self.compiled("-S", *more)).decode("latin-1")
-        part, bitcode = self.scratch / "part.ll", self.scratch / "part.bc"
-        part.write_bytes(_reached_from(self._chosen(entry, text), text).encode("latin-1"))
-        target = re.findall(r'^target triple = "(.*)"', text, re.MULTILINE)
-        run_tool(
-            self.path, [*self.clang, *(f"--target={each}" for each in target), "-c", part, "-o", bitcode]
-        )
-        return self.translated(bitcode)
+        part = _reached_from(self._chosen(entry, text), text)
+        return self.translated(self._assembled(with_defined_shifts(part)))
+
+    def _disassembled(self, bitcode: Path) -> str:
+        """With the user's options, since they may name another target."""
+        text = self.scratch / "kernels.ll"
+        as_it_is = ("-Xclang", "-disable-llvm-passes", "-S", "-x", "ir")
+        run_tool(self.path, [*self.clang, *self.options, *as_it_is, bitcode, "-o", text])
+        return written(self.path, text).decode("latin-1")
+
+    def _assembled(self, text: str) -> Path:
+        source, bitcode = self.scratch / "edited.ll", self.scratch / "edited.bc"
+        source.write_bytes(text.encode("latin-1"))
+        targets = [f"--target={each}" for each in re.findall(r'^target triple = "(.*)"', text, re.MULTILINE)]
+        run_tool(self.path, [*self.clang, *targets, "-c", source, "-o", bitcode])
+        return bitcode
 
     def _chosen(self, entry: str | None, text: str) -> str:
         functions = {found[2]: found[1] for found in _FUNCTION.finditer(text) if "internal" not in found[1]}
