@@ -43,6 +43,11 @@ def _nest(n: int) -> str:
     return _shader(f"uint trips = data[1] & 1u;\n{loops}{'}' * n}")
 
 
+def _breaks(n: int) -> str:
+    steps = _each(n, "if (data[# + 1] == x) break; x += #u + 1u; if (data[# + 2] == x) continue; x ^= i;")
+    return _shader(f"for (uint i = 0; i < data[1]; i++) {{\n{steps}\n}}")
+
+
 def _shared(n: int) -> str:
     writes, reads = _each(n, "tile#[x & 1u] = data[#];"), _each(n, "data[#] = tile#[x & 1u];")
     return _shader(f"{writes}\nbarrier();\n{reads}", _each(n, "shared uint tile#[2];"))
@@ -106,6 +111,8 @@ SHAPES = {
     ),
     "returns": Shape("comp", _repeating("if (x == #u) { data[1] = #u; return; } data[# + 2] = x;"), 200),
     "switch": Shape("comp", _repeating("case #u: x = data[# + 1]; break;", "switch (x) {", "}"), 500),
+    "fall": Shape("comp", _repeating("case #u: x = x * 3u + data[# + 1];", "switch (x) {", "}"), 300),
+    "breaks": Shape("comp", _breaks, 300),
     "ladder": Shape("comp", _repeating("if (x == #u) x = data[# + 1]; else", "", "x = 0u;"), 100),
     "barriers": Shape("comp", _barriers, 50),
     "loops": Shape("comp", _repeating("for (uint i = 0; i < (x & 3u); i++) x += data[i + #u];"), 100),

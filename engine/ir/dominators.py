@@ -71,11 +71,13 @@ class Dominators(Flow):
     def _meet(self, blocks: list[Block]) -> Block:
         """The nearest that dominates them all, as far as `idom` is known."""
         order, idom, found = self.order, self.idom, blocks[-1]
+        passed = set[Block]()  # all under `found`, so that many ways into one block are not each followed up
         for other in blocks:
-            while found is not other:
+            while found is not other and other not in passed:
                 if order[found] > order[other]:
                     found = idom[found]
                 else:
+                    passed.add(other)
                     other = idom[other]
         return found
 

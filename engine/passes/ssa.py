@@ -24,6 +24,7 @@ def registers_to_ssa(body: Body, ops: OpTable) -> dict[Instr, Instr]:
     phis = _place_phis(graph, accessed)
     replaced: dict[Instr, Instr] = {}
     current: dict[Instr, list[tuple[Block, Instr]]] = defaultdict(list)
+    edges: dict[Block, list[Block]] = defaultdict(list)  # in the order of the phis' operands
 
     def value_of(register: Instr, block: Block, like: Instr) -> Instr:
         writes = current[register]
@@ -47,10 +48,13 @@ def registers_to_ssa(body: Body, ops: OpTable) -> dict[Instr, Instr]:
                 current[register].append((block, value))
         block.instrs = kept
         for successor in graph.succs[block]:
+            edges[successor].append(block)
             for register, phi in phis[successor].items():
                 is_unchanged = register.flags == FLEETING and graph.dominates(successor, block)
                 phi.srcs.append(phi if is_unchanged else value_of(register, block, phi))
-                phi.preds = [*(phi.preds or ()), block]
+    for block, placed in phis.items():
+        for phi in placed.values():
+            phi.preds = list(edges[block])
     return replaced
 
 
@@ -77,11 +81,12 @@ def _is_plain(access: Instr) -> bool:
 def _place_phis(graph: FlowGraph, accessed: dict[Instr, Instr]) -> dict[Block, dict[Instr, Instr]]:
     writers: dict[Instr, dict[Block, None]] = defaultdict(dict)
     crossing: dict[Instr, Instr] = {}  # read in a block that has not written it, with such a value
+    last_reader: dict[Instr, Block] = {}
     for block in graph.blocks:
         for access in filter(accessed.__contains__, block.instrs):
             register, value = accessed[access], access if access.op == "load_reg" else access.srcs[0]
             if block not in writers[register] and (value is access or is_partial(access, value)):
-                crossing[register] = value
+                crossing[register], last_reader[register] = value, block
             if value is not access:
                 writers[register][block] = None
     frontiers = graph.frontiers()
@@ -89,5 +94,7 @@ def _place_phis(graph: FlowGraph, accessed: dict[Instr, Instr]) -> dict[Block, d
     for register, like in crossing.items():
         joins = (join for writer in writers[register] for join in frontiers[writer])
         for join in walk(joins, frontiers.__getitem__):
+            if register.flags == FLEETING and graph.order[join] > graph.order[last_reader[register]]:
+                continue  # or each of many flags would have an operand for each of a loop's many continues
             phis[join][register] = Instr(PHI, "phi", [], like.bits, like.components, line=register.line)
     return phis
