@@ -22,6 +22,7 @@ from functools import partial
 from queue import LifoQueue
 from typing import IO, Any, TypeVar
 
+from nirsat.engine.support.collector import THRESHOLDS
 from nirsat.engine.support.errors import NirsatError
 
 Item = TypeVar("Item")
@@ -185,7 +186,7 @@ def _serve() -> None:
     _nowhere = os.open(os.devnull, os.O_WRONLY)  # first, so that it stands in for a closed standard error
     _answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever is printed must not pass for an answer
-    gc.set_threshold(200_000, 20, 100)
+    gc.set_threshold(*THRESHOLDS)
     while True:
         try:
             function, arguments, _seconds = pickle.load(sys.stdin.buffer)

@@ -16,9 +16,11 @@ from nirsat.engine.ir.freedoms import EXACT
 from nirsat.engine.ir.open_layouts import OpenLayouts
 from nirsat.engine.ir.program import Program
 from nirsat.engine.read.inputs import Reading, read_program
+from nirsat.engine.support.collector import collecting_rarely
 from nirsat.engine.support.errors import NirsatError
 
 
+@collecting_rarely()
 def check(
     a: ShaderLike,
     b: ShaderLike | None = None,

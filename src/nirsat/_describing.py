@@ -10,8 +10,10 @@ from nirsat._shader import ShaderLike, input_of, settings_for
 from nirsat._warnings import issue_warnings
 from nirsat.engine.link.info import Info, describe
 from nirsat.engine.read.inputs import read_program
+from nirsat.engine.support.collector import collecting_rarely
 
 
+@collecting_rarely()
 def info(shader: ShaderLike, /, **settings: Unpack[Settings]) -> Info:
     """The slots that a shader touches, which of them cross invocations, and the sizes of its memories."""
     found, warnings = described(shader, settings)

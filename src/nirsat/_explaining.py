@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Unpack
 from nirsat._setup import Settings, Setup
 from nirsat._shader import Shader, ShaderLike, prepare
 from nirsat.engine.ir.program import Program
+from nirsat.engine.support.collector import collecting_rarely
 
 if TYPE_CHECKING:
     from nirsat.engine.explain.catalogue import Entry
@@ -62,6 +63,7 @@ class Trace:
     def _repr_svg_(self) -> str:
         return str(self.svg())
 
+    @collecting_rarely()
     def _history(self, *, thorough: bool, groups: bool = True) -> History:
         from nirsat.engine.explain.history import History
 
@@ -77,6 +79,7 @@ class _Picture(str):
         return str(self)
 
 
+@collecting_rarely()
 def trace(shader: ShaderLike, /, **settings: Unpack[Settings]) -> Trace:
     """Lowers a shader as `lower` does, and keeps the graphs."""
     return Trace(*prepare(shader, settings))

@@ -18,12 +18,14 @@ from nirsat._shader import ShaderLike, listed_shaders
 from nirsat.engine.explore.mistakes import require_count, require_measurable
 from nirsat.engine.explore.rows import Row
 from nirsat.engine.read.inputs import read_program
+from nirsat.engine.support.collector import collecting_rarely
 from nirsat.engine.support.errors import missing_extra
 
 if TYPE_CHECKING:
     from nirsat.engine.explore.environment import PassOrdering
 
 
+@collecting_rarely()
 def explore(
     shaders: ShaderLike | Iterable[ShaderLike],
     /,

@@ -16,6 +16,7 @@ from nirsat.engine.language.declarations import Rule
 from nirsat.engine.language.library import shipped_sources
 from nirsat.engine.lower.pipeline import Lowerer
 from nirsat.engine.read.inputs import Input
+from nirsat.engine.support.collector import collecting_rarely
 from nirsat.engine.support.errors import NirsatError
 from nirsat.engine.target.description import load_target
 from nirsat.engine.target.optional import optional_sets, split_rules
@@ -23,6 +24,7 @@ from nirsat.engine.target.optional import optional_sets, split_rules
 DEFAULT_PROGRAMS = 30
 
 
+@collecting_rarely()
 def fuzz(
     *files: str | os.PathLike[str],
     only: str | Iterable[str] = (),

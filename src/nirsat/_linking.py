@@ -11,9 +11,11 @@ from nirsat._setup import Settings, Setup
 from nirsat._shader import ShaderLike, input_of, prepare
 from nirsat._warnings import issue_warnings
 from nirsat.engine.check.report import DEFAULT_INPUTS, Report
+from nirsat.engine.support.collector import collecting_rarely
 from nirsat.engine.support.errors import NirsatError, unknown
 
 
+@collecting_rarely()
 def check_link(
     stages: Sequence[ShaderLike],
     lowered: Sequence[ShaderLike] = (),

@@ -21,6 +21,7 @@ from nirsat.engine.ir.layout import parse_layouts
 from nirsat.engine.read.inputs import Input
 from nirsat.engine.read.text.dumps import Dump, History, histories
 from nirsat.engine.read.text.stand_ins import stand_ins_for
+from nirsat.engine.support.collector import collecting_rarely
 from nirsat.engine.support.errors import NirsatError, Source
 from nirsat.engine.support.files import name_of, read_bytes
 from nirsat.engine.support.workers import NoAnswer
@@ -29,6 +30,7 @@ _DECLARING = "NIR_DEBUG=print,print_struct_decls makes Mesa declare the structs 
 _USUAL_LAYOUTS = "ubo=std140,ssbo=std430,push_const=std430,global=std430"
 
 
+@collecting_rarely()
 def check_log(
     path: str | os.PathLike[str],
     /,

@@ -14,6 +14,7 @@ from nirsat._shader import Shader, ShaderLike, input_of, settings_for
 from nirsat.engine.check.report import DEFAULT_INPUTS
 from nirsat.engine.ir.counting import count_instructions
 from nirsat.engine.ir.program import Block, Program
+from nirsat.engine.support.collector import collecting_rarely
 from nirsat.engine.support.commands import DEFAULT_SECONDS, Command
 from nirsat.engine.support.errors import NirsatError
 from nirsat.engine.support.files import is_replaceable, name_of, write_whole
@@ -38,6 +39,7 @@ class Reduction:
         return self.text
 
 
+@collecting_rarely()
 def reduce(
     shader: ShaderLike,
     /,

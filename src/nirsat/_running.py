@@ -16,6 +16,7 @@ from nirsat._warnings import issue_warnings
 from nirsat.engine.cases.limits import DEFAULT_STEPS
 from nirsat.engine.ir.formats import parse_formats
 from nirsat.engine.ir.program import Program
+from nirsat.engine.support.collector import collecting_rarely
 from nirsat.engine.support.errors import Source
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Run:
         return not (self.misses or self.undefined or self.runaway or self.invented)
 
 
+@collecting_rarely()
 def run(
     shader: ShaderLike,
     cases: str | os.PathLike[str] | Mapping[str, Any],

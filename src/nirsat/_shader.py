@@ -12,6 +12,7 @@ from nirsat._vetting import refuse_wrong_rules
 from nirsat.engine.ir.counting import count_branches, count_instructions
 from nirsat.engine.ir.program import Program
 from nirsat.engine.read.inputs import Input, Reading, open_input
+from nirsat.engine.support.collector import collecting_rarely
 
 _TO_READ_A_SOURCE = (
     "rules",
@@ -103,16 +104,19 @@ def prepare(shader: ShaderLike, settings: Settings) -> tuple[Setup, Program]:
     return setup, setup.read(input_of(shader, setup.reading))
 
 
+@collecting_rarely()
 def read(path: str | os.PathLike[str], **settings: Unpack[Settings]) -> Shader:
     """Reads and validates NIR text, SPIR-V or its assembly, or GLSL, HLSL or OpenCL C source."""
     return opened(open_input(Path(path), reading_of(settings)), settings)
 
 
+@collecting_rarely()
 def parse(content: str | bytes, name: str = "<text>", **settings: Unpack[Settings]) -> Shader:
     """As `read`, for NIR text or SPIR-V in memory. `name` appears in messages."""
     return opened(Input(name, content.encode() if isinstance(content, str) else content), settings)
 
 
+@collecting_rarely()
 def lower(shader: ShaderLike, /, *, prove: bool = True, **settings: Unpack[Settings]) -> Shader:
     """Lowers a shader, or the file at a path. With `prove`, raises WrongRule if a refuted rule fires on it."""
     setup, program = prepare(shader, settings)

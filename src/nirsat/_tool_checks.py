@@ -14,12 +14,14 @@ from nirsat._warnings import issue_warnings
 from nirsat.engine.check.comparisons import ToolRun
 from nirsat.engine.check.report import DEFAULT_INPUTS, Requirement, Rigour
 from nirsat.engine.read.inputs import Input
+from nirsat.engine.support.collector import collecting_rarely
 from nirsat.engine.support.commands import DEFAULT_SECONDS, Command, CommandFailed
 from nirsat.engine.support.errors import NirsatError
 from nirsat.engine.support.files import name_of
 from nirsat.engine.support.workers import NoAnswer
 
 
+@collecting_rarely()
 def check_against(
     shaders: ShaderLike | Iterable[ShaderLike],
     command: str,

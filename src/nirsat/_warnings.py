@@ -7,6 +7,6 @@ from collections.abc import Iterable
 
 
 def issue_warnings(messages: Iterable[str]) -> None:
-    """To be called by a public function, so that each points at the user's line."""
+    """To be called by a public function under `collecting_rarely`, so that each points at the user's line."""
     for message in dict.fromkeys(messages):
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, stacklevel=4)
