@@ -46,16 +46,12 @@ from nirsat.engine.support.progress import activity
 # Each half of a check ends early once its inputs have executed this many instructions of A, on average, each.
 _WORK_PER_INPUT = 1_000
 _CHEAPER_IF_UNDEFINED = 3  # B does not run then
-_PATIENCE = (
-    6  # times as much is tried while nothing has been compared, or something new is still within reach
-)
+_PATIENCE = 6  # times as much is tried while nothing has been compared, or something new is in reach
 _FEW = 10  # a yes needs one input that counts for each so many on which floats may be anything
 _LAST_RESORTS = 8  # inputs
-_MOST_NARROWED, _MOST_OPENED = (
-    400,
-    30,
-)  # inputs that run again with low precision, and with other undefined values
-_LEAST_VARYING = 1_000_000  # the work for the latter, which may otherwise be as much as the tests'
+_MOST_NARROWED = 400  # inputs that run again with low precision
+_MOST_OPENED = 30  # and with other undefined values
+_VARYING_PER_INPUT = 5_000  # the work for the latter, unless the tests took more
 
 
 class _Check:
@@ -105,7 +101,7 @@ class _Check:
             from nirsat.engine.check.proving import prove
 
             prove(self.a, self.b, effort, report, self._differs)
-        return self._concluded()
+        return self._concluded(inputs)
 
     def _differs(self, trial: Trial) -> bool:
         self._compare(trial)
@@ -197,7 +193,7 @@ class _Check:
             finding = self.exact_judge.finding(trial.case(), _steps_for(trial))
             self.found_exactly = _more_telling(self.found_exactly, finding, trial)
 
-    def _concluded(self) -> Report:
+    def _concluded(self, inputs: int) -> Report:
         report, a, b = self.report, self.pair.a.program, self.pair.b.program
         report.ran = {name: coverage.extent() for name, coverage in self.coverage.items()}
         report.accesses, report.accesses_run = report.ran["A"].accesses, report.ran["A"].accesses_run
@@ -214,7 +210,7 @@ class _Check:
         elif (
             unseen := moved_derivative(a, b, self.coverage["B"].blocks())
             or self._wider_liberty()
-            or self._undefined_use()
+            or self._undefined_use(inputs)
         ):
             report.verdict, report.reason = "no", unseen
         else:
@@ -234,11 +230,11 @@ class _Check:
         narrowed = dict.fromkeys([*self.samples, *self.narrowed] if self.narrowed else ())
         return wider_liberty(self.pair, _cases(self.samples)) or lost_precision(self.pair, _cases(narrowed))
 
-    def _undefined_use(self) -> str | None:
+    def _undefined_use(self, inputs: int) -> str | None:
         """A proof holds for any undefined values, and the tests had one byte for all."""
         if self.report.proved or not has_undefined_values(self.pair.b):
             return None
-        most = self.judge.work + max(self.work, _LEAST_VARYING)
+        most = self.judge.work + max(self.work, inputs * _VARYING_PER_INPUT)
         for case, steps in _cases(dict.fromkeys([*self.opening.values(), *self.samples])):
             if finding := self.judge.with_other_undefined_values(case, steps):
                 return f"B computes this from an undefined value, and for one such value: {finding.text}"
