@@ -44,6 +44,9 @@ class Changes:
         for each in differences(self.usual, other):
             self.bits[each.value] = self.bits.get(each.value, 0) | each.bits
 
+    def excuse(self, difference: Difference) -> None:
+        self.bits[difference.value] = difference.bits
+
     @property
     def is_boundless(self) -> bool:
         """Whether what happens changes, and not only values."""

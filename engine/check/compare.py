@@ -33,10 +33,13 @@ class Difference(NamedTuple):
         {},
     )  # what A and B have in and round `byte`
     version: int = 0  # of `byte`: between how many events A has written it by now
+    is_of_flags: bool = False  # whether it lies in the manner of an access, which no value shows
 
     @property
     def value(self) -> object:
-        """Stands for the byte or the operand that differs. None if what happens differs."""
+        """Stands for the byte, the operand or the flag that differs. None if what happens differs."""
+        if self.is_of_flags:
+            return self.text
         return (self.byte, self.version) if self.byte else self.operand
 
     @property

@@ -227,11 +227,18 @@ class Judge:
         doubted = [
             each
             for each in self._differences(left, right)
-            if sources_at(variations.values, left, each, 0) or (right.stop and variations.values.steers)
+            if sources_at(variations.values, left, each, 0)
+            or (variations.values.steers and (right.stop or each.is_of_flags))
         ]
         others = chain(variations.chosen(case, steps), variations.refilled(case, steps))
         while not all(map(changes.cover, doubted)) and (other := next(others, None)):
             changes.add(other)
+            if of_flags := [each for each in doubted if each.is_of_flags]:
+                # The other run alone would excuse any flag on the bytes that it does not touch.
+                both = replace(left, accesses=left.accesses + other.accesses)
+                remaining = {each.value for each in self.pair.flag_differences(both, right)}
+                for each in (each for each in of_flags if each.value not in remaining):
+                    changes.excuse(each)
         return {each.value for each in doubted} | {*changes.bits}
 
     @cached_property

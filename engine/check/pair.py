@@ -60,7 +60,11 @@ class Pair:
             left, right = by_invocation(left), by_invocation(right)  # one has a subgroup operation more, say
         yield from differences(left, right, self._keeps_payloads, self.a.program.stage)
         if not right.stop:
-            yield from broken_promises(left, right, self.a.program.stage, self.by_turns)
+            yield from self.flag_differences(left, right)
+
+    def flag_differences(self, left: Outcome, right: Outcome) -> Iterator[Difference]:
+        for each in broken_promises(left, right, self.a.program.stage, self.by_turns):
+            yield each._replace(is_of_flags=True)
 
 
 def shares_layout(a: Program, b: Program) -> bool:

@@ -55,3 +55,25 @@ def test_the_unused_coordinates_of_an_image_excuse_nothing(project):
         void main() {{ imageStore(m, ivec2(1), uvec4(o)); o = imageLoad(m, ivec2(0)).x > 3u ? {}u : 0u; }}"""
     project({"a.comp": text.format(1), "b.comp": text.format(2)})
     assert nirsat.check("a.comp", "b.comp").verdict == "no"
+
+
+def _with_flags(project, *bodies):
+    text = """#version 450
+        layout(binding=0) buffer O {{ uint o, p, x; }};
+        layout(binding=1) buffer P {{ uint plain[4]; }};
+        layout(binding=1) coherent buffer C {{ uint common_[4]; }};
+        void main() {{ uint u; {} }}"""
+    project({name: text.format(body) for name, body in zip(("a.comp", "b.comp"), bodies, strict=True)})
+    return nirsat.check("a.comp", "b.comp", inputs=40, effort=0)
+
+
+@pytest.mark.parametrize("index", ["u & 3u", "1u", "2u"])
+def test_a_plain_access_may_go_where_an_undefined_index_would_take_it(project, index):
+    body = "o = plain[{}]; p = common_[1];"
+    assert _with_flags(project, body.format("u & 3u"), body.format(index)).verdict == "yes"
+
+
+def test_an_undefined_index_does_not_excuse_a_dropped_flag(project):
+    assert _with_flags(project, "o = common_[u & 3u];", "o = plain[u & 3u];").verdict != "yes"
+    guarded = "if (x == 5u) o = plain[u & 3u]; p = {}[1];"
+    assert _with_flags(project, guarded.format("common_"), guarded.format("plain")).verdict == "no"
