@@ -87,7 +87,7 @@ class Dependence(Tracer):
         self._times: list[int] = []  # of the effects
         self._time_by_effect: dict[int, int] = {}  # the same by their identity, made after the run
         self._undo: list[Transfer] | None = None
-        self._effects_before = 0
+        self._effects_before = self._accesses_before = 0
         self.doubt(self.unset, frozenset([Source("unset memory")] if self.unset else ()))
 
     # What a run has shown
@@ -274,9 +274,11 @@ class Dependence(Tracer):
         """Until `forget`, a store only marks its bytes: it is one that the last branch may or may not lead to."""
         self._tick()
         self._undo, self._effects_before = [], len(self.machine.effects)
+        self._accesses_before = len(self.machine.accesses)
 
     def forget(self) -> None:
         for transfer in reversed(self._undo or ()):
             transfer.object.write(transfer.offset, transfer.old or b"")
         del self.machine.effects[self._effects_before :], self._times[self._effects_before :]
+        del self.machine.accesses[self._accesses_before :]
         self._undo = None

@@ -28,6 +28,7 @@ _EQUALITIES = ("ieq", "ine", "feq", "fneu")
 _FIRST = 0x4A3B2C1D_3F6E5D4C
 _EDGES = (0, -1, 1, 0x7FFFFFFF, 0x80000000, 0x3F800000)
 _MOST_WANTED, _SCATTERINGS = 12, 6
+_IMAGE_PLACE = 3  # operands: the image, the coordinates and the sample
 
 
 def _scattered(seed: int) -> Choice:
@@ -108,7 +109,11 @@ class UndefinedValues(Dependence):
         if site.instr.kind is Kind.ALU or site.op in (*PLAIN_LOADS, *PLAIN_STORES, *COPIES):
             return traced
         # An image's unused coordinates are undefined, and must not taint all that follows.
-        return lambda *arguments: traced(*_bare(arguments))
+        # An atomic's operands count, since a swap may happen for a single value.
+        if "atomic" not in site.op:
+            return lambda *arguments: traced(*_bare(arguments))
+        place = _IMAGE_PLACE if "image" in site.op else 0
+        return lambda *arguments: traced(*_bare(arguments[:place]), *arguments[place:])
 
     def _moved(self, site: Site, arguments: tuple[Any, ...], result: Any, given: Sources) -> Any:
         lanes, unit = super()._moved(site, arguments, result, given), scalar_size(site.bits)

@@ -77,3 +77,17 @@ def test_an_undefined_index_does_not_excuse_a_dropped_flag(project):
     assert _with_flags(project, "o = common_[u & 3u];", "o = plain[u & 3u];").verdict != "yes"
     guarded = "if (x == 5u) o = plain[u & 3u]; p = {}[1];"
     assert _with_flags(project, guarded.format("common_"), guarded.format("plain")).verdict == "no"
+
+
+def test_a_store_that_no_undefined_value_leads_to_has_no_flags(project):
+    body = "if (0u >> u != 0u) plain[1] = x; common_[1] = 7u;"
+    assert _with_flags(project, body, body).verdict == "yes"
+
+
+@pytest.mark.parametrize(("kept", "is_right"), [("x", True), ("x + 1u", False)])
+def test_an_atomic_may_compare_with_an_undefined_value(project, kept, is_right):
+    text = """#version 450
+        layout(binding=0) buffer O {{ uint o, p, x; }}; shared uint s;
+        void main() {{ uint u; s = 12345u; atomicCompSwap(s, {}, 9u); o = s; s = 0u; barrier(); p = {}; }}"""
+    project({"a.comp": text.format("u", "x"), "b.comp": text.format("12345u", kept)})
+    assert (nirsat.check("a.comp", "b.comp", inputs=40, effort=0).verdict != "no") == is_right
