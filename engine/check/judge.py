@@ -230,16 +230,23 @@ class Judge:
             if sources_at(variations.values, left, each, 0)
             or (variations.values.steers and (right.stop or each.is_of_flags))
         ]
+        of_flags = [each for each in doubted if each.is_of_flags]
         others = chain(variations.chosen(case, steps), variations.refilled(case, steps))
         while not all(map(changes.cover, doubted)) and (other := next(others, None)):
             changes.add(other)
-            if of_flags := [each for each in doubted if each.is_of_flags]:
-                # The other run alone would excuse any flag on the bytes that it does not touch.
-                both = replace(left, accesses=left.accesses + other.accesses)
-                remaining = {each.value for each in self.pair.flag_differences(both, right)}
-                for each in (each for each in of_flags if each.value not in remaining):
-                    changes.excuse(each)
+            for each in self._explained_flags(of_flags, left, other, right):
+                changes.excuse(each)
         return {each.value for each in doubted} | {*changes.bits}
+
+    def _explained_flags(
+        self, found: list[Difference], left: Outcome, other: Outcome, right: Outcome
+    ) -> list[Difference]:
+        """By both of A's runs together: the other alone would excuse any flag on bytes that it does not touch."""
+        if not found:
+            return []
+        both = replace(left, accesses=left.accesses + other.accesses)
+        remaining = {each.value for each in self.pair.flag_differences(both, right)}
+        return [each for each in found if each.value not in remaining]
 
     @cached_property
     def _wrapping(self) -> tuple[Wraps, Interpreter]:
