@@ -25,6 +25,7 @@ from corpus import CORPUS, manifest
 import nirsat
 from nirsat.engine.check.report import DEFAULT_INPUTS
 from nirsat.engine.ir.freedoms import EXACT, FLOAT_SETTINGS
+from nirsat.engine.support.collector import THRESHOLDS
 
 PAIRS = {
     "ours": (".nir", None),
@@ -88,7 +89,7 @@ def main(
     effort: float,
     verbose: bool,
 ) -> None:
-    gc.set_threshold(100_000, 20, 100)
+    gc.set_threshold(*THRESHOLDS)
     chosen = [(stem, options) for stem, options in programs(formats) if re.search(only, str(stem))]
     failed = False
     for side in sides:

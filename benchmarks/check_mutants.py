@@ -39,6 +39,7 @@ from nirsat.engine.ir.validate import validate
 from nirsat.engine.language.library import Library
 from nirsat.engine.read.inputs import Input
 from nirsat.engine.read.text.printer import print_nir
+from nirsat.engine.support.collector import THRESHOLDS
 from nirsat.engine.whole.proof import attempts
 
 SIDES = ("B", "A")
@@ -123,7 +124,7 @@ def main(
     count: int,
     verbose: bool,
 ) -> None:
-    gc.set_threshold(100_000, 20, 100)
+    gc.set_threshold(*THRESHOLDS)
     counts: defaultdict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
     subjects: dict[str, Subject] = {f"generated/{k}": partial(generated, k) for k in range(count)}
     subjects = subjects or {f"{row['family']}/{row['name']}": partial(from_corpus, row) for row in manifest()}

@@ -26,6 +26,7 @@ from nirsat.engine.check.report import Report, Rigour
 from nirsat.engine.generate import STAGES, draw_text
 from nirsat.engine.ir.formats import parse_formats
 from nirsat.engine.read.inputs import Input
+from nirsat.engine.support.collector import THRESHOLDS
 from nirsat.engine.support.errors import NirsatError
 
 
@@ -71,7 +72,7 @@ def main(
     rules: list[str],
     keep: Path,
 ) -> None:
-    gc.set_threshold(100_000, 20, 100)
+    gc.set_threshold(*THRESHOLDS)
     setup, total = Setup(target=target, rules=rules), Counter[str]()
     for number in range(first, first + count):
         text = draw_text(Random(number), stage, parse_formats(formats))

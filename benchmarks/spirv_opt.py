@@ -20,6 +20,7 @@ from corpus import file_of, manifest
 import nirsat
 from nirsat.engine.check.report import DEFAULT_INPUTS
 from nirsat.engine.ir.freedoms import FLOAT_SETTINGS, RELAXED
+from nirsat.engine.support.collector import THRESHOLDS
 
 
 @click.command(help=__doc__)
@@ -33,7 +34,7 @@ from nirsat.engine.ir.freedoms import FLOAT_SETTINGS, RELAXED
 @click.option("--inputs", default=DEFAULT_INPUTS)
 @click.option("--seed", default=0)
 def main(only: str, tool: str, floats: str, inputs: int, seed: int) -> None:
-    gc.set_threshold(100_000, 20, 100)
+    gc.set_threshold(*THRESHOLDS)
     verdicts: Counter[str] = Counter()
     for row in manifest():
         if not re.search(only, name := f"{row['family']}/{row['name']}"):
